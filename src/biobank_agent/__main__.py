@@ -1,0 +1,3 @@
+from biobank_agent.cli.main import main
+
+main()

@@ -1,0 +1,38 @@
+"""The `biobank-agent` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from biobank_agent import __version__
+from biobank_agent.cli import genome
+from biobank_agent.cli.output import command_group, say, show
+from biobank_agent.core.errors import UserError
+
+app = command_group("Research on patient data that never leaves its owner.")
+app.add_typer(genome.app, name="genome")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        show(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="biobank-agent")
+    except UserError as error:
+        say(f"Error: {error}")
+        sys.exit(error.exit_code)
+    except OSError as error:
+        say(f"Error: {error.strerror or error}" + (f": {error.filename}" if error.filename else "."))
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""What every workflow shares: digests, approvals, the audit log, files and errors."""
