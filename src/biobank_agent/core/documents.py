@@ -108,9 +108,9 @@ def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
 
 class _YamlLoader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+        if self.check_event(yaml.AliasEvent):
             raise ValueError("YAML aliases (*name) are not read; write the value out")
         return super().compose_node(parent, index)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        return _without_repeats([(str(key), value) for key, value in self.construct_pairs(node, deep)])  # type: ignore[no-untyped-call]
+        return _without_repeats([(str(key), value) for key, value in self.construct_pairs(node, deep)])

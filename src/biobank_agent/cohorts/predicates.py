@@ -1,0 +1,132 @@
+"""The predicate language. A predicate is true, false or unknown for each person."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Discriminator, Field, StrictFloat, StrictStr, Tag, model_validator
+
+from biobank_agent.core.documents import Model
+
+Operator = Literal["eq", "ne", "in", "lt", "le", "gt", "ge", "missing"]
+ORDERINGS = ("lt", "le", "gt", "ge")
+Value = StrictFloat | StrictStr
+
+
+class Comparison(Model):
+    field: str
+    op: Operator
+    value: Value | list[Value] | Literal[True] | None = None
+
+    @model_validator(mode="after")
+    def _value_fits_operator(self) -> Self:
+        if self.op == "missing":
+            if self.value is not None and self.value is not True:
+                raise ValueError("'missing' takes no value; wrap it in 'not' to mean recorded")
+        elif self.op == "in":
+            if not isinstance(self.value, list) or not self.value:
+                raise ValueError("'in' needs a list of values")
+        elif not isinstance(self.value, float | str):
+            raise ValueError(f"'{self.op}' needs one number or level as its value")
+        elif self.op in ORDERINGS and isinstance(self.value, str):
+            raise ValueError(f"'{self.op}' needs a number; for levels use 'eq', 'ne' or 'in'")
+        return self
+
+    @property
+    def values(self) -> list[float | str]:
+        if isinstance(self.value, list):
+            return self.value
+        return [self.value] if isinstance(self.value, float | str) else []
+
+
+class All(Model):
+    all: list[Predicate]
+
+
+class AnyOf(Model):
+    any: list[Predicate] = Field(min_length=1)
+
+
+class Not(Model):
+    negated: Predicate = Field(alias="not")
+
+
+def _kind(value: Any) -> str | None:
+    if isinstance(value, BaseModel):
+        return {All: "all", AnyOf: "any", Not: "not", Comparison: "field"}.get(type(value))
+    return next((key for key in ("all", "any", "not", "field") if isinstance(value, dict) and key in value), None)
+
+
+Predicate = Annotated[
+    Annotated[All, Tag("all")]
+    | Annotated[AnyOf, Tag("any")]
+    | Annotated[Not, Tag("not")]
+    | Annotated[Comparison, Tag("field")],
+    Discriminator(
+        _kind,
+        custom_error_type="predicate",
+        custom_error_message="a predicate is an object with 'all', 'any', 'not', or 'field' and 'op'",
+    ),
+]
+
+EVERYONE = All(all=[])
+
+
+def negate(predicate: Predicate) -> Predicate:
+    return predicate.negated if isinstance(predicate, Not) else Not(negated=predicate)
+
+
+def comparisons(predicate: Predicate) -> Iterator[Comparison]:
+    match predicate:
+        case All(all=parts) | AnyOf(any=parts):
+            for part in parts:
+                yield from comparisons(part)
+        case Not(negated=part):
+            yield from comparisons(part)
+        case Comparison():
+            yield predicate
+
+
+def fields_of(predicate: Predicate) -> list[str]:
+    return list(dict.fromkeys(comparison.field for comparison in comparisons(predicate)))
+
+
+_OPERATOR_WORDS = {
+    "eq": "is",
+    "ne": "is not",
+    "in": "is",
+    "lt": "is below",
+    "le": "is at most",
+    "gt": "is above",
+    "ge": "is at least",
+    "missing": "is not recorded",
+}
+
+
+def in_words(
+    predicate: Predicate, labels: Mapping[str, str] | None = None, units: Mapping[str, str] | None = None
+) -> str:
+    labels, units = labels or {}, units or {}
+
+    def words(part: Predicate, nested: bool) -> str:
+        match part:
+            case All(all=[]):
+                return "everyone"
+            case All(all=[only]) | AnyOf(any=[only]):
+                return words(only, nested)
+            case All(all=parts) | AnyOf(any=parts):
+                joined = (" and " if isinstance(part, All) else " or ").join(words(each, True) for each in parts)
+                return f"({joined})" if nested else joined
+            case Not(negated=Comparison(op="missing", field=field)):
+                return f"{labels.get(field, field)} is recorded"
+            case Not(negated=inner):
+                return f"not ({words(inner, False)})"
+            case _:
+                values = " or ".join(value if isinstance(value, str) else f"{value:.12g}" for value in part.values)
+                unit = units.get(part.field, "") if values else ""
+                return " ".join(
+                    filter(None, [labels.get(part.field, part.field), _OPERATOR_WORDS[part.op], values, unit])
+                )
+
+    return words(predicate, False)

@@ -1,0 +1,1 @@
+"""A question becomes an approved contract, then disclosure-controlled statistics across sites."""

@@ -1,0 +1,1 @@
+"""The state machine of a study, and its run folder."""

@@ -1,0 +1,141 @@
+"""What a study measures (fields), and where each site keeps it (adapters)."""
+
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, model_validator
+from pydantic import Field as Key
+
+from biobank_agent.cohorts.predicates import Predicate, fields_of
+from biobank_agent.core.documents import Model
+
+MAX_LEVELS = 500
+MAX_PANEL_MEMBERS = 30_000
+
+
+def _increasing(edges: list[float]) -> list[float]:
+    if any(low >= high for low, high in pairwise(edges)):
+        raise ValueError("these must be in increasing order, without repeats")
+    return edges
+
+
+Edges = Annotated[list[float], Key(min_length=1, max_length=5000), AfterValidator(_increasing)]
+
+
+class Cut(Model):
+    """Groups cut from a number: level i is [edge i-1, edge i), so there is one more level than edges."""
+
+    kind: Literal["cut"] = "cut"
+    field: str
+    edges: Edges
+
+    def inputs(self) -> list[str]:
+        return [self.field]
+
+
+class Product(Model):
+    """A product of powers. BMI is {"weight": 1, "height": -2}."""
+
+    kind: Literal["product"] = "product"
+    powers: dict[str, float] = Key(min_length=1)
+    multiplier: float = 1
+
+    def inputs(self) -> list[str]:
+        return list(self.powers)
+
+
+class Sum(Model):
+    """A weighted sum. Pulse pressure is {"systolic": 1, "diastolic": -1}."""
+
+    kind: Literal["sum"] = "sum"
+    weights: dict[str, float] = Key(min_length=1)
+    offset: float = 0
+
+    def inputs(self) -> list[str]:
+        return list(self.weights)
+
+
+class Cases(Model):
+    """The first level whose predicate is true, in the order of the field's levels; missing if none is."""
+
+    kind: Literal["cases"] = "cases"
+    when: dict[str, Predicate] = Key(min_length=1)
+
+    def inputs(self) -> list[str]:
+        return [name for predicate in self.when.values() for name in fields_of(predicate)]
+
+
+class Endpoint(Model):
+    time: str
+    event: Predicate
+
+
+class FirstEvent(Model):
+    """The time of a composite endpoint: the earliest event among its parts or, with none, the shortest follow-up."""
+
+    kind: Literal["first_event"] = "first_event"
+    of: list[Endpoint] = Key(min_length=2)
+
+    def inputs(self) -> list[str]:
+        return [name for part in self.of for name in (part.time, *fields_of(part.event))]
+
+
+Derivation = Annotated[Cut | Product | Sum | Cases | FirstEvent, Key(discriminator="kind")]
+
+
+class Field(Model):
+    type: Literal["number", "category", "panel"]
+    label: str | None = Key(None, description="The field's name in reviews and reports.")
+    unit: str | None = None
+    levels: list[str] = Key([], max_length=MAX_LEVELS, description="A category's levels. The first is the reference.")
+    members: list[str] = Key([], max_length=MAX_PANEL_MEMBERS, description="A panel's numbers, such as genes.")
+    derive: Derivation | None = Key(None, description="How sites without an adapter compute it from other fields.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for kind, key, names in (("category", "levels", self.levels), ("panel", "members", self.members)):
+            if (self.type == kind) != bool(names):
+                raise ValueError(f"a {kind} needs '{key}', and no other type takes them")
+            if len({name.strip().casefold() for name in names}) < len(names):
+                raise ValueError(f"'{key}' must differ from each other, and by more than case")
+        if self.derive and self.type != (makes := "category" if isinstance(self.derive, Cut | Cases) else "number"):
+            raise ValueError(f"a '{self.derive.kind}' derivation makes a {makes}")
+        if isinstance(self.derive, Cut) and len(self.levels) != len(self.derive.edges) + 1:
+            raise ValueError("a cut needs one more level than it has edges")
+        if isinstance(self.derive, Cases) and set(self.derive.when) != set(self.levels):
+            raise ValueError("'when' needs one predicate for each level")
+        return self
+
+
+class Lookup(Model):
+    """One value per person from a long table, such as diagnoses, prescriptions or laboratory results."""
+
+    table: str
+    codes: list[str] = Key([], description="Keep rows whose code starts with one of these; numeric ids match whole.")
+    code_column: str | None = Key(None, description="Where to look for the codes, if not in the table's usual column.")
+    take: Literal["ever", "first", "last", "nearest"] = Key(description="'ever' gives the codes yes and no.")
+    near: str | None = Key(None, description="For 'nearest': a date column of the main table.")
+    within_days: float | None = Key(None, gt=0)
+
+
+class Adapter(Model):
+    column: str | list[str] | None = Key(None, description="With a list, the first value that is not missing wins.")
+    values: dict[str, str | None] | None = Key(None, description="Code to level, or to null for missing.")
+    missing: list[str | float] = []
+    multiplier: float = 1
+    offset: float = 0
+    since: str | None = Key(None, description="A date column: the value is the days from it to the date in 'column'.")
+    lookup: Lookup | None = Key(None, description="Read 'column' from a long table.")
+    panel: dict[str, str] | None = Key(None, description="Members are read from columns of their name, except these.")
+
+    @model_validator(mode="after")
+    def _names_a_source(self) -> Self:
+        if not self.columns and self.panel is None and not (self.lookup and self.lookup.take == "ever"):
+            raise ValueError("an adapter needs a 'column'")
+        if self.multiplier == 0:
+            raise ValueError("'multiplier' cannot be 0")
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.column] if isinstance(self.column, str) else self.column or []

@@ -1,0 +1,25 @@
+"""What a planner is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from biobank_agent.study.contract import Contract
+from biobank_agent.study.profile import FieldCheck, Profile
+
+Checks = dict[str, dict[str, FieldCheck]]
+"""By site, then field."""
+
+
+@dataclass(frozen=True)
+class PlanRequest:
+    question: str
+    profiles: list[Profile]
+    verify: Callable[[Contract], Checks]
+    """Has each site try a draft's adapters on its real columns. One round trip."""
+    keep_prompt: Callable[[str, str], None] = lambda name, text: None
+    """Stores a prompt under a name, before it is sent."""
+    guidance: list[str] = field(default_factory=list)
+    """Every revision so far, oldest first."""
+    answers: dict[str, str] = field(default_factory=dict)
+    """Open question's id to the chosen choice's id."""
+    previous: Contract | None = None

@@ -1,0 +1,29 @@
+"""A site's patients in the contract's terms. These objects never leave the site."""
+
+from dataclasses import dataclass, field
+
+from biobank_agent.cohorts.evaluation import Categories, Column, Numbers, Truth, evaluate
+from biobank_agent.cohorts.predicates import Predicate
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One row per person."""
+
+    size: int
+    columns: dict[str, Column]
+    panels: dict[str, Numbers] = field(default_factory=dict)
+    """People by members."""
+
+    def numbers(self, name: str) -> Numbers:
+        column = self.columns[name]
+        assert not isinstance(column, Categories)
+        return column
+
+    def categories(self, name: str) -> Categories:
+        column = self.columns[name]
+        assert isinstance(column, Categories)
+        return column
+
+    def truth(self, predicate: Predicate) -> Truth:
+        return evaluate(predicate, self.columns, self.size)
