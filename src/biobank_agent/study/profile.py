@@ -45,6 +45,8 @@ class Profile(Model):
     further_columns: list[str] = []
     """In a very wide table, the names of the number columns that are not described."""
     tables: list[LongTableProfile] = []
+    withheld: bool = False
+    """The site keeps its profile at home: it lists no columns, and its own model proposes its adapters."""
 
 
 class FieldCheck(Model):

@@ -1,9 +1,10 @@
 """What a planner is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from biobank_agent.study.contract import Contract
+from biobank_agent.study.fields import Adapter, Field
 from biobank_agent.study.profile import FieldCheck, Profile
 
 Checks = dict[str, dict[str, FieldCheck]]
@@ -23,3 +24,5 @@ class PlanRequest:
     answers: dict[str, str] = field(default_factory=dict)
     """Open question's id to the chosen choice's id."""
     previous: Contract | None = None
+    adapt_at_home: Callable[[str, Mapping[str, Field]], dict[str, Adapter]] | None = None
+    """Asks a site whose profile is withheld for its adapters to these fields."""
