@@ -1,0 +1,195 @@
+"""Whether a person carries an allele. Absence is claimed only where the file shows it."""
+
+from typing import Literal
+
+from biobank_agent.core.documents import Model
+from biobank_agent.genome.alleles import REPEAT_WINDOW, Variant, same_indel
+from biobank_agent.genome.index import Genome, Row
+
+State = Literal["carried", "not_carried", "uncertain", "not_assayed"]
+Zygosity = Literal["heterozygous", "homozygous", "hemizygous"]
+
+
+class Call(Model):
+    """`copies` is what the file says, even in an uncertain call. `zygosity` is given only for a carried allele."""
+
+    chrom: str | None
+    pos: int | None
+    ref: str | None
+    alt: str | None
+    state: State
+    zygosity: Zygosity | None = None
+    reason: str | None = None
+    target: str | None = None
+    id: str | None = None
+    end: int | None = None
+    copies: int | None = None
+    ploidy: int | None = None
+    bases: str | None = None
+    haplotype: int | None = None
+    phase_set: int | None = None
+    depth: int | None = None
+    quality: int | None = None
+    filter: str | None = None
+
+    @property
+    def label(self) -> str:
+        parts = [str(part) for part in (self.chrom, self.pos, self.ref, self.alt) if part is not None]
+        return ":".join(parts) or self.target or ""
+
+
+def call_from_row(
+    row: Row,
+    variant: Variant | None = None,
+    *,
+    doubt: str | None = None,
+    note: str | None = None,
+    target: str | None = None,
+) -> Call:
+    """The call that `row` makes for its own allele, or for `variant` if that is the same change."""
+    doubt = doubt or row.doubt
+    state: State = "uncertain" if doubt else "carried" if row.copies else "not_carried"
+    zygosity: Zygosity | None = None
+    if state == "carried" and row.missing:
+        note = "at least one copy: the other was not called"
+    elif state == "carried":
+        zygosity = "hemizygous" if row.ploidy == 1 else "homozygous" if row.copies == row.ploidy else "heterozygous"
+    chrom, pos, ref, alt = variant or (row.chrom, row.pos, row.ref, row.alt)
+    return Call(
+        chrom=chrom,
+        pos=pos,
+        ref=ref,
+        alt=alt,
+        state=state,
+        zygosity=zygosity,
+        reason=doubt or note,
+        target=target,
+        id=row.id,
+        end=None if variant else row.end,
+        copies=None if row.missing == row.ploidy else row.copies,
+        ploidy=row.ploidy,
+        haplotype=row.haplotype if row.copies else None,
+        phase_set=row.phase_set,
+        depth=row.depth,
+        quality=row.quality,
+        filter=row.filter,
+    )
+
+
+def call_variant(genome: Genome, variant: Variant) -> Call:
+    variant = variant.trimmed()
+    margin = 0 if len(variant.ref) == len(variant.alt) else REPEAT_WINDOW
+    rows = genome.rows(variant.chrom, variant.pos - margin, variant.pos + len(variant.ref) - 1 + margin)
+    if len(variant.ref) == len(variant.alt) > 1 and not any(_spells(row, variant) for row in rows):
+        return _call_substitution(genome, variant)
+    if genome.info.kind == "array":
+        return _call_on_array(variant, rows)
+    return _call_on_sequence(variant, rows, gvcf=genome.info.kind == "gvcf")
+
+
+def _without_record(variant: Variant, state: State, reason: str | None) -> Call:
+    return Call(chrom=variant.chrom, pos=variant.pos, ref=variant.ref, alt=variant.alt, state=state, reason=reason)
+
+
+def _absent(row: Row, variant: Variant, doubt: str | None = None) -> Call:
+    doubt = doubt or ("no call" if row.missing else None)
+    return call_from_row(row._replace(copies=0, id=None), variant, doubt=doubt)
+
+
+def _spells(row: Row, variant: Variant) -> bool:
+    return (row.pos, row.ref, row.alt) == variant[1:]
+
+
+def _call_on_sequence(variant: Variant, rows: list[Row], *, gvcf: bool) -> Call:
+    exact = [row for row in rows if _spells(row, variant)]
+    if carrying := [row for row in exact if row.copies]:
+        clash = len({row.copies for row in exact if not row.doubt}) > 1
+        best = min(carrying, key=lambda row: row.doubt is not None)
+        return call_from_row(best, variant, doubt="records of this site disagree" if clash else None)
+    reference = {pos: base for row in rows if row.ref for pos, base in enumerate(row.ref, row.pos) if base in "ACGT"}
+    if any(base != "N" and reference.get(pos, base) != base for pos, base in enumerate(variant.ref, variant.pos)):
+        return _without_record(variant, "uncertain", "the file has another reference base here: check build and strand")
+    if variant.indel_bases() and (shifted := _call_shifted(variant, rows, reference)):
+        return shifted
+    last = variant.pos + len(variant.ref) - 1
+    here = [row for row in rows if row.pos <= last and row.end >= variant.pos]
+    own_records = {row.line for row in exact}
+    for row in here:
+        if row.copies and row.line not in own_records and _hides(row, variant):
+            return _without_record(variant, "uncertain", "a deletion or a longer change covers this site")
+    if exact:
+        return call_from_row(min(exact, key=lambda row: row.doubt is not None), variant)
+    if variant.alt.startswith("<"):
+        return _without_record(variant, "not_assayed", "the file has no such structural call")
+    # A list of SNVs says nothing of indels at the same place, unless the caller reported on every base.
+    able = [row for row in here if _reads_bases(row) and (variant.is_snv or gvcf or not _is_snv(row))]
+    covered = {pos for row in able for pos in range(max(row.pos, variant.pos), min(row.end, last) + 1)}
+    if len(covered) < len(variant.ref):
+        return _without_record(variant, "not_assayed", "the file has no record of this site")
+    return _absent(max(able, key=lambda row: bool(row.doubt or row.missing)), variant)
+
+
+def _call_shifted(variant: Variant, rows: list[Row], reference: dict[int, str]) -> Call | None:
+    possible = None
+    for row in rows:
+        if row.copies and row.ref and row.alt:
+            written = Variant(row.chrom, row.pos, row.ref, row.alt)
+            same = same_indel(variant, written, reference)
+            if same:
+                return call_from_row(row, variant, note=f"written in the file as {written}")
+            if same is None:
+                possible = call_from_row(row, variant, doubt=f"{written} is the same change if a repeat joins the two")
+    return possible
+
+
+def _is_snv(row: Row) -> bool:
+    return row.alt is not None and len(row.alt) == 1 and row.pos == row.end
+
+
+def _reads_bases(row: Row) -> bool:
+    return row.alt is None or row.alt.isalpha()
+
+
+def _hides(row: Row, variant: Variant) -> bool:
+    """Whether a carried allele removes or rewrites the bases asked about."""
+    if row.alt is None or row.ref is None:
+        return False
+    if row.alt == "*" or row.alt.startswith(("<DEL", "<CN")):
+        return True
+    if not row.alt.isalpha() or len(row.alt) == len(row.ref):
+        return False
+    if Variant(row.chrom, row.pos, row.ref, row.alt).indel_bases():
+        return row.pos < variant.pos
+    return True
+
+
+def _call_on_array(variant: Variant, rows: list[Row]) -> Call:
+    if not variant.is_snv:
+        # Vendors place an indel marker anywhere in or beside the changed bases.
+        near = [row for row in rows if row.alt is None and -1 <= row.pos - variant.pos <= len(variant.ref)]
+        return _absent(near[0], variant) if near else _without_record(variant, "not_assayed", "not on the array")
+    if not rows:
+        return _without_record(variant, "not_assayed", "not on the array")
+    read = [row for row in rows if row.alt] or rows
+    markers = {row.line: "".join(sorted((r.alt or "") * r.copies for r in read if r.line == row.line)) for row in read}
+    bases = markers[read[0].line]
+    doubt = None
+    if len({frozenset(each) for each in markers.values()}) > 1:
+        doubt = "markers at this site disagree"
+    elif bases and variant.ref not in bases and set(bases) != {variant.alt}:
+        doubt = "the bases read do not fit this allele: check build and strand"
+    row = next((row for row in read if row.alt == variant.alt), read[0]._replace(copies=0))
+    return call_from_row(row, variant, doubt=doubt).model_copy(update={"bases": bases or None})
+
+
+def _call_substitution(genome: Genome, variant: Variant) -> Call:
+    changes = enumerate(zip(variant.ref, variant.alt, strict=True), variant.pos)
+    parts = [call_variant(genome, Variant(variant.chrom, pos, ref, alt)) for pos, (ref, alt) in changes if ref != alt]
+    spelling = {"pos": variant.pos, "ref": variant.ref, "alt": variant.alt, "id": None}
+    for state in ("not_carried", "uncertain", "not_assayed"):
+        if deciding := next((part for part in parts if part.state == state), None):
+            return deciding.model_copy(update=spelling)
+    single = [part for part in parts if part.zygosity not in ("homozygous", "hemizygous")]
+    if len(single) > 1 and (len({(part.haplotype, part.phase_set) for part in single}) > 1 or not single[0].haplotype):
+        return _without_record(variant, "uncertain", "each base change is carried, but not shown to be on one copy")
+    return (single or parts)[0].model_copy(update=spelling)

@@ -1,0 +1,115 @@
+"""What a sample's column says about each allele, and whether to believe it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from biobank_agent.genome.alleles import split_alleles
+from biobank_agent.genome.vcf import VcfReader, sample_column
+
+# Absence takes more reads to show than presence: with few, one of the two copies is easily missed.
+MIN_DEPTH_CARRIED, MIN_QUALITY_CARRIED = 5, 10
+MIN_DEPTH_ABSENT, MIN_QUALITY_ABSENT = 8, 20
+_PASSING = ["PASS", "pass", ".", "RefCall"]
+_GENOTYPE = re.compile(r"[/|]?([0-9]{1,4}|\.)([/|]([0-9]{1,4}|\.)){0,99}")
+_COUNTS = dict.fromkeys(("copies", "others", "missing", "ploidy", "haplotype"), pl.Int8)
+
+
+def sample_calls(reader: VcfReader, rows: pl.DataFrame, column: str) -> pl.DataFrame:
+    """Add to split rows: copies, others, missing, ploidy, haplotype, phase_set, depth, quality, filter and doubt."""
+    layouts = {layout: layout.split(":") for layout in rows["format"].drop_nulls().unique()}
+
+    def value(*keys: str) -> pl.Expr:
+        found = [pl.lit(None, pl.String)]
+        for key in keys:
+            if places := {layout: names.index(key) for layout, names in layouts.items() if key in names}:
+                place = pl.col("format").replace_strict(places, default=10**6, return_dtype=pl.Int32)
+                text = pl.col("values").list.get(place, null_on_oob=True)
+                found.append(pl.when(text != ".").then(text))
+        return pl.coalesce(found)
+
+    def number(*keys: str) -> pl.Expr:
+        return value(*keys).cast(pl.Float32, strict=False).cast(pl.Int32, strict=False)
+
+    failed = pl.coalesce(pl.when(~text.is_in(_PASSING)).then(text) for text in (pl.col("filter"), value("FT")))
+    rows = rows.with_columns(values=pl.col(column).str.split(":")).with_columns(
+        gt=value("GT").fill_null("."),
+        depth=number("MIN_DP", "DP", "DPI"),
+        quality=number("GQ", "GQX", "RGQ"),
+        phase_set=number("PS"),
+        filter=failed,
+    )
+    counts = []
+    for gt, allele, alleles in rows.select("gt", "allele", "alleles").unique().rows():
+        called = re.findall(r"[0-9]+|\.", gt)
+        if not _GENOTYPE.fullmatch(gt) or any(each != "." and int(each) > alleles for each in called):
+            wrong = (pl.col("gt") == gt) & (pl.col("alleles") == alleles)
+            reader.refuse_any(rows, wrong, "GT is malformed, or names an allele that ALT does not list")
+        numbers = [None if each == "." else int(each) for each in called]
+        copies, missing = numbers.count(allele), numbers.count(None)
+        phased = "/" not in gt and len(numbers) == 2 and copies == 1
+        others = len(numbers) - copies - missing - numbers.count(0)
+        haplotype = numbers.index(allele) + 1 if phased else None
+        counts.append((gt, allele, alleles, copies, others, missing, len(numbers), haplotype))
+    keys = {"gt": pl.String, "allele": pl.Int32, "alleles": pl.UInt32}
+    table = pl.DataFrame(counts, schema={**keys, **_COUNTS}, orient="row")
+    rows = rows.drop("values").join(table, on=list(keys), how="left", maintain_order="left")
+    return rows.with_columns(doubt=_doubt([layout for layout, names in layouts.items() if "DP" in names]))
+
+
+def _doubt(layouts_with_depth: list[str]) -> pl.Expr:
+    carried, depth, quality = pl.col("copies") > 0, pl.col("depth"), pl.col("quality")
+    varies = pl.col("copies") + pl.col("others") > 0
+    block = pl.col("alt").is_null() & (pl.col("end") >= pl.col("pos") + pl.col("ref").str.len_bytes())
+    depth_expected = pl.col("format").is_in(layouts_with_depth) | (block & quality.is_null())
+    return (
+        pl.when(~carried & (pl.col("missing") > 0))
+        .then(pl.lit("no call"))
+        .when(pl.col("filter").is_not_null())
+        .then(pl.lit("failed filter"))
+        .when(varies & pl.col("alt").is_null())
+        .then(pl.lit("unnamed allele"))
+        .when(depth < pl.when(varies).then(MIN_DEPTH_CARRIED).otherwise(MIN_DEPTH_ABSENT))
+        .then(pl.lit("too little depth"))
+        .when(~varies & depth.is_null() & depth_expected)
+        .then(pl.lit("no depth"))
+        .when(quality < pl.when(varies).then(MIN_QUALITY_CARRIED).otherwise(MIN_QUALITY_ABSENT))
+        .then(pl.lit("low genotype quality"))
+    )
+
+
+def sure_copies() -> pl.Expr:
+    return pl.when(pl.col("doubt").is_null() & (pl.col("missing") == 0)).then("copies")
+
+
+@dataclass(frozen=True)
+class Dosages:
+    """`copies[site, sample]` counts the site's ALT, and is -1 where the call is missing or doubtful."""
+
+    sites: pl.DataFrame
+    copies: NDArray[np.int8]
+    ploidy: NDArray[np.int8]
+
+
+def read_dosages(reader: VcfReader, keep: pl.Expr | None = None) -> Iterator[Dosages]:
+    """Every sample's calls at the split, trimmed alleles that pass `keep` (on chrom, pos, id, ref and alt)."""
+    numbers = range(len(reader.samples))
+    columns = [sample_column(number) for number in numbers]
+    for records in reader.records(numbers):
+        sites = split_alleles(records.drop("info", *columns)).filter(pl.col("alt").is_not_null())
+        sites = sites if keep is None else sites.filter(keep)
+        if sites.is_empty() or not columns:
+            continue
+        texts = records.select(pl.col(columns).gather(records["line"].search_sorted(sites["line"])))
+        cells = pl.DataFrame({"text": pl.concat(texts.get_columns(), rechunk=True)})
+        cells = cells.with_columns(site=pl.int_range(pl.len()) % sites.height)
+        # A site has few distinct cells however many people there are, so each is judged once.
+        distinct = cells.unique().join(sites.with_row_index("site").cast({"site": pl.Int64}), on="site")
+        judged = sample_calls(reader, distinct, "text").select("site", "text", sure_copies().fill_null(-1), "ploidy")
+        calls = cells.join(judged, on=["site", "text"], how="left", maintain_order="left")
+        copies, ploidy = (calls[name].to_numpy().reshape(len(columns), -1).T for name in ("copies", "ploidy"))
+        yield Dosages(sites.select("chrom", "pos", "id", "ref", "alt"), copies, ploidy)

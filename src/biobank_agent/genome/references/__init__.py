@@ -1,0 +1,1 @@
+"""Public reference data, converted once and stored with its version and checksum."""

@@ -1,0 +1,156 @@
+"""The Human Phenotype Ontology: its terms, and how often each is seen in each gene's diseases."""
+
+import re
+from collections import defaultdict
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import polars as pl
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.genome.builds import Build
+from biobank_agent.genome.references.store import Converted
+from biobank_agent.genome.source import read_bytes
+
+PHENOTYPE_ROOT = "HP:0000118"
+FILES = ("hp.obo", "genes_to_phenotype.txt", "phenotype.hpoa")
+_FREQUENCIES = {"HP:0040280": 1.0, "HP:0040281": 0.9, "HP:0040282": 0.55, "HP:0040283": 0.17, "HP:0040284": 0.025}
+_UNSTATED_FREQUENCY = 0.5
+_INHERITANCE = {
+    "HP:0000006": "autosomal dominant",
+    "HP:0000007": "autosomal recessive",
+    "HP:0001417": "X-linked",
+    "HP:0001419": "X-linked recessive",
+    "HP:0001423": "X-linked dominant",
+    "HP:0001427": "mitochondrial",
+    "HP:0001450": "Y-linked",
+    "HP:0032113": "semidominant",
+}
+_TEXTS = pl.List(pl.String)
+
+
+def hpo_files(path: Path) -> list[Path]:
+    found = [next((file for file in (path / name, path / f"{name}.gz") if file.is_file()), None) for name in FILES]
+    if not found[0] or not found[1]:
+        raise UserError(f"{path} must be a folder with {', '.join(FILES)} from one HPO release, gzipped or not.")
+    return [file for file in found if file]
+
+
+def convert_hpo(path: Path, folder: Path, build: Build | None) -> Converted:
+    ontology, genes, *diseases = hpo_files(path)
+    text = read_bytes(ontology).decode(errors="replace")
+    terms = _read_terms(text)
+    if PHENOTYPE_ROOT not in terms["id"]:
+        raise UserError(f"{ontology} is not the Human Phenotype Ontology.")
+    links = _read_table(
+        genes, {"gene_symbol": "gene", "hpo_id": "term", "frequency": "stated", "disease_id": "disease"}
+    )
+    links = links.filter(pl.col("gene") != "-")
+    seen, examined = (
+        pl.col("stated").str.extract(pattern).cast(pl.Float64) for pattern in (r"^(\d+)/", r"^\d+/(\d+)$")
+    )
+    frequency = pl.coalesce(
+        pl.when(seen > 0).then((seen + 0.5) / (examined + 1)).when(seen == 0).then(0.0),
+        pl.col("stated").str.extract("^([0-9.]+)%").cast(pl.Float64, strict=False) / 100,
+        pl.when(pl.col("stated") == "HP:0040285").then(0.0),
+        pl.col("stated").replace_strict(_FREQUENCIES, default=_UNSTATED_FREQUENCY),
+    )
+    lineage = terms.filter(pl.col("ancestors").list.contains(PHENOTYPE_ROOT)).select("ancestors", term="id")
+    (
+        links.select("disease", "term", frequency=frequency.clip(0, 1))
+        .filter(pl.col("frequency") > 0)
+        .unique()
+        .join(lineage, on="term")
+        .explode("ancestors")
+        .group_by("ancestors", "disease")
+        .agg(pl.col("frequency").max())
+        .rename({"ancestors": "term"})
+        .sort("term", "disease")
+        .write_parquet(folder / "features.parquet")
+    )
+    modes = pl.col("term").replace_strict(_INHERITANCE, default=None, return_dtype=pl.String)
+    table = links.group_by("gene", "disease").agg(inheritance=modes.drop_nulls().unique().sort())
+    names = pl.DataFrame(schema={"disease": pl.String, "name": pl.String})
+    for file in diseases:
+        names = _read_table(file, {"database_id": "disease", "disease_name": "name"}).unique("disease", keep="first")
+    table.join(names, on="disease", how="left").sort("gene", "disease").write_parquet(folder / "diseases.parquet")
+    terms.write_parquet(folder / "terms.parquet")
+    version = re.search(r"^data-version: (?:hp/releases/)?(.+)$", text, re.MULTILINE)
+    return Converted(version=version[1] if version else None, records=terms.height)
+
+
+def _read_table(path: Path, names: dict[str, str]) -> pl.DataFrame:
+    try:
+        table = pl.read_csv(read_bytes(path), separator="\t", comment_prefix="#", quote_char=None, infer_schema=False)
+        return table.select(list(names)).rename(names)
+    except pl.exceptions.PolarsError:
+        raise UserError(f"{path} must be a tab-separated table with the columns {', '.join(names)}.") from None
+
+
+def _read_terms(text: str) -> pl.DataFrame:
+    stanzas: dict[str, dict[str, list[str]]] = {}
+    for stanza in text.split("[Term]\n")[1:]:
+        tags = defaultdict(list)
+        for tag, value in re.findall(r"^(\w+): (.*)$", stanza.partition("\n\n")[0], re.MULTILINE):
+            tags[tag].append(value)
+        if tags["id"] and tags["name"]:
+            stanzas[tags["id"][0]] = tags
+    rows = []
+    for term, tags in stanzas.items():
+        ancestors = [term]
+        for each in ancestors:
+            parents = (parent[:10] for parent in stanzas.get(each, {}).get("is_a", []))
+            ancestors.extend(parent for parent in parents if parent not in ancestors)
+        synonyms = [re.findall(r'^"(.*)" ([A-Z]+)', synonym) for synonym in tags["synonym"]]
+        exact = [words for found in synonyms for words, scope in found if scope == "EXACT"]
+        loose = [words for found in synonyms for words, scope in found if scope != "EXACT"]
+        other_ids = (tags["alt_id"], tags["replaced_by"], tags["consider"])
+        rows.append((term, tags["name"][0], bool(tags["is_obsolete"]), ancestors, exact, loose, *other_ids))
+    lists = dict.fromkeys(("ancestors", "exact", "loose", "alt_ids", "replaced_by", "consider"), _TEXTS)
+    return pl.DataFrame(rows, {"id": pl.String, "name": pl.String, "obsolete": pl.Boolean, **lists}, orient="row")
+
+
+class Hpo:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @cached_property
+    def terms(self) -> pl.DataFrame:
+        return pl.read_parquet(self._folder / "terms.parquet", glob=False)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        return dict(self.terms.select("id", "name").rows())
+
+    @cached_property
+    def diseases(self) -> pl.DataFrame:
+        """gene, disease, inheritance and name."""
+        return pl.read_parquet(self._folder / "diseases.parquet", glob=False)
+
+    @cached_property
+    def features(self) -> pl.DataFrame:
+        """term, disease and frequency, with each annotation carried up to every broader term."""
+        return pl.read_parquet(self._folder / "features.parquet", glob=False).set_sorted("term")
+
+    @cached_property
+    def gene_diseases(self) -> dict[str, dict[str, list[str]]]:
+        """Each gene's diseases, with their modes of inheritance."""
+        found: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for gene, disease, modes in self.diseases.select("gene", "disease", "inheritance").rows():
+            found[gene][disease] = modes
+        return dict(found)
+
+    def inheritance(self, gene: str, diseases: list[str]) -> list[str]:
+        """The modes of those of `diseases` that the gene causes or, failing that, of all its diseases."""
+        known = self.gene_diseases.get(gene, {})
+        named = {mode for disease in diseases for mode in known.get(disease, [])}
+        return sorted(named or {mode for modes in known.values() for mode in modes})
+
+
+@lru_cache(maxsize=2)
+def open_hpo(folder: Path) -> Hpo:
+    return Hpo(folder)
+
+
+def is_recessive(modes: list[str]) -> bool:
+    return bool(modes) and all(mode.endswith("recessive") for mode in modes)

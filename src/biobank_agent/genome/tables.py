@@ -1,0 +1,81 @@
+"""Parquet tables of genome positions, with a map of their row groups so that a look-up reads only one or two."""
+
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+GROUP_ROWS = 8192
+_PLACE_BITS = 28  # An rsID entry is its number, then 20 bits of part and 8 of row group.
+_MAX_PART_ROWS = GROUP_ROWS << 8
+
+
+def write_part(folder: Path, part: int, rows: pl.DataFrame) -> pl.DataFrame:
+    """Write rows that have chrom, pos, end and id, in any order, and return their zones for `finish_table`."""
+    assert rows.height <= _MAX_PART_ROWS
+    rows.write_parquet(_part_path(folder, part), compression="lz4", row_group_size=GROUP_ROWS, statistics=False)
+    grouped = rows.select("chrom", "pos", "end", "id", place=(part << 8) + pl.int_range(pl.len()) // GROUP_ROWS)
+    named = grouped.select("id", "place").drop_nulls()
+    if named["id"].str.contains(";", literal=True).any():
+        named = named.with_columns(pl.col("id").str.split(";")).explode("id")
+    number = pl.col("id").str.slice(2).cast(pl.UInt32, strict=False).cast(pl.Int64)
+    entries = named.filter(pl.col("id").str.starts_with("rs")).select(number * 2**_PLACE_BITS + pl.col("place"))
+    np.sort(entries.to_series().drop_nulls().to_numpy()).tofile(_part_path(folder, part).with_suffix(".rsids"))
+    return grouped.group_by("place", "chrom").agg(pl.col("pos").min(), pl.col("end").max())
+
+
+def finish_table(folder: Path, zones: list[pl.DataFrame]) -> None:
+    pl.concat(zones).sort("place").write_parquet(folder / "zones.parquet")
+
+
+class PositionTable:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._group = lru_cache(maxsize=64)(self._read_group)
+
+    def scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(sorted(self.folder.glob("part-*.parquet")), glob=False)
+
+    def overlapping(self, chrom: str, start: int, end: int) -> pl.DataFrame:
+        found = []
+        if chrom in self._zones:
+            places, starts, ends = self._zones[chrom]
+            wanted = (pl.col("pos") <= end) & (pl.col("end") >= start) & (pl.col("chrom") == chrom)
+            found = [self._group(int(place)).filter(wanted) for place in places[(starts <= end) & (ends >= start)]]
+        return self._joined(found)
+
+    def with_rsid(self, rsid: str) -> pl.DataFrame:
+        low = min(int(rsid[2:]), 2**32) << _PLACE_BITS
+        bounds = np.array([low, low + 2**_PLACE_BITS])
+        places = {int(entry) - low for part in self._rsids for entry in part[slice(*part.searchsorted(bounds))]}
+        groups = (self._group(place).filter(pl.col("id").str.contains(rsid, literal=True)) for place in sorted(places))
+        return self._joined([rows.filter(pl.col("id").str.split(";").list.contains(rsid)) for rows in groups])
+
+    def _joined(self, found: list[pl.DataFrame]) -> pl.DataFrame:
+        return found[0] if len(found) == 1 else pl.concat(found or [self._empty])
+
+    @cached_property
+    def _empty(self) -> pl.DataFrame:
+        return self.scan().clear().collect()
+
+    @cached_property
+    def _zones(self) -> dict[str, NDArray[np.int64]]:
+        zones = pl.read_parquet(self.folder / "zones.parquet", glob=False).partition_by("chrom", as_dict=True)
+        return {chrom: rows.select("place", "pos", "end").to_numpy().T for (chrom,), rows in zones.items()}
+
+    @cached_property
+    def _rsids(self) -> list[NDArray[np.int64]]:
+        paths = [path for path in self.folder.glob("*.rsids") if path.stat().st_size]
+        if len(paths) > 200:  # Each map holds a file open.
+            return [np.fromfile(path, np.int64) for path in paths]
+        return [np.asarray(np.memmap(path, np.int64, "r")) for path in paths]
+
+    def _read_group(self, place: int) -> pl.DataFrame:
+        part = pl.scan_parquet(_part_path(self.folder, place >> 8), glob=False)
+        return part.slice((place & 255) * GROUP_ROWS, GROUP_ROWS).collect()
+
+
+def _part_path(folder: Path, part: int) -> Path:
+    return folder / f"part-{part:06}.parquet"

@@ -1,0 +1,53 @@
+import pytest
+
+from biobank_agent.genome import api
+
+
+@pytest.fixture
+def findings(add, load):
+    add("clinvar-GRCh38", "hpo")
+    return lambda path: {finding.clinvar_id: finding for finding in api.screen_clinvar(load(path)).findings}
+
+
+def test_matches_by_allele_and_a_carrier_is_not_affected(findings, vcf):
+    carrier = findings(vcf("chr1 45331556 C T 0/1 ID=rs36053993"))["5294"]
+    assert (carrier.category, carrier.stars, carrier.standing) == ("pathogenic", 2, "carrier")
+    assert (carrier.inheritance, carrier.often_false) == (["autosomal recessive"], False)
+    assert findings(vcf("chr1 45331556 C T 1/1"))["5294"].standing == "two_copies"
+    assert [each.category for each in findings(vcf("chr1 45331556 C A 0/1 ID=rs36053993")).values()] == ["uncertain"]
+    assert not findings(vcf("chr1 45331556 C T 0/0"))
+    assert findings(vcf("chr1 45331556 C T 0/1 FILTER=LowQual"))["5294"].state == "uncertain"
+
+
+@pytest.mark.parametrize(
+    ("calls", "standing"), [("0/1 0/1", "possibly_two_copies"), ("0|1 1|0", "two_copies"), ("0|1 0|1", "carrier")]
+)
+def test_two_hits_in_a_recessive_gene(findings, vcf, calls, standing):
+    one, other = calls.split()
+    assert findings(vcf(f"1 45331556 C T {one}", f"1 45332803 T C {other}"))["5294"].standing == standing
+
+
+def test_conflicts_are_shown_with_their_breakdown(findings, vcf):
+    found = findings(vcf("chr1 45329266 TAAC T 0/1", "chr5 112839514 T A 0/1"))
+    assert {(each.category, each.stars, each.standing) for each in found.values()} == {("conflicting", 1, None)}
+    assert found["297466"].conflicts == {"Uncertain significance": 1, "Likely benign": 2}
+    assert found["822"].conflicts["Pathogenic"] == 6
+
+
+def test_a_shifted_indel_is_found(findings, vcf):
+    assert findings(vcf("chr1 45329267 AACA A 0/1"))["297466"].state == "carried"
+
+
+def test_array_calls_are_marked(findings, array):
+    assert findings(array("rs36053993 1 45331556 CT", build=38))["5294"].often_false
+    assert not findings(array("rs36053993 1 45331556 CC", build=38))
+
+
+def test_builds_are_never_mixed(data, add, vcf, load):
+    add("clinvar-GRCh38")
+    genome = load(vcf("1 45331556 C T 0/1", "1 876610 G A 0/1", header="##reference=GRCh37"))
+    result = api.screen_clinvar(genome)
+    assert not result.findings and "No clinvar reference for GRCh37" in result.gaps[0]
+    api.add_reference("clinvar", data / "clinvar/clinvar_20230710_GRCh37_first2000.vcf.gz")
+    result = api.screen_clinvar(genome)
+    assert ([each.clinvar_id for each in result.findings], result.citations[0].version) == (["1951833"], "2023-07-10")

@@ -1,0 +1,68 @@
+import csv
+import gzip
+import random
+
+import pytest
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.genome import api
+
+OPPOSITE = str.maketrans("ACGT", "TGCA")
+
+
+@pytest.fixture
+def scoring(data):
+    path = data / "pgs/PGS000001_hmPOS_GRCh37.txt.gz"
+    lines = [line for line in gzip.decompress(path.read_bytes()).decode().splitlines() if line[0] != "#"]
+    draw = random.Random(3)
+    return path, [row | {"dose": draw.randrange(3)} for row in csv.DictReader(lines, delimiter="\t")]
+
+
+def marker(row, flip=False):
+    bases = row["effect_allele"] * row["dose"] + row["other_allele"] * (2 - row["dose"])
+    return f"{row['rsID']} {row['hm_chr']} {row['hm_pos']} {bases.translate(OPPOSITE) if flip else bases}"
+
+
+def total(rows):
+    return pytest.approx(sum(row["dose"] * float(row["effect_weight"]) for row in rows))
+
+
+def test_score_from_a_vcf_and_an_array(scoring, vcf, array, load):
+    path, rows = scoring
+    records = []
+    for number, row in enumerate(rows):
+        alleles, copies = [row["other_allele"], row["effect_allele"]], row["dose"]
+        if number % 2:
+            alleles, copies = alleles[::-1], 2 - copies
+        records.append(f"{row['hm_chr']} {row['hm_pos']} {' '.join(alleles)} {['0/0', '0/1', '1/1'][copies]}")
+    for source in (vcf(*records, header="##reference=GRCh37"), array(*map(marker, rows))):
+        result = api.score_genome(load(source), path)
+        assert (result.score, result.used, result.percentile) == (total(rows), 77, None)
+    assert api.score_genome(api.open_genome(), path, (result.score - 0.5, 0.5)).percentile == 84.1
+
+
+def test_other_strand(scoring, array, load):
+    path, rows = scoring
+    clear = [row for row in rows if row["effect_allele"].translate(OPPOSITE) != row["other_allele"]]
+    result = api.score_genome(load(array(*(marker(row, flip=True) for row in rows))), path)
+    assert (result.score, result.flipped, result.ambiguous) == (total(clear), len(clear), 77 - len(clear))
+
+
+def test_too_little_overlap_or_another_build(scoring, array, load, data):
+    path, rows = scoring
+    genome = load(array(*map(marker, rows[:35])))
+    result = api.score_genome(genome, path)
+    assert result.score is None and "35 of 77" in result.reason
+    with pytest.raises(UserError, match="on GRCh38 and the genome on GRCh37"):
+        api.score_genome(genome, data / "pgs/PGS000001_hmPOS_GRCh38.txt.gz")
+
+
+def test_blocks_and_dominant_and_recessive_weights(tmp_path, vcf, load):
+    path = tmp_path / "score.txt"
+    lines = ["chr_name chr_position effect_allele other_allele effect_weight is_dominant is_recessive"]
+    lines += ["1 100 G A 1 True False", "1 200 G A 10 False True", "1 350 C T 100 False False"]
+    path.write_text("#genome_build=hg38\n" + "\n".join(lines).replace(" ", "\t") + "\n")
+    genome = load(vcf("1 100 A G 1/1", "1 200 A G 0/1", "1 300 A <NON_REF> 0/0:30:99 INFO=END=400"))
+    assert api.score_genome(genome, path).used == 2
+    api.add_reference("frequencies", vcf("1 350 C T 0/0 INFO=AF=0.3"))
+    assert api.score_genome(genome, path).score == 201
