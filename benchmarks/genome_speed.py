@@ -19,7 +19,8 @@ from biobank_agent.genome.builds import LENGTHS
 
 COMMAND = [sys.executable, "-m", "biobank_agent", "genome"]
 FIELDS = {
-    "INFO": "AC:A:Integer AF:A:Float AN:1:Integer DP:1:Integer FS:1:Float MQ:1:Float QD:1:Float SOR:1:Float END:1:Integer",
+    "INFO": "AC:A:Integer AF:A:Float AN:1:Integer DP:1:Integer FS:1:Float MQ:1:Float "
+    "QD:1:Float SOR:1:Float END:1:Integer",
     "FORMAT": "GT:1:String AD:R:Integer DP:1:Integer GQ:1:Integer PL:G:Integer MIN_DP:1:Integer",
 }
 CHROMS = list(LENGTHS["GRCh38"])[:22]
@@ -39,7 +40,7 @@ def sites(chrom, count, seed):
                 {"pos": draw.integers(1, LENGTHS["GRCh38"][chrom] - 9, size), "pair": draw.choice(pairs, size, p=odds)}
             )
         )
-    draw = np.random.default_rng(seed)
+    draw = np.random.default_rng([seed, int(chrom), 1])
     pair = pl.col("pair").str.split(">").list
     return (
         pl.concat(columns)
@@ -64,7 +65,11 @@ def write(path, count, seed, line, sample=True):
 
 def run(*command):
     """Seconds and peak megabytes, measured from a small parent so that this script's memory is not counted."""
-    script = "import resource as r, subprocess as s, sys, time; t = time.time(); s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); print(time.time() - t, r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    script = (
+        "import resource as r, subprocess as s, sys, time; t = time.time();"
+        "s.run(sys.argv[1:], check=True, stdout=s.DEVNULL);"
+        "print(time.time() - t, r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
     return tuple(map(float, subprocess.check_output([sys.executable, "-c", script, *map(str, command)]).split()))
 
 

@@ -36,7 +36,11 @@ def vcf(tmp_path):
 def array(tmp_path):
     def write(*rows, build=37):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.txt"
-        lines = [f"# human assembly build {build}", "# rsid\tchromosome\tposition\tgenotype"]
+        lines = [
+            "# Each SNP has an rsid, a chromosome position and a genotype",
+            f"# on build {build}",
+            "# rsid\tchromosome\tposition\tgenotype",
+        ]
         path.write_text("\n".join(lines + [row.replace(" ", "\t") for row in rows]) + "\n")
         return path
 

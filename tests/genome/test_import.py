@@ -140,7 +140,7 @@ def test_a_killed_import_leaves_nothing(vcf, home):
     assert not list(home.rglob("*.parquet"))
 
 
-def test_stored_genomes(vcf, home):
+def test_stored_genomes(vcf, home, cli):
     path = vcf("1 100 A G 0/1")
     first, second = api.import_genome(path), api.import_genome(vcf("1 200 A G 0/1"))
     assert api.import_genome(path) == first
@@ -155,8 +155,7 @@ def test_stored_genomes(vcf, home):
     manifest = index.genomes_folder() / first.id / "manifest.json"
     manifest.chmod(0o600)
     manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 2'))
-    with pytest.raises(UserError, match="Upgrade"):
-        api.open_genome(first.id)
+    assert "Upgrade" in cli("genome", "list", code=1).stderr
 
 
 def test_every_array_sample_gives_the_same_bases(data, load):

@@ -88,12 +88,12 @@ def test_awkward_records(vcf, load):
         1:400:AC:GT carried heterozygous
         1:500:A:G uncertain
         1:602:G:A uncertain
-        1:602 uncertain
         1:1010:A:ACA uncertain
         1:1010:A:AGG not_carried
         1:2050:A:G uncertain
         """,
     )
+    assert [call.state for call in api.query(api.open_genome(), ["1:602"]).calls] == ["carried", "uncertain"]
 
 
 def test_a_format_without_gt_has_no_zygosity(vcf, load):

@@ -36,7 +36,10 @@ class ArrayReader:
         for line, text in self._lines.head(500).rows():
             separator = "[\t,;]" if len(re.findall("[\t,;]", text)) > 2 else r"[\s,;]+"
             names = [re.sub("[^a-z0-9]", "", name.lower()) for name in re.split(separator, text.strip("# \t"))]
-            if all(set(names) & set(_ALIASES[role]) for role in ("id", "first")):
+            # The vendors' own prose mentions rsids and genotypes too, so a header is mostly known names, or wide.
+            known = sum(name in aliases for name in names for aliases in _ALIASES.values())
+            tabular = 2 * known > len(names) or len(re.findall("[\t,;]", text)) > 8
+            if tabular and all(set(names) & set(_ALIASES[role]) for role in ("id", "first")):
                 return line, names
             if re.match(r'"?(rs|i)\d+"?[\s,;]+"?\w+"?[\s,;]+"?\d+"?[\s,;]', text):
                 split = len([name for name in names if name]) == 5
@@ -109,7 +112,7 @@ class ArrayReader:
             id=column("id").str.replace_all(",", ";").str.replace("^(?i)rs", "rs"),
             chrom=pl.coalesce(column("chrom"), named_place[0]).str.to_uppercase(),
             pos=pl.coalesce(column("pos"), named_place[1]),
-            call=call.str.to_uppercase().str.replace("[/|]", ""),
+            call=call.str.to_uppercase().str.replace("[/|]", "").str.replace("^(-{3,4}|NC)$", "--"),
         ).filter(~pl.col("chrom").is_in(["CHROMOSOME"]).fill_null(False))  # FTDNA repeats its header before X.
         self._check(sites)
         sites = sites.with_columns(
@@ -126,7 +129,7 @@ class ArrayReader:
                 raise cut_short(self.path, f"line {line} stops in the middle of a record")
         faults = {
             "the genotype is missing or is not one or two of A, C, G, T, D, I and -": ~pl.col("call")
-            .str.contains("^([ACGTDIN0_?.-]{0,2}|---|NC)$")
+            .str.contains("^[ACGTDIN0_?.-]{0,2}$")
             .fill_null(False),
             "the position is not a whole number": ~pl.col("pos").str.contains(r"^(\d{1,9}|-*|NA)$"),
         }

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 from urllib.parse import unquote
 
+import numpy as np
 import polars as pl
 
 from biobank_agent.genome.alleles import REPEAT_WINDOW, Variant
@@ -13,7 +14,6 @@ from biobank_agent.genome.calls import Call, call_from_row, call_variant
 from biobank_agent.genome.index import Genome, Row
 from biobank_agent.genome.references.hpo import Hpo, is_recessive, open_hpo
 from biobank_agent.genome.references.store import Answer, Sources
-from biobank_agent.genome.tables import PositionTable
 
 CATEGORIES = ("pathogenic", "likely_pathogenic", "conflicting", "risk", "drug_response", "uncertain", "other", "benign")
 HARMFUL = CATEGORIES[:2]
@@ -62,7 +62,7 @@ def screen_clinvar(genome: Genome, *, genes: Sequence[str] = (), include_benign:
     if genes:
         symbols = "|".join(map(pl.escape_regex, genes))
         records = records.filter(pl.col("genes").str.contains(rf"(?i)(^|\|)({symbols}):"))
-    matches = _matches(genome, table, records)
+    matches = _matches(genome, records)
     shown = matches if include_benign else matches.filter(pl.col("category") != "benign")
     findings = [_finding(genome, record, hpo) for record in shown.iter_rows(named=True)]
     best = {f.clinvar_id: f for f in sorted(findings, key=lambda f: f.state == "carried") if f.state != "not_carried"}
@@ -75,33 +75,30 @@ def screen_clinvar(genome: Genome, *, genes: Sequence[str] = (), include_benign:
     return ClinVarResult(**dict(sources.answer()), findings=findings, benign=benign)
 
 
-def _matches(genome: Genome, table: PositionTable, records: pl.LazyFrame) -> pl.DataFrame:
+def _matches(genome: Genome, records: pl.LazyFrame) -> pl.DataFrame:
     """ClinVar's records for carried alleles, each with the person's `row` and whether it is spelt `exact`ly alike."""
     keys = ["chrom", "pos", "ref", "alt"]
     carried = genome.table.scan().filter(pl.col("copies") > 0)
-    wanted = carried.filter(pl.col("pos").is_in(records.select("pos").collect().to_series().implode()))
-    own = wanted.select(*keys, row=pl.struct(Row._fields)).collect(engine="streaming")
-    near = records.filter(pl.col("pos").is_in(own["pos"].implode()))
+    # Two whole tables meet on one integer first, which leaves few rows to compare as text.
+    ours, theirs = (rows.select(_place()).collect().to_series().to_numpy() for rows in (carried, records))
+    ours, theirs = np.sort(ours), np.sort(theirs)
+    shared = pl.Series(theirs[ours.searchsorted(theirs) < ours.searchsorted(theirs, "right")]).implode()
+    own = carried.filter(_place().is_in(shared)).select(*keys, row=pl.struct(Row._fields)).collect()
+    near = records.filter(_place().is_in(shared)).collect()
     if genome.info.kind == "array":
         snvs = near.filter(pl.col("ref").str.len_bytes() == 1)
-        return snvs.join(own.lazy().drop("ref"), on=["chrom", "pos", "alt"]).with_columns(exact=True).collect()
-    exact = near.join(own.lazy(), on=keys).with_columns(exact=True).collect(engine="streaming")
-    shifted = _shifted(carried, records.filter(pl.col("category") != "benign"))
+        return snvs.join(own.drop("ref"), on=["chrom", "pos", "alt"]).with_columns(exact=True)
+    exact = near.join(own, on=keys).with_columns(exact=True)
     # A substitution such as AC>GT may be in the file as separate SNVs.
-    split = (
-        records.filter(
-            pl.col("ref").str.len_bytes() > 1, pl.col("ref").str.len_bytes() == pl.col("alt").str.len_bytes()
-        )
-        .select("clinvar_id", "chrom", "pos", pl.col("alt").str.head(1))
-        .join(own.lazy(), on=["chrom", "pos", "alt"], how="semi")
-        .select("clinvar_id")
-    )
-    ids = pl.concat([shifted, split]).collect(engine="streaming").to_series()
-    ids = ids.filter(~ids.is_in(exact["clinvar_id"].implode()))
-    if ids.is_empty():
-        return exact
-    others = table.scan().filter(pl.col("clinvar_id").is_in(ids.implode())).with_columns(exact=False).collect()
-    return pl.concat([exact, others], how="diagonal")
+    size = pl.col("ref").str.len_bytes()
+    split = near.filter(size > 1, size == pl.col("alt").str.len_bytes(), pl.col("category") != "benign")
+    shifted = _shifted(carried, records.filter(pl.col("category") != "benign")).collect().to_series()
+    others = pl.concat([split, records.filter(pl.col("clinvar_id").is_in(shifted.implode())).collect()])
+    return pl.concat([exact, others.join(exact, on=keys, how="anti").with_columns(exact=False)], how="diagonal")
+
+
+def _place() -> pl.Expr:
+    return pl.col("chrom").hash() ^ pl.col("pos").cast(pl.UInt64)
 
 
 def _shifted(carried: pl.LazyFrame, records: pl.LazyFrame) -> pl.LazyFrame:

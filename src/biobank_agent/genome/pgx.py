@@ -37,11 +37,15 @@ _NEEDS_OTHER_TEST = {
 
 
 class PgxGene(Model):
-    """`diplotypes` is every one that fits, or empty. `phenotype` is set only if all that fit agree on it."""
+    """`diplotypes` is every one that fits, or empty. `phenotype` is set only if all that fit agree on it.
+
+    `among_tested` leaves out alleles none of whose sites was read, as PharmCAT does. It gives no phenotype.
+    """
 
     gene: str
     status: Literal["called", "ambiguous", "no_call"]
     diplotypes: list[str] = Field(default_factory=list)
+    among_tested: list[str] = Field(default_factory=list)
     phenotype: str | None = None
     activity_score: str | None = None
     possible_phenotypes: list[str] = Field(default_factory=list)
@@ -154,6 +158,11 @@ def _call(genome: Genome, definition: GeneDefinition) -> PgxGene:
         return result.model_copy(update={"reason": reason} | lowest)
     outcomes = {definition.phenotypes.get(diplotype_key(names), ("Indeterminate", None)) for names in fitting}
     phenotypes = sorted({phenotype for phenotype, _ in outcomes}) if definition.phenotypes else []
+    tested = {
+        haplotype.name
+        for haplotype in definition.haplotypes
+        if not haplotype.bases or any(readings[site].complete for site in haplotype.bases)
+    }
     certain = Counter(fitting[0])
     for names in fitting:
         certain &= Counter(names)
@@ -163,6 +172,7 @@ def _call(genome: Genome, definition: GeneDefinition) -> PgxGene:
         update={
             "status": status,
             "diplotypes": [] if status == "no_call" else ["/".join(names) for names in fitting],
+            "among_tested": ["/".join(names) for names in fitting if status != "no_call" and tested >= {*names}],
             "phenotype": phenotypes[0] if len(phenotypes) == 1 else None,
             "activity_score": next(iter(outcomes))[1] if len(outcomes) == 1 else None,
             "possible_phenotypes": phenotypes,

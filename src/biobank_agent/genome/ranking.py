@@ -12,7 +12,7 @@ from biobank_agent.genome.candidates import Candidate, best_fit, find_candidates
 from biobank_agent.genome.index import Genome
 from biobank_agent.genome.references.hpo import Hpo, open_hpo
 from biobank_agent.genome.references.store import Answer, Sources
-from biobank_agent.genome.similarity import Similarity, compare
+from biobank_agent.genome.similarity import Similarity, compare, family_support
 from biobank_agent.genome.terms import ReadTerm, Term, read_term
 
 MAX_TERMS = 500
@@ -36,7 +36,10 @@ class RankedVariant(Call):
 
 
 class RankedGene(Model):
-    """Scores order the genes of one result. They are not probabilities."""
+    """Scores order the genes of one result. They are not probabilities.
+
+    `helped_by` is a better-fitting gene of the same family, if that raised the score by much.
+    """
 
     gene: str
     rank: int
@@ -47,6 +50,7 @@ class RankedGene(Model):
     inheritance: list[str]
     matched: list[Match]
     contradicted: list[Term]
+    helped_by: str | None
     genotype_fit: str | None
     variants: list[RankedVariant]
 
@@ -89,30 +93,34 @@ def rank_genes(
     wanted = [gene for gene in asked or hpo.gene_diseases if gene in hpo.gene_diseases]
     similarity = compare(hpo, seen, absent)
     candidates = find_candidates(genome, sources, wanted) if genome else None
-    links = hpo.diseases.filter(pl.col("gene").is_in(wanted)).join(similarity.scores, on="disease")
+    support = family_support(hpo, similarity)
+    links = hpo.diseases.filter(pl.col("gene").is_in(wanted)).select("gene", "disease", "number", "name")
     scored = []
-    for gene, disease, name, fit in links.select("gene", "disease", "name", "score").rows():
+    for gene, disease, number, name in links.rows():
+        fit = float(similarity.scores[number]) + support.get(gene, (0.0,))[0]
         modes, score, how, hits = hpo.inheritance(gene, [disease]), fit, None, list[Candidate]()
         if candidates is not None:
             weight, how = 0.0, "no variant in the file"
             if gene in candidates:
                 weight, how, hits = best_fit(candidates[gene], modes)
             score = _FEATURE_WEIGHT * fit + math.log(weight + _NO_VARIANT)
-        scored.append((-round(score, 4), gene, disease, name, fit, modes, how, hits))
+        scored.append((-round(score, 4), gene, disease, number, name, fit, modes, how, hits))
     ranked: dict[str, RankedGene] = {}
-    for score, gene, disease, name, fit, modes, how, hits in sorted(scored, key=lambda entry: entry[:3]):
+    for score, gene, disease, number, name, fit, modes, how, hits in sorted(scored, key=lambda entry: entry[:3]):
         if gene not in ranked and (genes or len(ranked) < limit):
-            matched, contradicted = _evidence(hpo, similarity, disease)
+            matched, contradicted = _evidence(hpo, similarity, number)
+            gain, relative = support.get(gene, (0.0, None))
             ranked[gene] = RankedGene(
                 gene=gene,
                 rank=len(ranked) + 1,
                 score=-score,
-                phenotype_score=fit,
+                phenotype_score=round(fit, 4),
                 disease=disease,
                 disease_name=name,
                 inheritance=modes,
                 matched=matched,
                 contradicted=contradicted,
+                helped_by=relative if gain > 1 else None,
                 genotype_fit=how,
                 variants=[_variant(gene, hit) for hit in hits],
             )
@@ -137,13 +145,13 @@ def _explain(unread: ReadTerm) -> str:
     return f"'{unread.text}' was not used: {unread.note}." + (f" Consider {offers}." if offers else "")
 
 
-def _evidence(hpo: Hpo, similarity: Similarity, disease: str) -> tuple[list[Match], list[Term]]:
+def _evidence(hpo: Hpo, similarity: Similarity, disease: int) -> tuple[list[Match], list[Term]]:
     def term(found: str) -> Term:
         return Term(id=found, name=hpo.names[found])
 
-    rows = sorted(similarity.matches.filter(pl.col("disease") == disease).drop("disease").rows())
-    matched = [Match(term=term(asked), through=term(shared)) for asked, shared, excluded in rows if not excluded]
-    return matched, [term(asked) for asked, _, excluded in rows if excluded]
+    shared = {asked: through[disease] for asked, through in similarity.shared.items()}
+    matched = [Match(term=term(asked), through=term(through)) for asked, through in shared.items() if through]
+    return matched, [term(each) for each, diseases in sorted(similarity.contradicting.items()) if disease in diseases]
 
 
 def _variant(gene: str, candidate: Candidate) -> RankedVariant:

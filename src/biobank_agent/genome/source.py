@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, cast
 
+import numpy as np
 from isal import igzip, isal_zlib
 
 from biobank_agent.core.errors import UserError
@@ -50,7 +51,7 @@ def read_chunks(path: Path, progress: Progress | None = None) -> Iterator[bytes]
                 end = block.rfind(b"\n") + 1
                 if end:
                     chunk, rest = rest + memoryview(block)[:end], block[end:]
-                    lines += chunk.count(b"\n")
+                    lines += count_byte(chunk, b"\n")
                     yield chunk.replace(b"\r\n", b"\n") if b"\r" in chunk else chunk
                 else:
                     rest += block
@@ -58,12 +59,17 @@ def read_chunks(path: Path, progress: Progress | None = None) -> Iterator[bytes]
                     raise UserError(f"{path}, line {lines + 1}: longer than the limit of {MAX_LINE_BYTES >> 20} MB.")
                 if progress:
                     progress(raw.tell() / size)
-        except (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile):
+        except (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile):  # type: ignore[misc]
             raise cut_short(path, f"the compressed data breaks off after line {lines}") from None
     if not expanded:
         raise UserError(f"{path} is empty.")
     if rest:
         yield rest
+
+
+def count_byte(text: bytes, byte: bytes) -> int:
+    """Several times faster than `bytes.count`, and other threads run meanwhile."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(byte)))
 
 
 def read_bytes(path: Path) -> bytes:
@@ -86,7 +92,7 @@ def _unpacked(path: Path, raw: IO[bytes], stack: ExitStack) -> IO[bytes]:
             stream, packed = stack.enter_context(archive.open(name)), name.endswith("gz")
         except RuntimeError:
             raise UserError(f"{path} has a password or an unusual compression. Unpack it first.") from None
-    return cast(IO[bytes], stack.enter_context(igzip.IGzipFile(fileobj=stream))) if packed else stream
+    return cast(IO[bytes], stack.enter_context(igzip.open(stream))) if packed else stream  # type: ignore[no-untyped-call]
 
 
 def _only_data_file(path: Path, archive: zipfile.ZipFile) -> str:

@@ -92,6 +92,8 @@ def ranking(result: api.RankResult) -> str:
         lines.append(f"{gene.rank:>3}. {gene.gene}  {gene.score:.1f}  {gene.disease_name or ''} ({gene.disease})")
         names = (m.term.name + ("" if m.term == m.through else f" (as {m.through.name})") for m in gene.matched)
         lines.append(f"     matches: {'; '.join(names) or 'nothing'}")
+        if gene.helped_by:
+            lines.append(f"     raised by its relative {gene.helped_by}")
         if gene.contradicted:
             lines.append(f"     against: {'; '.join(term.name for term in gene.contradicted)}")
         lines += [

@@ -9,7 +9,7 @@ import polars as pl
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.genome.builds import BuildEvidence, chromosome, chromosomes
-from biobank_agent.genome.source import cut_short, read_chunks
+from biobank_agent.genome.source import count_byte, cut_short, read_chunks
 
 _FIXED = ["chrom", "pos", "id", "ref", "alt", "qual", "filter", "info", "format"]
 _MAX_HEADER_BYTES = 128 * 2**20
@@ -71,7 +71,7 @@ class VcfReader:
                 if not chunk.endswith(b"\n"):
                     self._check_last_line(line, chunk)
                 yield line, chunk
-            line += chunk.count(b"\n")
+            line += count_byte(chunk, b"\n")
 
     def parse(self, line: int, chunk: bytes, samples: Sequence[int] = ()) -> pl.DataFrame:
         """One chunk. Safe to call from several threads."""
@@ -100,16 +100,16 @@ class VcfReader:
         if batch["chrom"].has_nulls():
             batch = batch.filter(pl.any_horizontal(pl.exclude("line").is_not_null()))
         # Columns left unread are not counted by the parser, and a shifted one would be another person's.
-        if batch[last].has_nulls() or text.count(b"\t") != tabs * batch.height:
+        if batch[last].has_nulls() or count_byte(text, b"\t") != tabs * batch.height:
             raise self._ragged(line, chunk)
-        alt = pl.col("alt")
+        alt, has_ends = pl.col("alt"), batch["info"].str.contains("END=", literal=True).any()
         batch = batch.with_columns(
             pl.col("pos").cast(pl.Int32, strict=False),
             pl.col("ref").str.to_uppercase(),
             alt.str.to_uppercase(),
             chrom=chromosomes(batch["chrom"], self._contig_names),
             id=pl.when(pl.col("id") != ".").then("id"),
-            end=info_value("END").cast(pl.Int32, strict=False) if b"END=" in text else pl.lit(None, pl.Int32),
+            end=info_value("END").cast(pl.Int32, strict=False) if has_ends else pl.lit(None, pl.Int32),
         )
         self.refuse_any(batch, pl.col("chrom").is_null(), "CHROM is empty")
         self.refuse_any(batch, ~pl.col("pos").is_between(0, 2**30).fill_null(False), "POS is not a position")

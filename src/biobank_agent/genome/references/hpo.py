@@ -5,7 +5,9 @@ from collections import defaultdict
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.genome.builds import Build
@@ -16,6 +18,7 @@ PHENOTYPE_ROOT = "HP:0000118"
 FILES = ("hp.obo", "genes_to_phenotype.txt", "phenotype.hpoa")
 _FREQUENCIES = {"HP:0040280": 1.0, "HP:0040281": 0.9, "HP:0040282": 0.55, "HP:0040283": 0.17, "HP:0040284": 0.025}
 _UNSTATED_FREQUENCY = 0.5
+_NEIGHBOURS = 80
 _INHERITANCE = {
     "HP:0000006": "autosomal dominant",
     "HP:0000007": "autosomal recessive",
@@ -56,20 +59,24 @@ def convert_hpo(path: Path, folder: Path, build: Build | None) -> Converted:
         pl.col("stated").replace_strict(_FREQUENCIES, default=_UNSTATED_FREQUENCY),
     )
     lineage = terms.filter(pl.col("ancestors").list.contains(PHENOTYPE_ROOT)).select("ancestors", term="id")
-    (
-        links.select("disease", "term", frequency=frequency.clip(0, 1))
+    links = links.with_columns(number=pl.col("disease").rank("dense") - 1)
+    features = (
+        links.select("number", "term", frequency=frequency.clip(0, 1))
         .filter(pl.col("frequency") > 0)
         .unique()
         .join(lineage, on="term")
         .explode("ancestors")
-        .group_by("ancestors", "disease")
-        .agg(pl.col("frequency").max())
-        .rename({"ancestors": "term"})
-        .sort("term", "disease")
-        .write_parquet(folder / "features.parquet")
+        .group_by("number", term="ancestors")
+        # The fourth root keeps a rare feature as evidence: frequencies come from few, selected patients.
+        .agg(weight=(pl.col("frequency").max() ** 0.25).cast(pl.Float32))
+        .sort("term", "number")
     )
+    if features.is_empty():
+        raise UserError(f"{genes} links no gene to a term of {ontology}.")
+    features.write_parquet(folder / "features.parquet")
+    np.savez(folder / "neighbours.npz", *_neighbours(features, links["number"].n_unique()))
     modes = pl.col("term").replace_strict(_INHERITANCE, default=None, return_dtype=pl.String)
-    table = links.group_by("gene", "disease").agg(inheritance=modes.drop_nulls().unique().sort())
+    table = links.group_by("gene", "disease", "number").agg(inheritance=modes.drop_nulls().unique().sort())
     names = pl.DataFrame(schema={"disease": pl.String, "name": pl.String})
     for file in diseases:
         names = _read_table(file, {"database_id": "disease", "disease_name": "name"}).unique("disease", keep="first")
@@ -77,6 +84,25 @@ def convert_hpo(path: Path, folder: Path, build: Build | None) -> Converted:
     terms.write_parquet(folder / "terms.parquet")
     version = re.search(r"^data-version: (?:hp/releases/)?(.+)$", text, re.MULTILINE)
     return Converted(version=version[1] if version else None, records=terms.height)
+
+
+def _neighbours(features: pl.DataFrame, count: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """Each disease's most similar others, by the cosine of their features weighted for rarity, and their shares."""
+    from scipy.sparse import csr_array
+
+    value = pl.col("weight") * (count / pl.len().over("term")).log()
+    unit = value / ((value**2).sum().over("number") + 1e-9).sqrt()
+    cells = features.select(unit.cast(pl.Float32), "number", pl.col("term").rank("dense") - 1)
+    values, rows, columns = (column.to_numpy() for column in cells)
+    vectors = csr_array((values, (rows, columns)), shape=(count, columns.max() + 1))
+    across, keep, nearest, shares = vectors.T.tocsr(), min(_NEIGHBOURS, count), [], []
+    for start in range(0, count, 1000):
+        cosines = (vectors[start : start + 1000] @ across).toarray()
+        np.fill_diagonal(cosines[:, start:], 0)
+        nearest.append(np.argpartition(cosines, -keep)[:, -keep:].astype(np.int32))
+        closest = np.take_along_axis(cosines, nearest[-1], 1)
+        shares.append(closest / (closest.sum(1, keepdims=True) + 1e-9))
+    return np.vstack(nearest), np.vstack(shares)
 
 
 def _read_table(path: Path, names: dict[str, str]) -> pl.DataFrame:
@@ -90,7 +116,7 @@ def _read_table(path: Path, names: dict[str, str]) -> pl.DataFrame:
 def _read_terms(text: str) -> pl.DataFrame:
     stanzas: dict[str, dict[str, list[str]]] = {}
     for stanza in text.split("[Term]\n")[1:]:
-        tags = defaultdict(list)
+        tags: dict[str, list[str]] = defaultdict(list)
         for tag, value in re.findall(r"^(\w+): (.*)$", stanza.partition("\n\n")[0], re.MULTILINE):
             tags[tag].append(value)
         if tags["id"] and tags["name"]:
@@ -124,13 +150,33 @@ class Hpo:
 
     @cached_property
     def diseases(self) -> pl.DataFrame:
-        """gene, disease, inheritance and name."""
+        """gene, disease, its number, inheritance and name."""
         return pl.read_parquet(self._folder / "diseases.parquet", glob=False)
 
     @cached_property
-    def features(self) -> pl.DataFrame:
-        """term, disease and frequency, with each annotation carried up to every broader term."""
-        return pl.read_parquet(self._folder / "features.parquet", glob=False).set_sorted("term")
+    def _features(self) -> tuple[dict[str, slice], NDArray[np.uint32], NDArray[np.float32]]:
+        table = pl.read_parquet(self._folder / "features.parquet", glob=False)
+        runs = table["term"].rle().struct.unnest().select("value", "len", end=pl.col("len").cum_sum())
+        places = {term: slice(end - size, end) for term, size, end in runs.rows()}
+        return places, table["number"].to_numpy(), table["weight"].to_numpy()
+
+    def diseases_with(self, term: str) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
+        """The numbers of the diseases that have this term or a narrower one, and how typical of each it is."""
+        places, numbers, weights = self._features
+        place = places.get(term, slice(0))
+        return numbers[place], weights[place]
+
+    @cached_property
+    def neighbours(self) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+        with np.load(self._folder / "neighbours.npz") as stored:
+            return stored["arr_0"].astype(np.intp), stored["arr_1"]
+
+    @cached_property
+    def breadth(self) -> NDArray[np.float32]:
+        """How many features each disease has, relative to the average."""
+        _, numbers, weights = self._features
+        sizes = np.bincount(numbers, weights, len(self.neighbours[0])) + 20
+        return np.asarray(sizes / sizes.mean(), np.float32)
 
     @cached_property
     def gene_diseases(self) -> dict[str, dict[str, list[str]]]:

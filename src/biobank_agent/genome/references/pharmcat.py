@@ -58,7 +58,7 @@ def pharmcat_files(path: Path) -> list[Path]:
 
 def convert_pharmcat(path: Path, folder: Path, build: Build | None) -> Converted:
     tables: dict[str, Any] = {}
-    versions = []
+    versions: list[str] = []
     for file in reversed(pharmcat_files(path)):
         try:
             content = json.loads(read_bytes(file))
