@@ -17,6 +17,7 @@ class Concept:
     label: str
     type: Literal["number", "category", "date"]
     synonyms: tuple[str, ...] = ()
+    """One that starts with = names a column, but is too vague in a sentence."""
     unit: str | None = None
     other_units: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     """Other usual units. One of another dimension has the multiplier, and perhaps offset, that gives `unit`."""
@@ -40,7 +41,7 @@ class Concept:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (self.name.replace("_", " "), self.label, *self.synonyms)
+        return (self.name.replace("_", " "), self.label, *(name for name in self.synonyms if name[:1] != "="))
 
 
 def _numbers(cell: str) -> tuple[float, ...]:
@@ -98,7 +99,7 @@ def concepts() -> dict[str, Concept]:
 def concepts_by_words() -> dict[Words, list[Concept]]:
     index: dict[Words, list[Concept]] = {}
     for concept in concepts().values():
-        for words in dict.fromkeys(map(name_words, concept.names)):
+        for words in dict.fromkeys(map(name_words, (*concept.names, *concept.synonyms))):
             index.setdefault(words, []).append(concept)
     return index
 

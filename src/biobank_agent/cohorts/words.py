@@ -30,6 +30,7 @@ _SIGNS = {
 }
 _BRITISH = re.compile(r"(?<=tum)our|^oe(?=s|d)|(?<=[hnkcmp])ae(?=[md])|is(?=ation|ed$|e$)")
 _AMERICAN = {"our": "or", "oe": "e", "ae": "e", "is": "iz"}
+_PLURALS = ("nodes", "times", "odds")  # "3 nodes" counts them, and "node positive" does not
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z])")
 
 
@@ -40,7 +41,7 @@ def plain(word: str) -> str:
         word = "".join(char for char in unicodedata.normalize("NFKD", word) if not unicodedata.combining(char))
     if len(word) > 4 and word.endswith("ies"):
         word = word[:-3] + "y"
-    elif len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is")):
+    elif len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is")) and word not in _PLURALS:
         word = word[:-1]
     return _BRITISH.sub(lambda found: _AMERICAN[found[0]], word)
 

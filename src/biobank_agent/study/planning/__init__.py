@@ -1,1 +1,38 @@
 """From a question and the sites' profiles to a proposal. Nothing here can open a table."""
+
+from collections.abc import Sequence
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.contract import Contract
+from biobank_agent.study.planning.request import PlanRequest
+from biobank_agent.study.profile import Profile
+
+MAX_QUESTION_CHARACTERS = 4000
+
+__all__ = ["PlanRequest", "example_questions", "propose"]
+
+
+def propose(request: PlanRequest, planner: str = "builtin") -> Contract:
+    """`planner` is builtin, codex or provider:model. One that fails is reported, never replaced by another."""
+    if not request.question.strip():
+        raise UserError("The question is empty. Ask, for example: Compare age between women and men.")
+    if max(map(len, [request.question, *request.guidance])) > MAX_QUESTION_CHARACTERS:
+        raise UserError(f"A question, or a piece of guidance, may have up to {MAX_QUESTION_CHARACTERS} characters.")
+    if planner == "builtin":
+        from biobank_agent.study.planning.builtin import plan
+
+        proposal = plan(request)
+    else:
+        from biobank_agent.study.planning.server_agent import plan_with_model
+
+        proposal = plan_with_model(request, planner)
+    return proposal.model_copy(
+        update={"planner": planner, "guidance": list(request.guidance), "answers": dict(request.answers)}
+    )
+
+
+def example_questions(profiles: Sequence[Profile]) -> list[str]:
+    """A few questions that the built-in planner can answer at these sites."""
+    from biobank_agent.study.planning.examples import examples
+
+    return examples(profiles)

@@ -1,0 +1,186 @@
+"""Limits on a number, such as "between 7 and 10 %" or "18 years or older"."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple, cast
+
+from biobank_agent.cohorts.concepts import Concept
+from biobank_agent.cohorts.lexicon import longest
+from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Operator, Predicate
+from biobank_agent.cohorts.tables import items, read_table
+from biobank_agent.cohorts.units import conversion, unit_named
+from biobank_agent.cohorts.words import Token, Words, tokens_of, words_of
+
+TIMES_NORMAL = "x ULN"
+MIRRORED: dict[Operator, Operator] = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_LONGEST_UNIT = 10
+_SPELLED = {word: n for n, word in enumerate(words_of("zero one two three four five six seven eight nine ten"))}
+_OF_AGE = dict.fromkeys(map(words_of, ("old", "olds", "of age")), True)
+_NORMAL = dict.fromkeys(
+    (
+        words_of(f"{times} {whose} {limit}")
+        for times in ("", "x", "*", "times", "fold")
+        for whose in ("", "the", "institutional", "the institutional")
+        for limit in ("uln", "upper limit of normal", "upper limit of normal (uln)", "upper normal limit")
+    ),
+    True,
+)
+
+
+@cache
+def operators(place: str) -> dict[Words, Operator]:
+    rows = (row for row in read_table("bounds") if row["place"] == place)
+    return {words_of(phrase): cast(Operator, row["operator"]) for row in rows for phrase in items(row["phrases"])}
+
+
+class Limit(NamedTuple):
+    op: Operator
+    value: float
+    unit: str | None
+
+
+@dataclass(frozen=True)
+class Bound:
+    limits: tuple[Limit, ...]
+    end: int
+    either: bool = False
+    """One limit is enough: "below 3 or above 5"."""
+    bare: bool = False
+    """Only a number, with no word of comparison."""
+
+    @property
+    def unit(self) -> str | None:
+        return next((limit.unit for limit in reversed(self.limits) if limit.unit), None)
+
+
+class Text:
+    def __init__(self, text: str, tokens: Sequence[Token] | None = None) -> None:
+        self.text = text
+        self.tokens = tokens_of(text) if tokens is None else tokens
+        self.words = [token.word for token in self.tokens]
+
+    def word(self, at: int) -> str:
+        return self.words[at] if 0 <= at < len(self.words) else ""
+
+    def written(self, start: int, end: int) -> str:
+        return self.text[self.tokens[start].start : self.tokens[end - 1].end]
+
+    def amount(self, at: int) -> tuple[float, str | None, int] | None:
+        """A number, its unit if one follows, and where they end."""
+        if found := longest(_NORMAL, self.words, at + (self.word(at) == "the")):
+            return 1, TIMES_NORMAL, found[1]
+        value = self.tokens[at].number if at < len(self.tokens) else None
+        value = _SPELLED.get(self.word(at)) if value is None else value
+        if value is None:
+            return None
+        if found := longest(_NORMAL, self.words, at + 1):
+            return value, TIMES_NORMAL, found[1]
+        for end in range(min(len(self.words), at + 1 + _LONGEST_UNIT), at + 1, -1):
+            written = self.written(at + 1, end)
+            if written[0] != "(" and written[-1] not in "()" and written != "in" and (unit := unit_named(written)):
+                age = longest(_OF_AGE, self.words, end)
+                return value, unit, age[1] if age else end
+        return value, None, at + 1
+
+    def bound(self, at: int) -> Bound | None:
+        bound = self._range(at) or self._one_sided(at)
+        if bound is None:
+            return None
+        if self.word(bound.end) == "(" and (again := self._one_sided(bound.end + 1)):
+            # The same limit in another unit, as in "7 % (53 mmol/mol)".
+            restated = again.unit and bound.unit and again.unit != bound.unit != TIMES_NORMAL != again.unit
+            if restated and self.word(again.end) == ")":
+                bound = replace(bound, end=again.end + 1)
+        joint = self.word(bound.end)
+        if len(bound.limits) == 1 and joint in ("and", "but", "or", "to", ","):
+            other = self._one_sided(bound.end + 1)
+            if other and (both := _two_sided(bound.limits[0], other.limits[0], joint)):
+                bound = Bound(both, other.end, either=joint == "or")
+        if bound.bare and bound.unit is None and (listed := self._listed(bound)):
+            return listed
+        for closing in (("inclusive",), (",", "inclusive"), ("(", "inclusive", ")")):
+            if tuple(self.words[bound.end : bound.end + len(closing)]) == closing:
+                return replace(bound, end=bound.end + len(closing))
+        return bound
+
+    def _range(self, at: int) -> Bound | None:
+        opening = self.word(at) in ("between", "from")
+        low = self.amount(at + opening)
+        if low and self.word(low[2]) in ("-", "to", "through", "~", "and" if self.word(at) == "between" else "to"):
+            high = self.amount(low[2] + 1)
+            if high and (low[0] < high[0] or low[1] not in (None, high[1])):
+                return Bound((Limit("ge", *low[:2]), Limit("le", *high[:2])), high[2])
+        return None
+
+    def _one_sided(self, at: int) -> Bound | None:
+        op, start = longest(operators("before"), self.words, at) or (None, at)
+        if self.words[start : start + 3] == ["the", "age", "of"]:
+            start += 3
+        amount = self.amount(start)
+        if amount is None or (op is None and amount[1] == TIMES_NORMAL):
+            return None
+        value, unit, end = amount
+        after = None if op else longest(operators("after"), self.words, end)
+        if after and (self.word(after[1]) == "than" or self.amount(after[1])):
+            after = None
+        if after:
+            op, end = after
+            if unit is None and (unit := unit_named(self.word(end)) if len(self.word(end)) > 2 else None):
+                end += 1
+        return Bound((Limit(op or "eq", value, unit),), end, bare=op is None)
+
+    def _listed(self, first: Bound) -> Bound | None:
+        """As in "0, 1 or 2"."""
+        limits, end = list(first.limits), first.end
+        while self.word(end) in (",", "or", "/") and len(limits) < 12:
+            more = self._one_sided(end + 1 + (self.words[end : end + 2] == [",", "or"]))
+            if more is None or not more.bare or more.unit:
+                break
+            limits, end = [*limits, *more.limits], more.end
+        listed = len(limits) > 1 and {"or", "/"} & set(self.words[first.end : end])
+        return Bound(tuple(limits), end, either=True, bare=True) if listed else None
+
+
+def _two_sided(first: Limit, second: Limit, joint: str) -> tuple[Limit, Limit] | None:
+    if first.op == "eq" and joint == "to":
+        first = first._replace(op="ge")
+    if second.op == "eq" and joint == "to":
+        second = second._replace(op="le")
+    if {first.op[0], second.op[0]} != {"g", "l"}:
+        return None
+    floor, ceiling = (first, second) if first.op[0] == "g" else (second, first)
+    return (first, second) if (floor.value > ceiling.value if joint == "or" else floor.value < ceiling.value) else None
+
+
+def likely_unit(concept: Concept, value: float) -> str | None:
+    """The usual unit in which a limit written without one is nearest to typical values."""
+    if not (concept.unit and concept.typical and concept.other_units) or value <= 0:
+        return concept.unit
+    low, high = concept.typical
+
+    def distance(unit: str) -> float:
+        change = conversion(unit, concept.unit or "", concept.name)
+        size = max(change.apply(value), 1e-9) if change else math.inf
+        return max(0, math.log(low / size) if size < low else math.log(size / high))
+
+    return min((concept.unit, *concept.other_units), key=distance)
+
+
+def bounded(concept: Concept, bound: Bound, unwritten: str | None) -> Predicate | None:
+    """The bound as a predicate in the concept's unit; None if a unit does not convert to it."""
+    parts: list[Predicate] = []
+    for op, value, unit in bound.limits:
+        unit = unit or bound.unit or unwritten
+        if unit and unit != concept.unit:
+            change = conversion(unit, concept.unit, concept.name) if concept.unit else None
+            if change is None:
+                return None
+            value = change.apply(value)
+        parts.append(Comparison(field=concept.name, op=op, value=float(value)))
+    if len(parts) == 1:
+        return parts[0]
+    if bound.bare:
+        return Comparison(field=concept.name, op="in", value=[float(limit.value) for limit in bound.limits])
+    return AnyOf(any=parts) if bound.either else All(all=parts)

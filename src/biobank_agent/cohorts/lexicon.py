@@ -1,0 +1,102 @@
+"""Which phrases mean which variables, levels and grammatical words."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+from biobank_agent.cohorts.concepts import Concept, concepts
+from biobank_agent.cohorts.tables import items, read_table
+from biobank_agent.cohorts.vocabulary import code_words, spellings_of
+from biobank_agent.cohorts.words import Words, name_words, words_of
+
+LONGEST_PHRASE = 12
+T = TypeVar("T")
+
+# These say nothing without their variable: "former smoker", "high cellularity".
+_NEEDS_VARIABLE = frozenset(
+    words_of(
+        "yes no true false positive negative pos neg present absent high low medium moderate intermediate mild severe "
+        "normal abnormal other none pre post peri past previous never former current active quit live censored "
+        "survived death expired fem left right mixed primary close gain loss neutral unknown conserving good poor"
+    )
+)
+
+
+class Sense(NamedTuple):
+    """A variable or, with `levels`, the people who have one of them."""
+
+    concept: Concept
+    levels: tuple[str, ...] = ()
+    exact: bool = True
+    """False when the phrase is only a part of the name."""
+
+
+def longest(table: Mapping[Words, T], words: Sequence[str], start: int) -> tuple[T, int] | None:
+    """The entry for the longest phrase at `start`, and where it ends."""
+    for end in range(min(len(words), start + LONGEST_PHRASE), start, -1):
+        if (found := table.get(tuple(words[start:end]))) is not None:
+            return found, end
+    return None
+
+
+def _only_if_plain(phrase: str, senses: Sequence[Sense]) -> Sense | None:
+    return senses[0] if len(senses) == 1 and senses[0].exact else None
+
+
+class Lexicon:
+    def __init__(self, choose: Callable[[str, Sequence[Sense]], Sense | None] = _only_if_plain) -> None:
+        self.choose = choose
+        """Picks among a phrase's senses; None leaves it not understood."""
+        self.concepts: dict[str, Concept] = {}
+        self.senses: dict[Words, list[Sense]] = {}
+        self.keywords: dict[Words, str] = {}
+        self._levels: dict[str, dict[Words, str]] = {}
+        self.add_keywords(read_table("grammar"))
+
+    def add_keywords(self, rows: Iterable[Mapping[str, str]]) -> None:
+        for row in rows:
+            self.keywords.update({words_of(phrase): row["role"] for phrase in items(row["phrases"])})
+
+    def add_concepts(self, added: Iterable[Concept], with_levels: bool = True) -> None:
+        """A phrase keeps the meaning that an earlier call, or an earlier concept's name, gave it."""
+        levels: dict[Words, list[Sense]] = {}
+        for concept in added:
+            self.concepts[concept.name] = concept
+            for name in concept.names:
+                for words in (words_of(name), name_words(name)):
+                    self.senses.setdefault(words, [Sense(concept)])
+            if with_levels and "standalone" in concept.traits:
+                for words, level in self.levels(concept).items():
+                    if stands_alone(words):
+                        levels.setdefault(words, []).append(Sense(concept, (level,)))
+        self.senses = levels | self.senses
+
+    def levels(self, concept: Concept) -> dict[Words, str]:
+        if concept.name not in self._levels:
+            spelled = {code_words(text): level for level in concept.levels for text in spellings_of(level)}
+            if "ordered" in concept.traits and "III" in concept.levels:
+                # "IIIB" in a table is within stage III, but in a phrase it asks for less than all of it.
+                spelled = {words: level for words, level in spelled.items() if words[-1][-1] not in "abc"}
+                numerals = {"1": "I", "2": "II", "3": "III", "4": "IV"}
+                spelled |= {(digit,): level for digit, level in numerals.items() if level in concept.levels}
+            own = {spell(level): level for level in concept.levels for spell in (name_words, code_words)}
+            self._levels[concept.name] = spelled | own
+        return self._levels[concept.name]
+
+
+def stands_alone(words: Words) -> bool:
+    text = "".join(words)
+    return len(text) > 2 and text[0].isalpha() and not (len(words) == 1 and text in _NEEDS_VARIABLE)
+
+
+@cache
+def standard_lexicon() -> Lexicon:
+    lexicon = Lexicon()
+    # An outcome's time is no criterion, and "status" alone names nothing.
+    unsuited = ("follow_up", "status", "treatment", "surgery_type")
+    lexicon.add_concepts(
+        concept
+        for concept in concepts().values()
+        if concept.type != "date" and concept.name not in unsuited and not concept.name.endswith("_time")
+    )
+    return lexicon

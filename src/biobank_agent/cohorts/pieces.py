@@ -1,0 +1,345 @@
+"""Text cut into pieces: conditions, variables, grammatical words, and words that mean nothing here.
+
+Each piece is read with a bounded look ahead, so the time taken grows only with the text's length.
+"""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from biobank_agent.cohorts.bounds import MIRRORED, TIMES_NORMAL, Bound, Limit, Text, bounded, likely_unit, operators
+from biobank_agent.cohorts.concepts import YES_NO, Concept, concepts
+from biobank_agent.cohorts.lexicon import Lexicon, Sense, longest
+from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, negate
+from biobank_agent.cohorts.units import conversion
+from biobank_agent.cohorts.words import words_of
+
+_TRAILING = frozenset(words_of("status level value score count concentration use user result measurement"))
+_LINKS = frozenset(words_of("is are was were of must be should :"))
+_JOINTS = frozenset(("and", "or", "/", ","))
+_AGE_WORDS = frozenset(words_of("old older younger age"))
+_AGE_OPENERS = frozenset(words_of("over under above below between from"))
+_MISSING = dict.fromkeys(map(words_of, ("missing", "unknown", "not recorded", "unrecorded")), True)
+_WINDOWS = dict.fromkeys(
+    (
+        words_of(f"{start} {which}")
+        for start in ("within", "within the", "in the", "during the")
+        for which in ("", "last", "past", "previous", "preceding", "prior")
+    ),
+    True,
+)
+_WINDOW_ENDS = dict.fromkeys(
+    (
+        words_of(f"{link} {moment}")
+        for link in ("of", "before", "prior to", "preceding")
+        for moment in ("screening", "enrollment", "enrolment", "randomization", "study entry", "baseline")
+    ),
+    True,
+)
+_ORDERINGS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge, "eq": operator.eq}
+_SILENT = ("filler", "have", "who")
+
+
+@dataclass(frozen=True)
+class Piece:
+    role: str
+    """condition; variable; flag (a yes/no variable, which may be either); bound; unknown; or a keyword's role."""
+    start: int
+    end: int
+    """Positions among the text's tokens."""
+    concept: Concept | None = None
+    predicate: Predicate | None = None
+    bound: Bound | None = None
+
+
+def having(concept: Concept, levels: Sequence[str]) -> Comparison:
+    wanted = [level for level in concept.levels if level in levels]
+    if len(wanted) == 1:
+        return Comparison(field=concept.name, op="eq", value=wanted[0])
+    return Comparison(field=concept.name, op="in", value=list(wanted))
+
+
+def is_flag(concept: Concept) -> bool:
+    return concept.levels in (YES_NO, ("no event", "event"), ("wild type", "mutated"))
+
+
+class Scanner:
+    def __init__(self, text: Text, lexicon: Lexicon) -> None:
+        self.text, self.lexicon = text, lexicon
+        self.pieces: list[Piece] = []
+        self.made: dict[str, Concept] = {}
+        """Variables that the text itself defines, such as the days since a stroke."""
+        self.notes: list[str] = []
+        self._last: Piece | None = None
+        at = 0
+        while at < len(text.words):
+            piece = self._piece(at)
+            self.pieces.append(piece)
+            self._last = piece if piece.role == "condition" else self._last
+            at = piece.end
+
+    def _piece(self, at: int) -> Piece:
+        keyword = longest(self.lexicon.keywords, self.text.words, at)
+        named = longest(self.lexicon.senses, self.text.words, at)
+        # A column may be called "group" or "cohort".
+        ties_to_name = self.text.word(at - 1) in ("by", "per") and keyword and keyword[0] in ("filler", "person")
+        if named and keyword and (keyword[1] > named[1] or (keyword[1] == named[1] and not ties_to_name)):
+            named = None
+        reach = max(named[1] if named else at, keyword[1] if keyword else at)
+        found = self._echo(at) or self._bound_first(at) or self._level_first(at) or self._missing_first(at)
+        if found and found.end >= reach and not (found.role == "bound" and found.end == reach):
+            return found
+        if named and (sense := self.lexicon.choose(self.text.written(at, named[1]), named[0])):
+            return self._named(at, sense, named[1])
+        if keyword and not named:
+            size = self.lexicon.concepts.get("tumor_size") if self.text.word(at) == "tumor" else None
+            sized = size and self._number_after(at, size, at + 1)
+            if sized and sized.bound and sized.bound.unit:
+                return sized
+            return self._current(at, keyword[1]) if keyword[0] == "current" else Piece(keyword[0], at, keyword[1])
+        return Piece("unknown", at, named[1] if named else at + 1)
+
+    def _variable(self, at: int) -> tuple[Concept, int] | None:
+        named = longest(self.lexicon.senses, self.text.words, at)
+        keyword = longest(self.lexicon.keywords, self.text.words, at)
+        if not named or (keyword and keyword[1] >= named[1]) or len(named[0]) > 1:
+            return None
+        sense = named[0][0]
+        return (sense.concept, self._past_name(sense.concept, named[1])) if sense.exact and not sense.levels else None
+
+    def _past_name(self, concept: Concept, at: int) -> int:
+        """Past "level", and past an abbreviation or unit in brackets."""
+        for _ in range(3):
+            again = longest(self.lexicon.senses, self.text.words, at + 1) if self.text.word(at) == "(" else None
+            if again and again[0][0] == Sense(concept) and self.text.word(again[1]) == ")":
+                at = again[1] + 1
+            elif self.text.word(at) in _TRAILING:
+                at += 1
+        return at
+
+    def _past_links(self, at: int) -> int:
+        return next(end for end in range(at, at + 4) if self.text.word(end) not in _LINKS or end == at + 3)
+
+    def _named(self, start: int, sense: Sense, end: int) -> Piece:
+        concept = sense.concept
+        if sense.levels:
+            again = self._variable(end)
+            end = again[1] if again and again[0] is concept else end
+            return Piece("condition", start, end, concept, having(concept, sense.levels))
+        name_end, end = end, self._past_name(concept, end)
+        linked = self._past_links(end)
+        if linked > end and (missing := longest(_MISSING, self.text.words, linked)):
+            return Piece("condition", start, missing[1], concept, Comparison(field=concept.name, op="missing"))
+        after = self._number_after if concept.type == "number" else self._level_after
+        if found := after(start, concept, end) or self._shared(start, concept, end):
+            return found
+        # "Died" names both the vital status and one of its levels.
+        own = self.lexicon.levels(concept).get(tuple(self.text.words[start:name_end]))
+        if is_flag(concept) or (own and len(concept.levels) == 2):
+            flag = Piece("flag", start, end, concept, having(concept, [own or concept.levels[1]]))
+            return self._windowed(flag)
+        return Piece("variable", start, end, concept)
+
+    def _windowed(self, flag: Piece) -> Piece:
+        window = longest(_WINDOWS, self.text.words, flag.end)
+        if not (
+            window and flag.concept and flag.predicate and flag.concept.traits & {"condition", "drug", "treatment"}
+        ):
+            return flag
+        count, unit, end = self.text.amount(window[1]) or (1, self.text.word(window[1]), window[1] + 1)
+        change = conversion(unit, "day") if unit else None
+        if change is None:
+            return flag
+        days = self._make(
+            flag.concept, "days_since_{}", "Days since the latest: {}", type="number", unit="day", levels=()
+        )
+        recent = Comparison(field=days.name, op="le", value=change.apply(count))
+        moment = longest(_WINDOW_ENDS, self.text.words, end)
+        return Piece("condition", flag.start, moment[1] if moment else end, days, All(all=[flag.predicate, recent]))
+
+    def _current(self, start: int, at: int) -> Piece:
+        for _ in range(3):
+            keyword = longest(self.lexicon.keywords, self.text.words, at)
+            at = keyword[1] if keyword and keyword[0] in ("have", "filler", "on", "with") else at
+        found = self._variable(at)
+        if found and found[0].traits & {"condition", "drug", "treatment"}:
+            concept = self._make(found[0], "current_{}", "{}, at present")
+            return Piece("flag", start, found[1], concept, having(concept, ["yes"]))
+        return Piece("filler" if found else "unknown", start, start + 1)
+
+    def _make(self, source: Concept, name: str, label: str, **changes: object) -> Concept:
+        blank = Concept(name.format(source.name), label.format(source.label), source.type, levels=source.levels)
+        return self.made.setdefault(blank.name, replace(blank, **changes))  # type: ignore[arg-type]
+
+    def _limited(self, start: int, end: int, concept: Concept, bound: Bound) -> Piece | None:
+        if bound.unit == TIMES_NORMAL:
+            concept = self._make(concept, "{}_x_uln", "{}, in upper limits of normal", unit=TIMES_NORMAL)
+        unit = bound.unit
+        if unit is None and concept.unit:
+            # Typical values are known in the standard unit, whichever one the sites use.
+            standard = concepts().get(concept.name)
+            unit = likely_unit(standard, bound.limits[-1].value) if standard and standard.typical else concept.unit
+            if standard and standard.other_units:
+                self.notes.append(f'"{self.text.written(start, end)}" gives no unit, and is read in {unit}.')
+        predicate = bounded(concept, bound, unit)
+        return predicate and Piece("condition", start, end, concept, predicate, bound)
+
+    def _number_after(self, start: int, concept: Concept, at: int) -> Piece | None:
+        at = self._past_links(at)
+        denied = self.text.word(at) == "not" and not self.text.bound(at)
+        bound = self.text.bound(at + denied)
+        found = bound and self._limited(start, bound.end, concept, bound)
+        return replace(found, predicate=negate(found.predicate)) if found and found.predicate and denied else found
+
+    def _bound_first(self, at: int) -> Piece | None:
+        """As in "3 or more positive nodes", "18 <= BMI < 30" and "women over 50"."""
+        bound = self.text.bound(at)
+        if bound is None:
+            return None
+        sign = longest(operators("before"), self.text.words, bound.end) if bound.bare else None
+        if sign and sign[0] in MIRRORED and (found := self._variable(sign[1])) and (upper := self.text.bound(found[1])):
+            limits = (Limit(MIRRORED[sign[0]], *bound.limits[0][1:]), *upper.limits)
+            return self._limited(at, upper.end, found[0], Bound(limits, upper.end))
+        found = self._variable(bound.end)
+        if found and found[0].type == "number" and not self.text.bound(self._past_links(found[1])):
+            if piece := self._limited(at, found[1], found[0], bound):
+                return piece
+        concept = self._implied(at, bound)
+        return (concept and self._limited(at, bound.end, concept, bound)) or Piece("bound", at, bound.end, bound=bound)
+
+    def _implied(self, at: int, bound: Bound) -> Concept | None:
+        """The variable of a bound that names none: age, or the one just compared."""
+        age = self.lexicon.concepts.get("age")
+        if _AGE_WORDS.intersection(self.text.words[at : bound.end]):
+            return age
+        before = [piece for piece in self.pieces[-5:] if piece.role not in _SILENT]
+        joints = [piece.role for piece in before if self._last and piece.start >= self._last.end]
+        last = self._last.concept if self._last and self._last in before and self._last.bound else None
+        contrasted = {"versus", "with", "to", "and", "comma"} & set(joints)
+        if last and contrasted and {"versus", "with", "to", "and", "comma", "person", "among"} >= set(joints):
+            earlier = {limit.value for limit in self._last.bound.limits} if self._last and self._last.bound else set()
+            if last is age or "versus" in joints or bound.limits[0].value in earlier:
+                return last
+            if "person" not in joints or bound.unit not in (None, "year"):
+                return None
+        if bound.bare or bound.unit not in (None, "year") or not 0 < bound.limits[-1].value <= 110:
+            return None
+        previous = before[-1] if before else None
+        sexed = previous is not None and previous.concept is not None and previous.concept.name in ("sex", "adult")
+        if bound.unit:
+            return age if previous is None or sexed or previous.role == "person" else None
+        worded = self.text.word(at) in _AGE_OPENERS or self.text.tokens[at].number is not None
+        follows_people = previous is not None and previous.role in ("person", "flag", "condition", "among", "compare")
+        return age if worded and follows_people and bound.limits[-1].value >= 10 else None
+
+    def _levels(self, concept: Concept, at: int) -> tuple[list[str], int] | None:
+        table, order = self.lexicon.levels(concept), concept.levels
+        ordered = "ordered" in concept.traits
+        op, at = (longest(operators("before"), self.text.words, at) if ordered else None) or ("eq", at)
+        at += self.text.word(at) == "="
+        first = longest(table, self.text.words, at)
+        if first is None or op == "ne":
+            return None
+        level, end = first
+        if ordered and op == "eq" and (after := longest(operators("after"), self.text.words, end)):
+            op, end = after
+        chosen = [other for place, other in enumerate(order) if _ORDERINGS[op](place, order.index(level))]
+        for _ in order:
+            joint = self.text.word(end)
+            gap = self.text.words[end : end + 2] == [",", "or"]
+            # In "III-IV" the hyphen is gone.
+            hyphen = ordered and end < len(self.text.words) and self.text.text[self.text.tokens[end].start - 1] in "-–"
+            more = longest(table, self.text.words, end + (not hyphen) + gap)
+            listing = joint == "," and "or" in self.text.words[end : end + 6]
+            if more and ordered and (hyphen or joint in ("-", "to", "through")) and more[0] != level:
+                chosen += order[order.index(level) : order.index(more[0]) + 1]
+            elif more and (joint in ("or", "/") or listing) and not self._variable(more[1]):
+                chosen.append(more[0])
+            else:
+                break
+            level, end = more
+        return (chosen, end) if chosen else None
+
+    def _level_after(self, start: int, concept: Concept, at: int) -> Piece | None:
+        linked = self._past_links(at)
+        denied = linked > at and self.text.word(linked) == "not"
+        found = self._levels(concept, linked + denied)
+        if found is None or (is_flag(concept) and self.text.word(linked) in ("never", "treated", "received", "given")):
+            return None
+        following = self._variable(found[1])
+        if following and self.text.word(linked) in ("no", "never") and following[0] is not concept:
+            return None
+        predicate = having(concept, found[0])
+        return Piece("condition", start, found[1], concept, negate(predicate) if denied else predicate)
+
+    def _shared(self, start: int, first: Concept, at: int) -> Piece | None:
+        """Several variables before one level or multiple of normal: "ER and PR negative", "AST or ALT > 3 x ULN"."""
+        sharing, joints = [first], set()
+        while self.text.word(at) in _JOINTS and len(sharing) < 5:
+            at += self.text.word(at) == "," and self.text.word(at + 1) in _JOINTS
+            found = self._variable(at + 1)
+            if not found or (found[0].levels, found[0].unit) != (first.levels, first.unit):
+                return None
+            joints.add(self.text.word(at))
+            sharing, at = [*sharing, found[0]], found[1]
+        if len(sharing) < 2 or not (first.levels == ("negative", "positive") or first.type == "number"):
+            return None
+        after = self._number_after if first.type == "number" else self._level_after
+        parts = [after(start, concept, at) for concept in sharing]
+        last, predicates = parts[-1], [part.predicate for part in parts if part and part.predicate]
+        if last is None or len(predicates) < len(parts) or (last.bound and last.bound.unit != TIMES_NORMAL):
+            return None
+        if last.bound and "or" not in joints and "and" not in joints and last.bound.limits[0].op[0] == "g":
+            joints.add("or")  # "AST/ALT > 3 x ULN" is met by either, as "AST/ALT < 3 x ULN" needs both.
+        return Piece(
+            "condition", start, last.end, None, AnyOf(any=predicates) if "or" in joints else All(all=predicates)
+        )
+
+    def _level_first(self, at: int) -> Piece | None:
+        """As in "high cellularity" and "positive for HER2"; and "pre" in "pre- and postmenopausal"."""
+        if not self.text.word(at).isalpha() or self.lexicon.keywords.get((self.text.word(at),)) == "have":
+            return None
+        for end in range(at + 1, at + 4):
+            found = self._variable(end + (self.text.word(end) == "for"))
+            if found and found[0].type == "category" and not is_flag(found[0]):
+                levels = self._levels(found[0], at)
+                if levels and levels[1] == end and not self._levels(found[0], found[1]):
+                    return Piece("condition", at, found[1], found[0], having(found[0], levels[0]))
+        end = at + 1 + (self.text.word(at + 1) == "-")
+        if self.text.word(end) in _JOINTS or self.text.word(end) in ("vs", "versus", "with"):
+            for ahead in range(end + 1, end + 5):
+                later = longest(self.lexicon.senses, self.text.words, ahead)
+                sense = later[0][0] if later else None
+                if sense and sense.levels and (level := self.lexicon.levels(sense.concept).get((self.text.word(at),))):
+                    if len(self.text.word(at)) > 1:
+                        return Piece("condition", at, end, sense.concept, having(sense.concept, [level]))
+        return None
+
+    def _missing_first(self, at: int) -> Piece | None:
+        missing = longest(_MISSING, self.text.words, at)
+        found = self._variable(missing[1]) if missing and self.text.word(at - 1) in ("with", "without") else None
+        if found is None:
+            return None
+        return Piece("condition", at, found[1], found[0], Comparison(field=found[0].name, op="missing"))
+
+    def _echo(self, at: int) -> Piece | None:
+        """A level of the variable just named: "negative" in "ER positive versus negative"."""
+        concept = self._last.concept if self._last and self._last in self.pieces[-4:] else None
+        if concept is None or is_flag(concept) or self.pieces[-1].role not in ("versus", "and", "comma", "with", "to"):
+            return None
+        found = self._levels(concept, at) if concept.type == "category" else None
+        if found is None or self._variable(found[1]):
+            return None
+        return Piece("condition", at, found[1], concept, having(concept, found[0]))
+
+
+def opposite(predicate: Predicate, known: Mapping[str, Concept]) -> Predicate:
+    """The negation, as plainly as it can be said. Unknown stays unknown."""
+    if isinstance(predicate, Comparison) and (concept := known.get(predicate.field)):
+        flipped = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "ne": "eq"}.get(predicate.op)
+        if flipped:
+            return predicate.model_copy(update={"op": flipped})
+        others = [level for level in concept.levels if level not in predicate.values]
+        if predicate.op != "missing" and len(others) == 1:
+            return having(concept, others)
+    return predicate.negated if isinstance(predicate, Not) else Not(negated=predicate)

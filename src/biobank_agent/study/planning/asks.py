@@ -1,0 +1,302 @@
+"""What each clause of a question asks for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from biobank_agent.cohorts.bounds import Text
+from biobank_agent.cohorts.concepts import Concept
+from biobank_agent.cohorts.phrases import all_of, as_written
+from biobank_agent.cohorts.pieces import Piece, opposite
+from biobank_agent.cohorts.predicates import Predicate, fields_of
+from biobank_agent.cohorts.units import conversion
+from biobank_agent.study.planning.clauses import LINKS, MODELS, Chunk, Clause
+from biobank_agent.study.planning.groups import GroupFinder, Side
+from biobank_agent.study.planning.site_sources import ENDPOINTS
+
+ENDPOINT_OF = {row["status"]: name for name, row in ENDPOINTS.items()}
+
+
+@dataclass(frozen=True)
+class Item:
+    """A variable, a condition, both (a yes/no variable), endpoints or the gene panel."""
+
+    written: str = field(compare=False)
+    name: str | None = None
+    predicate: Predicate | None = None
+    endpoints: tuple[str, ...] = ()
+    """More than one makes a composite."""
+    panel: bool = False
+    logged: bool = False
+
+
+@dataclass
+class Ask:
+    actions: dict[str, str] = field(default_factory=dict)
+    """Each with the words that asked for it."""
+    subjects: list[Item] = field(default_factory=list)
+    exposures: list[Item] = field(default_factory=list)
+    by: list[Item] = field(default_factory=list)
+    strata: list[Item] = field(default_factory=list)
+    covariates: list[Item] = field(default_factory=list)
+    interaction: list[Item] = field(default_factory=list)
+    population: list[Predicate] = field(default_factory=list)
+    groups: list[Predicate] = field(default_factory=list)
+    months: dict[float, str] = field(default_factory=dict)
+    sites: list[str] = field(default_factory=list)
+    test_sites: list[str] = field(default_factory=list)
+    dropped_sites: list[str] = field(default_factory=list)
+    refers_back: bool = False
+    unclear: bool = False
+    """Who is meant was not understood. To analyse everyone instead would answer another question."""
+
+    def wants(self, *actions: str) -> bool:
+        return any(action in self.actions for action in actions)
+
+    @property
+    def item_lists(self) -> tuple[list[Item], ...]:
+        return self.subjects, self.exposures, self.by, self.strata, self.covariates, self.interaction
+
+    @property
+    def only_modifies(self) -> bool:
+        """As "Adjust for age" and "Only women" do."""
+        return not self.subjects and not self.wants("count", "table_one", "curve") and not (self.groups and self.by)
+
+    def absorb(self, other: "Ask") -> None:
+        if other.wants(*MODELS[1:5]):
+            self.actions = {name: words for name, words in self.actions.items() if name not in MODELS[1:5]}
+        self.actions |= other.actions
+        for mine, theirs in zip(self.item_lists, other.item_lists, strict=True):
+            mine += [item for item in theirs if item not in mine]
+        # A new limit on a variable replaces the old one.
+        restated = {name for part in other.population for name in fields_of(part)}
+        self.population = [part for part in self.population if not set(fields_of(part)) <= restated] + other.population
+        self.groups, self.months = other.groups or self.groups, other.months or self.months
+        self.sites, self.test_sites = other.sites or self.sites, other.test_sites or self.test_sites
+        self.dropped_sites += other.dropped_sites
+        self.unclear |= other.unclear
+
+
+class AskReader:
+    def __init__(self, clause: Clause, text: Text, known: Mapping[str, Concept]) -> None:
+        self.text, self.known, self.finder = text, known, GroupFinder(text, known)
+        self.left: list[Piece] = list(clause.stray)
+        actions = {name: text.written(piece.start, piece.end) for name, piece in clause.actions.items()}
+        self.ask = ask = Ask(actions, refers_back=clause.refers_back)
+        self._validation = clause.actions.get("validate")
+        self._amounts([chunk for chunk in clause.chunks if chunk.kind == "amount"])
+        chunks = self._joined_across([chunk for chunk in clause.chunks if chunk.kind != "amount"])
+        self._placed: list[tuple[Chunk, Item]] = []
+        # Groups that a word marks come first, as they decide what the unmarked conditions are.
+        for chunk in sorted(chunks, key=lambda chunk: chunk.kind == "people" and chunk.lead == "subject"):
+            if chunk.kind == "people":
+                self._people(chunk, chunks)
+            elif chunk.kind == "site":
+                self._site(chunk)
+            else:
+                self._place(chunk, self._item(chunk))
+        self._placed.sort(key=lambda placed: placed[0].pieces[0].start)
+        self._share_out()
+        named = {name for group in ask.groups for name in fields_of(group)}
+        ask.by = [item for item in ask.by if item.name not in named or not ask.subjects]
+
+    @property
+    def not_understood(self) -> list[str]:
+        return as_written(self.left, self.text)
+
+    def _amounts(self, chunks: list[Chunk]) -> None:
+        """In "1, 3 and 5 years" the last unit serves all."""
+        unit = None
+        for piece in (chunk.pieces[0] for chunk in reversed(chunks)):
+            assert piece.bound
+            unit = piece.bound.unit or unit
+            change = conversion(unit, "month") if unit else None
+            limits = piece.bound.limits
+            until = piece.bound.bare or (len(limits) == 1 and self.text.word(piece.start) in ("over", "up"))
+            if change and until and all(limit.value > 0 for limit in limits):
+                self.ask.months |= {
+                    change.apply(limit.value): self.text.written(piece.start, piece.end) for limit in limits
+                }
+            else:
+                self.left.append(piece)
+
+    def _joined_across(self, chunks: list[Chunk]) -> list[Chunk]:
+        """In "do men have a higher BMI than women", the two groups stand apart."""
+        kept: list[Chunk] = []
+        for chunk in chunks:
+            earlier = [
+                c for c in kept if c.kind == "people" and c.lead != "have" and any(p.predicate for p in c.pieces)
+            ]
+            if chunk.kind == "people" and chunk.lead == "versus" and earlier:
+                first = next((c for c in reversed(earlier) if c.lead == "among" and c is kept[-1]), earlier[0])
+                first = next((c for c in earlier if self._same_variable(c, chunk)), first)
+                start = chunk.pieces[0].start
+                first.pieces = [*first.pieces, Piece("versus", start, start), *chunk.pieces]
+            else:
+                kept.append(chunk)
+        return kept
+
+    @staticmethod
+    def _same_variable(first: Chunk, second: Chunk) -> bool:
+        return any(one.concept and one.concept is other.concept for one in first.pieces for other in second.pieces)
+
+    def _site(self, chunk: Chunk) -> None:
+        piece, ask = chunk.pieces[0], self.ask
+        if chunk.lead in ("between", "versus") or chunk.joint == "versus":
+            self.left.append(piece)
+        elif chunk.lead == "exclude":
+            ask.dropped_sites.append(piece.role.partition(":")[2])
+        else:
+            tested = self._validation and piece.start > self._validation.start
+            (ask.test_sites if tested else ask.sites).append(piece.role.partition(":")[2])
+
+    def _item(self, chunk: Chunk) -> Item:
+        piece = chunk.pieces[0]
+        written = self.text.written(piece.start, piece.end)
+        if chunk.kind == "endpoint":
+            return Item(written, endpoints=(piece.role.partition(":")[2] or "os",))
+        name = chunk.implied or (piece.concept.name if piece.concept else None)
+        return Item(written, name, panel=chunk.kind == "panel", logged=chunk.logged)
+
+    def _place(self, chunk: Chunk, item: Item) -> None:
+        last = self._placed[-1][1] if self._placed else None
+        if chunk.joint == "or" and last and endpoints_of(last) and endpoints_of(item):
+            both = Item(f"{last.written} or {item.written}", endpoints=endpoints_of(last) + endpoints_of(item))
+            self._placed[-1] = self._placed[-1][0], both
+        else:
+            self._placed.append((chunk, item))
+
+    def _people(self, chunk: Chunk, chunks: list[Chunk]) -> None:
+        ask, run, lead = self.ask, chunk.pieces, chunk.lead
+        related = ask.wants(*LINKS, *MODELS)
+        compared = (lead == "between" and not related) or (lead == "subject" and ask.wants("compare"))
+        divided = ask.groups or (
+            lead == "subject" and not self._placed and any(c.lead == "by" for c in chunks) and _is_list(run)
+        )
+        sides = self.finder.sides(run, eager=compared and not divided)
+        if len(sides) > 1 and not ask.groups and lead not in ("exclude", "adjusted"):
+            ask.groups, unread = self.finder.groups(sides)
+            self._unread(unread, fatal=True)
+        elif lead == "exclude":
+            parts, unread = self.finder.conditions(run)
+            listing = _is_list(run) or any(piece.role == "and" for piece in run)
+            ask.population += [
+                opposite(part, self.known) for part in (parts if listing else [all_of(parts)] if parts else [])
+            ]
+            self._unread(unread, fatal=True)
+        elif lead in ("among", "versus") or (lead == "have" and not ask.wants("prevalence", "differ", *LINKS)):
+            self._restrict(run)
+        elif lead == "subject":
+            self._unmarked(chunk, chunks, related)
+        else:
+            self._as_items(chunk, run)
+
+    def _unmarked(self, chunk: Chunk, chunks: list[Chunk], related: bool) -> None:
+        """Conditions that no word leads are what is asked about, or else who is asked about."""
+        ask, run = self.ask, chunk.pieces
+        position = chunks.index(chunk)
+        following = chunks[position + 1] if position + 1 < len(chunks) else None
+        adjacent = following and following.kind != "people" and following.pieces[0].start == run[-1].end
+        # "TNBC survival", "women have ...".
+        qualifies = following and (
+            (adjacent and run[-1].role in ("flag", "condition", "person")) or following.lead == "have"
+        )
+        measured = [item for c, item in self._placed if c.lead in ("subject", "have", "on", "among")]
+        if (
+            ask.wants("prevalence")
+            and not any(c.lead == "have" for c, _ in self._placed)
+            and not (qualifies and measured)
+        ):
+            cut = max((at for at, piece in enumerate(run) if piece.role in ("with", "who")), default=0)
+            self._restrict(run[:cut])
+            self._as_items(chunk, run[cut:], whole=cut > 0 or not _is_list(run))
+        elif (related and not (qualifies and adjacent)) or (_is_list(run) and not qualifies and not ask.wants("count", "table_one", "curve", "log_rank")):
+            self._as_items(chunk, run)
+        elif ask.wants("differ", "compare") and not ask.groups and not any(c.lead in ("by", "between") for c in chunks):
+            self._against_the_rest(run)
+        else:
+            self._restrict(run)
+
+    def _against_the_rest(self, run: Side) -> None:
+        parts, unread = self.finder.conditions(run)
+        self._unread(unread, fatal=True)
+        if parts:
+            self.ask.population += parts[:-1]
+            self.ask.groups = [parts[-1], opposite(parts[-1], self.known)]
+
+    def _restrict(self, run: Side) -> None:
+        parts, unread = self.finder.conditions(run)
+        self.ask.population += parts
+        self._unread(unread, fatal=True)
+
+    def _unread(self, pieces: Sequence[Piece], fatal: bool = False) -> None:
+        self.left += pieces
+        self.ask.unclear |= fatal and bool(pieces)
+
+    def _as_items(self, chunk: Chunk, run: Side, whole: bool = False) -> None:
+        outcomes = all(piece.concept and piece.concept.name in ENDPOINT_OF for piece in run if piece.predicate)
+        joints = ("and", "comma", "with", "to", *["or"] * outcomes)
+        cuts = [] if whole else [at for at, piece in enumerate(run) if piece.role in joints]
+        for start, end in zip([-1, *cuts], [*cuts, len(run)], strict=True):
+            part = run[start + 1 : end]
+            parts, unread = self.finder.conditions(part)
+            self._unread([piece for piece in unread if piece.role not in ("open", "close")])
+            named = [piece for piece in part if piece.predicate]
+            if parts and not any(piece.role not in ("open", "close") for piece in unread):
+                plain = len(named) == 1 and named[0].role == "flag" and parts == [named[0].predicate]
+                name = named[0].concept.name if plain and named[0].concept else None
+                item = Item(self.text.written(named[0].start, named[-1].end), name, all_of(parts))
+                self._place(
+                    replace(chunk, pieces=list(part), joint=run[start].role if start >= 0 else chunk.joint), item
+                )
+            elif parts:
+                self._unread(named)
+
+    def _share_out(self) -> None:
+        ask = self.ask
+        lists = {"by": ask.by, "strata": ask.strata, "adjusted": ask.covariates, "interaction": ask.interaction}
+        related = ask.wants(*LINKS, *MODELS) or any(chunk.lead == "versus" for chunk, _ in self._placed)
+        if not related:
+            lists["between"] = ask.by
+        free: list[tuple[Chunk, Item]] = []
+        for chunk, item in self._placed:
+            if chunk.lead == "exclude":
+                self._unread(chunk.pieces, fatal=True)
+            elif chunk.lead in lists and not item.endpoints:
+                lists[chunk.lead] += [item] * (item not in lists[chunk.lead])
+            elif item not in (other for _, other in free):
+                free.append((chunk, item))
+        divided = {item.name for item in ask.by}
+        items = [item for chunk, item in free if not (chunk.implied and item.name in divided)]
+        if related and len(items) > 1 and not ask.wants("cumulative_incidence", "competing"):
+            ask.subjects = self._outcomes(free)
+            ask.exposures = [item for item in items if item not in ask.subjects]
+        else:
+            ask.subjects = items
+
+    def _outcomes(self, free: list[tuple[Chunk, Item]]) -> list[Item]:
+        ask, items = self.ask, [item for _, item in free]
+        before = [item for chunk, item in free if not chunk.after_link]
+        after = [item for chunk, item in free if chunk.after_link]
+        on = [item for chunk, item in free if chunk.lead == "on"]
+        if timed := [item for item in items if item.endpoints]:
+            return timed
+        if ask.wants("effect") and on and len(on) < len(items):
+            return on
+        if before and after and ask.wants("affects", "depends"):
+            return after if ask.wants("affects") else before
+        if ask.wants("affects", *MODELS) and not (before and after):
+            return items[:1]
+        diseases = [item for item in items if item.name and "condition" in self.known[item.name].traits]
+        return ([item for item in items if endpoints_of(item)] or diseases or items)[-1:]
+
+
+def endpoints_of(item: Item) -> tuple[str, ...]:
+    """Death and relapse are endpoints too, unless only their frequency is asked."""
+    return item.endpoints or ((ENDPOINT_OF[item.name],) if item.name in ENDPOINT_OF and item.predicate else ())
+
+
+def _is_list(run: Side) -> bool:
+    """Whether it only lists yes/no variables, with no word for people."""
+    roles = [piece.role for piece in run if piece.role != "filler"]
+    joined = all(first != "flag" or second != "flag" for first, second in zip(roles, roles[1:], strict=False))
+    return joined and set(roles) <= {"flag", "and", "comma", "or", "unknown", "open", "close"}

@@ -1,0 +1,191 @@
+"""A question cut into clauses, and each clause into chunks that know which word leads them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from biobank_agent.cohorts.bounds import Text
+from biobank_agent.cohorts.phrases import CONNECTIVES
+from biobank_agent.cohorts.pieces import Piece
+from biobank_agent.cohorts.units import is_duration
+
+LINKS = ("associated", "affects", "depends", "effect", "correlation")
+MODELS = ("model", "cox", "logistic", "linear", "poisson", "propensity", "validate")
+ACTIONS = (
+    *LINKS,
+    *MODELS,
+    *("compare", "differ", "describe", "ask", "count", "prevalence", "mean", "quantiles", "distribution", "missing"),
+    *("table_one", "curve", "log_rank", "restricted_mean", "cumulative_incidence", "incidence", "competing"),
+)
+_LEADS = ("by", "strata", "adjusted", "between", "interaction", "exclude")
+_OPENERS = ("compare", "describe", "ask", "count")
+_QUESTION_VERBS = ("do", "doe", "did", "is")
+_CHANCES = ("risk", "chance", "probability", "likelihood", "odds")
+_PARTICIPLES = ("having", "being", "been", "receiving", "taking", "undergoing", "given", "with", "from")
+
+
+@dataclass
+class Chunk:
+    kind: str
+    """people (conditions and the words between them), variable, endpoint, panel, site or amount."""
+    lead: str
+    pieces: list[Piece]
+    joint: str | None = None
+    logged: bool = False
+    after_link: bool = False
+    implied: str | None = None
+    """The variable behind a word such as "older"."""
+
+
+@dataclass
+class Clause:
+    chunks: list[Chunk] = field(default_factory=list)
+    actions: dict[str, Piece] = field(default_factory=dict)
+    refers_back: bool = False
+    stray: list[Piece] = field(default_factory=list)
+
+
+def clauses_of(pieces: Sequence[Piece], text: Text) -> Iterator[Clause]:
+    start, depth = 0, 0
+    for at, piece in enumerate(pieces):
+        depth += (piece.role == "open") - (piece.role == "close" and depth > 0)
+        if not depth and _ends_clause(pieces, at, start, text):
+            yield _Chunker(pieces[start:at], text).clause
+            start = at + 1
+    yield _Chunker(pieces[start:], text).clause
+
+
+def _ends_clause(pieces: Sequence[Piece], at: int, start: int, text: Text) -> bool:
+    if pieces[at].role == "stop":
+        return not (at and pieces[at - 1].role == "versus")
+    if pieces[at].role not in ("and", "comma"):
+        return False
+    following = next((p for p in pieces[at + 1 : at + 4] if text.word(p.start) not in ("then", "also", "please")), None)
+    if following is None or not any(piece.role.partition(":")[0] in ACTIONS for piece in pieces[start:at]):
+        return False
+    asks = text.word(following.start) in _QUESTION_VERBS and "who" not in (piece.role for piece in pieces[start:at])
+    return following.role.partition(":")[0] in _OPENERS or asks
+
+
+class _Chunker:
+    def __init__(self, pieces: Sequence[Piece], text: Text) -> None:
+        self.text, self.clause = text, Clause()
+        self.lead, self.linked, self.logged = "subject", False, False
+        self.joint: str | None = None
+        self.run: list[Piece] = []
+        self.before: Piece | None = None
+        for at, piece in enumerate(pieces):
+            self._take(piece, [later for later in pieces[at + 1 : at + 6] if later.role != "filler"])
+            self.before = self.before if piece.role == "filler" else piece
+        self._close()
+
+    def _take(self, piece: Piece, later: list[Piece]) -> None:
+        role, _, detail = piece.role.partition(":")
+        word, before = self.text.word(piece.start), self.before.role if self.before else ""
+        following = later[0].role if later else ""
+        if role in ACTIONS:
+            self._action(piece, later)
+        elif role in ("variable", "endpoint", "panel", "site") or (role == "overall" and _starts_endpoints(later)):
+            self._add("endpoint" if role == "overall" else role, piece)
+        elif role == "each_site":
+            self.clause.stray += [piece] if self.lead in ("by", "between") and word != "all" else []
+        elif role == "bound" and piece.bound and (is_duration(piece.bound.unit) or piece.bound.bare):
+            self._add("amount", piece)
+        elif role == "exclude" and self._has_people() and following != "site":
+            self._lead("exclude")
+        elif role in _LEADS:
+            self._lead(role)
+        elif role == "among":
+            self._among(piece, before)
+        elif role in ("on", "using"):
+            treated = later and later[0].concept and later[0].concept.traits & {"drug", "treatment"}
+            regressed = before not in ("person", "who", "have", "not") and {"effect", *MODELS} & set(
+                self.clause.actions
+            )
+            if treated and self.run and not regressed:
+                self.run.append(Piece("on", piece.start, piece.end))
+            else:
+                self._lead("on")
+        elif role == "have":
+            relative = before in ("who", "not", "with", "have", *CONNECTIVES, "versus")
+            if self.run and (relative or self.text.word(piece.end - 1) in _PARTICIPLES or self.lead == "versus"):
+                self.run.append(piece)
+            elif self._has_people() or {"count", "prevalence", "differ"} & set(self.clause.actions):
+                self._lead("have")
+        elif role == "versus" and not any(part.predicate for part in self.run):
+            self._lead("versus")
+        elif role == "with" and before in ("endpoint", "variable") and set(MODELS) & set(self.clause.actions):
+            self._lead("on")
+        elif role == "comma" and self.lead == "among" and not self.clause.chunks and not self.clause.actions:
+            self._lead("subject")
+        elif role == "log":
+            self.logged = True
+        elif role == "their":
+            self.clause.refers_back = True
+        elif role in ("horizon", "overall"):
+            self._close()
+        elif role in CONNECTIVES and not self.run:
+            self.joint = role
+        elif self.run or role not in ("filler", "to", "stop"):
+            self.run.append(piece if role != "stop" else Piece("filler", piece.start, piece.end))
+
+    def _action(self, piece: Piece, later: list[Piece]) -> None:
+        role, _, implied = piece.role.partition(":")
+        with_more = role == "differ" and self.before is not None and self.before.role == "with" and self._has_people()
+        self._close()
+        self.clause.actions.setdefault(role, piece)
+        if implied:
+            # "Older patients" divides people by age; "are they older" asks for it.
+            divides = (
+                role == "differ" and later and later[0].role in ("person", "condition", "flag", "and", "differ:age")
+            )
+            divides = divides or [part.role for part in later[:2]] == ["versus", piece.role]
+            lead = "by" if divides else "subject"
+            self.clause.chunks.append(Chunk("variable", lead, [piece], after_link=self.linked, implied=implied))
+            self.lead = "among" if divides else "subject"
+        elif with_more:
+            self.lead = "by"
+        elif not (role == "quantiles" and self.lead == "by"):
+            self.lead = "subject"
+        self.linked = self.linked or role in LINKS
+
+    def _among(self, piece: Piece, before: str) -> None:
+        word = self.text.word(piece.start)
+        named = any(chunk.kind != "amount" for chunk in self.clause.chunks) or self._has_people()
+        of_action = word in ("of", "for") and (not named or self.text.word(piece.start - 1) in _CHANCES)
+        of_action = of_action or (word in ("of", "for") and before in (*LINKS, *MODELS, "competing"))
+        if word == "from" and {"affects", *MODELS} & set(self.clause.actions):
+            self._lead("on")
+        elif of_action or (self.run and before in ("versus", "and", "with", "to", "rest")) or self.lead == "versus":
+            self.run += [Piece("filler", piece.start, piece.end)] if self.run else []
+        else:
+            self._lead("among")
+
+    def _has_people(self) -> bool:
+        return any(piece.predicate or piece.role in ("person", "unknown") for piece in self.run)
+
+    def _lead(self, lead: str) -> None:
+        self._close()
+        self.lead = lead
+
+    def _add(self, kind: str, piece: Piece) -> None:
+        excluded = kind == "site" and bool(self.run) and self.run[-1].role == "not"
+        if excluded:
+            self.run.pop()
+        joint = self.run[-1].role if self.run and self.run[-1].role in (*CONNECTIVES, "versus") else None
+        self._close()
+        lead = "exclude" if excluded else self.lead
+        self.clause.chunks.append(Chunk(kind, lead, [piece], joint or self.joint, self.logged, self.linked))
+        self.joint, self.logged = None, False
+        if kind in ("amount", "site") and self.lead == "among":
+            self.lead = "subject"
+
+    def _close(self) -> None:
+        if self._has_people() or any(piece.role in ("rest", "not", "non", "bound") for piece in self.run):
+            self.clause.chunks.append(Chunk("people", self.lead, self.run, self.joint, False, self.linked))
+            self.joint = None
+        self.run = []
+
+
+def _starts_endpoints(later: list[Piece]) -> bool:
+    """As "overall" does in "overall and progression-free survival"."""
+    return len(later) > 1 and later[0].role in CONNECTIVES and later[1].role.startswith("endpoint")

@@ -1,0 +1,260 @@
+"""A contract in the making: fields and their adapters appear as analyses need them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from statistics import median
+from typing import Any
+
+from biobank_agent.cohorts.concepts import YES_NO, Concept
+from biobank_agent.cohorts.phrases import definition_of, spelled_out
+from biobank_agent.cohorts.pieces import opposite
+from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, fields_of
+from biobank_agent.cohorts.units import conversion
+from biobank_agent.cohorts.words import name_words
+from biobank_agent.study.fields import MAX_PANEL_MEMBERS, Adapter, Cases, Cut, Field, Product, Sum
+from biobank_agent.study.planning.adapting import SiteAdapting
+from biobank_agent.study.planning.findings import Findings, listed
+from biobank_agent.study.planning.holdings import Holdings, units_that_fit
+from biobank_agent.study.planning.matching import is_numeral
+from biobank_agent.study.planning.site_sources import slug
+
+MOST_GROUPS_OF_A_NUMBER = 6
+_OPERATOR_NAMES = {"lt": "under", "le": "up_to", "gt": "over", "ge": "from", "ne": "not", "missing": "missing"}
+
+
+class Draft:
+    def __init__(self, holdings: Holdings, findings: Findings) -> None:
+        self.holdings, self.findings = holdings, findings
+        self.fields: dict[str, Field] = {}
+        self.adapters: dict[str, dict[str, Adapter]] = {site: {} for site in holdings.profiles}
+        self.cohorts: dict[str, Predicate] = {}
+        self.analyses: dict[str, dict[str, Any]] = {}
+        self.taking_part: dict[str, set[str]] = {}
+        """The sites of each analysis."""
+        self._used: dict[str, None] = {}
+
+    def available(self, names: Iterable[str]) -> bool:
+        """Whether some site has each. Those that none has are listed, with the reason."""
+        lacking = [name for name in names if name not in self.fields and not self.holdings.sites_with(name)]
+        for name in lacking:
+            self.findings.unavailable[self.label(name)] = self._why_not(name)
+        return not lacking
+
+    def _why_not(self, name: str) -> str:
+        if any(name in site.not_collected for site in self.holdings.sites.values()):
+            return "It has a column, but was not collected."
+        parts = [self.label(part) for part in self.holdings.inputs(name)]
+        return "No site records it" + (f", or {listed(parts)} to work it out from." if parts else ".")
+
+    def label(self, name: str) -> str:
+        return (self.fields[name].label or name) if name in self.fields else self.holdings.concepts[name].label
+
+    def field(self, name: str) -> Field:
+        if name not in self.fields:
+            concept = self.holdings.concepts[name]
+            for site, sources in self.holdings.sources.get(name, {}).items():
+                if adapter := SiteAdapting(self.holdings.profiles[site], self.findings).adapter(concept, sources):
+                    self.adapters[site][name] = adapter
+            derived = self.holdings.sites_with(name) - set(self.holdings.sources.get(name, ()))
+            self.fields[name] = Field(
+                type="number" if concept.type == "number" else "category",
+                label=concept.label,
+                unit=concept.unit,
+                levels=list(concept.levels),
+                derive=self._derivation(concept) if derived else None,
+            )
+        return self.fields[name]
+
+    def _derivation(self, concept: Concept) -> Cases | Product | Sum:
+        known = self.holdings.concepts
+        if concept.definition:
+            meaning = definition_of(concept, known)
+            return Cases(when={concept.levels[0]: opposite(meaning, known), concept.levels[1]: meaning})
+        first, second = self.holdings.inputs(concept.name)
+
+        def scale(name: str, unit: str) -> float:
+            return (conversion(known[name].unit or unit, unit) or (1,))[0]
+
+        if concept.name == "bmi":
+            return Product(powers={first: 1, second: -2}, multiplier=scale(first, "kg") / scale(second, "m") ** 2)
+        return Sum(weights={first: scale(first, "mmHg"), second: -scale(second, "mmHg")})
+
+    def sites_with(self, names: Iterable[str]) -> set[str]:
+        sites = set(self.adapters)
+        for name in names:
+            derive = self.field(name).derive
+            direct = {site for site, adapters in self.adapters.items() if name in adapters}
+            sites &= direct | (self.sites_with(derive.inputs()) if derive else set())
+        return sites
+
+    def plain(self, predicate: Predicate) -> Predicate:
+        """With the definitions of variables that no site has a column for written out, for the reviewer to see."""
+        known = self.holdings.concepts
+        kept = {
+            name: replace(known[name], definition=None)
+            for name in fields_of(predicate)
+            if name in self.holdings.sources
+        }
+        kept |= {name: Concept(name, name, "category") for name in fields_of(predicate) if name not in known}
+        return spelled_out(predicate, known | kept)
+
+    def derived(self, name: str, field: Field) -> str:
+        while self.fields.get(name, field) != field or name in self.holdings.concepts:
+            name += "_2"
+        self.fields[name] = field
+        return name
+
+    def yes_or_no(self, predicate: Predicate, written: str) -> str:
+        when = {"no": opposite(predicate, self.holdings.concepts), "yes": predicate}
+        derive = Cases(when={level: self.plain(part) for level, part in when.items()})
+        return self.derived(
+            self.name_for(predicate), Field(type="category", label=written, levels=list(YES_NO), derive=derive)
+        )
+
+    def of_groups(self, groups: Sequence[Predicate]) -> str:
+        """A variable that tells the groups apart. The last group is the reference, as in "A versus B"."""
+        first = groups[0]
+        if isinstance(first, Comparison) and first.op == "eq" and len(groups) == 2:
+            concept = self.holdings.concepts[first.field]
+            if len(concept.levels) == 2 and groups[1] == opposite(first, self.holdings.concepts):
+                return first.field
+        ordered = [groups[-1], *groups[:-1]]
+        when = {self.name_for(group).replace("_", " "): self.plain(group) for group in ordered}
+        return self.derived("group", Field(type="category", label="Group", levels=list(when), derive=Cases(when=when)))
+
+    def in_groups(self, name: str, at_quartiles: bool = False) -> str | None:
+        """The variable itself or, for a number, groups cut from it."""
+        field = self.field(name)
+        if field.type == "category":
+            return name
+        edges, levels = self._cuts(name, at_quartiles)
+        if not edges:
+            self.findings.unavailable[f"Groups of {field.label}"] = (
+                f'Say where to cut it, as in "{field.label} above 10 versus the rest".'
+            )
+            return None
+        unit = f" ({field.unit})" if field.unit else ""
+        self.findings.assume(f"{field.label}{unit} is grouped as: {', '.join(levels)}.")
+        cut = Field(type="category", label=f"{field.label}{unit}", levels=levels, derive=Cut(field=name, edges=edges))
+        return self.derived(f"{name}_group", cut)
+
+    def _cuts(self, name: str, at_quartiles: bool) -> tuple[list[float], list[str]]:
+        concept = self.holdings.concepts[name]
+        sources = [ranked[0] for ranked in self.holdings.sources.get(name, {}).values()]
+        values = sorted({float(code) for source in sources for code in source.column.codes if is_numeral(code)})
+        if 1 < len(values) <= MOST_GROUPS_OF_A_NUMBER and not concept.unit and all(value % 1 == 0 for value in values):
+            levels = [f"{low:g}" if high == low + 1 else f"{low:g} to {high - 1:g}" for low, high in pairwise(values)]
+            return values[1:], [*levels, f"{values[-1]:g} or more"]
+        quartiles = []
+        for source in sources:
+            units = units_that_fit(concept, source)
+            change = conversion(units[0], concept.unit, name) if len(units) == 1 and concept.unit else None
+            if source.column.quartiles and not source.since and (change or not concept.unit):
+                quartiles.append([change.apply(value) if change else value for value in source.column.quartiles])
+        typical = [float(f"{median(values):.2g}") for values in zip(*quartiles, strict=True)]
+        usual = conversion(self.holdings.standard_unit(name) or "", concept.unit or "", name)
+        cuts = [float(f"{usual.apply(cut):.3g}") for cut in concept.cuts] if usual else []
+        edges = sorted(set(typical if at_quartiles and typical else cuts or typical[1:2]))
+        middle = [f"{low:g} to under {high:g}" for low, high in pairwise(edges)]
+        return edges, [f"under {edges[0]:g}", *middle, f"{edges[-1]:g} or more"] if edges else []
+
+    def panel(self) -> str | None:
+        """The genes: a wide table's further columns, and columns described as expression."""
+        genes: dict[str, dict[str, str]] = {}
+        for site, profile in self.holdings.profiles.items():
+            further = profile.further_columns
+            described = (
+                c.name for c in profile.columns if c.kind == "number" and _is_gene(c.name, c.description, bool(further))
+            )
+            if columns := [c for c in (*described, *further) if not self.holdings.is_standard(site, c)]:
+                genes[site] = {column.upper(): column for column in columns}
+        shared = set.intersection(*map(set, genes.values())) if genes else set()
+        members = [gene for gene in next(iter(genes.values()), ()) if gene in shared][:MAX_PANEL_MEMBERS]
+        if not members:
+            self.findings.unavailable["Gene expression"] = "The sites have no panel of genes in common."
+            return None
+        for site, columns_of in genes.items():
+            self.adapters[site]["genes"] = Adapter(panel={g: columns_of[g] for g in members if columns_of[g] != g})
+        self.fields["genes"] = Field(type="panel", label="Gene expression", members=members)
+        return "genes"
+
+    def name_for(self, predicate: Predicate) -> str:
+        match predicate:
+            case All(all=parts) | AnyOf(any=parts):
+                joint = "_" if isinstance(predicate, All) else "_or_"
+                return slug(joint.join(map(self.name_for, parts)) or "all")
+            case Not(negated=part):
+                return slug(f"not_{self.name_for(part)}")
+        name, concept = predicate.field, self.holdings.concepts.get(predicate.field)
+        values = "_or_".join(value if isinstance(value, str) else f"{value:g}" for value in predicate.values)
+        if predicate.op == "eq" and values in YES_NO:
+            return name if values == "yes" else f"non_{name}" if concept and concept.definition else f"no_{name}"
+        if name in ("sex", "menopause") and predicate.op == "eq":
+            return slug(values)
+        return slug(f"{name} {_OPERATOR_NAMES.get(predicate.op, '')} {values}")
+
+    def add(
+        self, id: str, cohorts: Sequence[Predicate], names: Sequence[str], sites: set[str], **analysis: Any
+    ) -> str | None:
+        """Adds an analysis that reads the fields `names`, and returns its id, if any of `sites` has them all."""
+        meanings = [self.plain(cohort) for cohort in cohorts]
+        needed = list(dict.fromkeys([*(name for meaning in meanings for name in fields_of(meaning)), *names]))
+        able = self.sites_with(needed) & sites
+        if not able:
+            labels = listed([self.label(name) for name in needed])
+            self.findings.unavailable[labels] = "No site that takes part records " + (
+                "these together." if needed[1:] else "it."
+            )
+            return None
+        analysis["cohorts"] = [
+            self._cohort(self.name_for(c), meaning) for c, meaning in zip(cohorts, meanings, strict=True)
+        ]
+        if sites != set(self.adapters):
+            analysis["sites"] = [site for site in self.adapters if site in able]
+        analysis = {key: value for key, value in analysis.items() if value is not None}
+        id = _free_name(slug(id), self.analyses, analysis)
+        self.analyses[id], self.taking_part[id] = analysis, able
+        self._use(needed)
+        return id
+
+    def _cohort(self, name: str, meaning: Predicate) -> str:
+        name = _free_name(name, self.cohorts, meaning)
+        self.cohorts[name] = meaning
+        return name
+
+    def _use(self, names: Iterable[str]) -> None:
+        for name in names:
+            derive = self.field(name).derive
+            self._use(derive.inputs() if derive else ())
+            self._used[name] = None
+
+    def parts(self) -> dict[str, Any]:
+        """The contract's fields, adapters, cohorts and analyses."""
+        sites = set().union(*self.taking_part.values())
+        for analysis in self.analyses.values():
+            if set(analysis.get("sites", ())) == sites:
+                del analysis["sites"]
+        return {
+            "fields": {name: self.fields[name] for name in self._used},
+            "adapters": {
+                site: {name: adapters[name] for name in self._used if name in adapters}
+                for site, adapters in self.adapters.items()
+                if site in sites
+            },
+            "cohorts": self.cohorts,
+            "analyses": self.analyses,
+        }
+
+
+def _is_gene(name: str, description: str | None, in_wide_table: bool) -> bool:
+    return (
+        "expression" in name_words(description)
+        if description
+        else in_wide_table and name[:1].isupper() and name.isupper()
+    )
+
+
+def _free_name(name: str, taken: dict[str, Any], value: object) -> str:
+    candidates = (name if number == 1 else f"{name}_{number}" for number in range(1, len(taken) + 2))
+    return next(candidate for candidate in candidates if taken.get(candidate, value) == value)

@@ -1,0 +1,67 @@
+"""Words that may describe every patient, such as "breast cancer" or "women", at sites that have no column for it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from biobank_agent.cohorts.concepts import Concept
+from biobank_agent.cohorts.pieces import Piece
+from biobank_agent.cohorts.predicates import Comparison
+from biobank_agent.cohorts.words import name_words
+from biobank_agent.study.planning.findings import Findings, listed
+from biobank_agent.study.planning.holdings import Holdings
+from biobank_agent.study.planning.matching import meaningful
+
+
+def with_everyone(pieces: Sequence[Piece], holdings: Holdings, findings: Findings) -> list[Piece]:
+    """The pieces, with each such word turned into a plain word for people."""
+    sexes = {
+        str(p.predicate.value) for p in pieces if isinstance(p.predicate, Comparison) and p.predicate.field == "sex"
+    }
+    kept = list(pieces)
+    for at, piece in enumerate(pieces):
+        if piece.concept is None or piece.predicate is None:
+            continue
+        before = next((p for p in reversed(pieces[max(0, at - 3) : at]) if p.role != "filler"), piece)
+        after = pieces[at + 1].role if at + 1 < len(pieces) else ""
+        if before.role in ("not", "non"):
+            continue
+        if piece.concept.name == "sex":
+            implied = sexes == {"female"} and before.concept is not None and before.concept.name == "menopause"
+            everyone = implied or (len(sexes) == 1 and _all_of_one_sex(min(sexes), holdings, findings))
+        else:
+            describes = before.role in ("with", "rest", "condition", "flag", "among") and before is not piece
+            describes = (
+                describes and "prevalence" not in (p.role for p in pieces[max(0, at - 2) : at])
+            ) or after.startswith(("person", "endpoint"))
+            everyone = describes and _all_have(piece.concept, holdings, findings)
+        if everyone:
+            kept[at] = replace(piece, role="person", concept=None, predicate=None)
+    return kept
+
+
+def _all_of_one_sex(sex: str, holdings: Holdings, findings: Findings) -> bool:
+    lacking = set(holdings.profiles) - holdings.sites_with("sex")
+    columns = [sources[0].column for sources in holdings.sources.get("sex", {}).values()]
+    both = any(len(column.codes) > 1 or not meaningful(column) for column in columns)
+    if not lacking or both:
+        return False
+    text = f"Sex is not recorded at {listed(holdings.site_names(lacking))}. Are all the patients {sex}?"
+    choices = {"yes": "Yes: use everyone", "no": "No: use only sites that record sex"}
+    return findings.ask(f"everyone.{sex}", text, choices) != "no"
+
+
+def _all_have(concept: Concept, holdings: Holdings, findings: Findings) -> bool:
+    """A cancer registry has no column that says "cancer"."""
+    is_cancer = any(code.startswith("C") for code in concept.codes.get("icd10", ())) or concept.name == "nsclc"
+    if not is_cancer or "metastasis" in concept.name or holdings.sites_with(concept.name):
+        return False
+    organ = name_words(concept.label)[0]
+    for profile in holdings.profiles.values():
+        only_levels = (column.codes[0] for column in profile.columns if len(column.codes) == 1)
+        if any(organ in name_words(text) for text in (profile.display_name, *only_levels)):
+            findings.assume(
+                f"Every patient is taken to have {concept.label.lower()}, as {profile.display_name} states."
+            )
+            return True
+    text = f"No site records {concept.label.lower()}. Do all the patients have it?"
+    return findings.ask(f"everyone.{concept.name}", text, {"yes": "Yes: use everyone", "no": "No"}) != "no"

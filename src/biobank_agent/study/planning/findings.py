@@ -1,0 +1,37 @@
+"""What a planner has to tell or ask the researcher."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from biobank_agent.cohorts import tables
+from biobank_agent.study.contract import Choice, OpenQuestion
+
+read_table = partial(tables.read_table, folder=Path(__file__).parent / "data")
+
+
+@dataclass
+class Findings:
+    answers: Mapping[str, str]
+    assumptions: list[str] = field(default_factory=list)
+    unavailable: dict[str, str] = field(default_factory=dict)
+    not_understood: list[str] = field(default_factory=list)
+    questions: dict[str, OpenQuestion] = field(default_factory=dict)
+
+    def assume(self, text: str) -> None:
+        if text not in self.assumptions:
+            self.assumptions.append(text)
+
+    def ask(self, id: str, text: str, choices: Mapping[str, str]) -> str | None:
+        """The id of the choice that the researcher made on an earlier pass, or None while the question is open."""
+        if self.answers.get(id) in choices:
+            self.assume(f"You were asked: {text} You chose: {choices[self.answers[id]]}.")
+            return self.answers[id]
+        options = [Choice(id=key, label=label) for key, label in choices.items()]
+        self.questions[id] = OpenQuestion(id=id, text=text, choices=options)
+        return None
+
+
+def listed(names: list[str], joint: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {joint} {names[-1]}" if len(names) > 1 else "".join(names)

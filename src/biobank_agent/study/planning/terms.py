@@ -1,0 +1,118 @@
+"""The words that a question may use: the vocabulary's, and the sites' own."""
+
+from collections.abc import Sequence
+
+from biobank_agent.cohorts.bounds import Text, operators
+from biobank_agent.cohorts.concepts import Concept
+from biobank_agent.cohorts.lexicon import Lexicon, Sense, stands_alone
+from biobank_agent.cohorts.spelling import mended
+from biobank_agent.cohorts.units import unit_named
+from biobank_agent.cohorts.words import Words, name_words, tokens_of, words_of
+from biobank_agent.study.planning.findings import Findings, read_table
+from biobank_agent.study.planning.holdings import Holdings
+from biobank_agent.study.planning.matching import named_concepts, qualifiers
+from biobank_agent.study.planning.site_sources import ENDPOINTS
+
+MOST_CHOICES = 8
+_NONE = "none"
+
+
+class Terms:
+    def __init__(self, holdings: Holdings, findings: Findings) -> None:
+        self.holdings, self.findings = holdings, findings
+        self.lexicon = lexicon = Lexicon(self._choose)
+        lexicon.add_keywords(read_table("wording"))
+        lexicon.add_keywords({"role": f"endpoint:{name}", "phrases": row["phrases"]} for name, row in ENDPOINTS.items())
+        lexicon.keywords |= {("overall",): "overall", (";",): "stop", ("+",): "and"}
+        self._add_sites()
+        standard = [concept for name, concept in holdings.concepts.items() if name not in holdings.own]
+        held = [concept for concept in standard if holdings.sites_with(concept.name)]
+        own = [holdings.concepts[name] for name in holdings.own]
+        # A plain name outranks a site's own column, which outranks a synonym: ERBB2 may be a gene's expression.
+        lexicon.senses |= {name_words(name): [Sense(c)] for c in reversed(held) for name in c.names[:2]}
+        lexicon.add_concepts(own, with_levels=False)
+        lexicon.add_concepts(held)
+        self._add_levels(own + [concept for concept in held if "open" in concept.traits])
+        parts = self._parts_of_names(own)
+        lexicon.add_concepts(concept for concept in standard if not holdings.sites_with(concept.name))
+        for words, senses in parts.items():
+            absent = lexicon.senses.get(words)
+            if absent is None or not holdings.sites_with(absent[0].concept.name):
+                lexicon.senses[words] = senses + (absent or [])
+        phrases = (*lexicon.senses, *lexicon.keywords, *operators("before"), *operators("after"))
+        levels = (words for concept in (*held, *own) for words in lexicon.levels(concept))
+        self._known_words = {word for words in (*phrases, *levels) for word in words}
+
+    def text(self, written: str) -> Text:
+        tokens = tokens_of(written)
+        for at, token in enumerate(tokens):
+            if not unit_named(token.word) and (word := mended(token.word, self._known_words)):
+                self.findings.assume(f'"{written[token.start : token.end]}" is read as "{word}".')
+                tokens[at] = token._replace(word=word)
+        return Text(written, tokens)
+
+    def _add_sites(self) -> None:
+        for site, profile in self.holdings.profiles.items():
+            for name in (site, f"site {site}", profile.display_name, f"{profile.display_name} site"):
+                for words in (words_of(name), name_words(name)):
+                    if words not in self.lexicon.keywords and len("".join(words)) > 1:
+                        self.lexicon.keywords[words] = f"site:{site}"
+        # A word in every site's name, such as the consortium's, means all of them.
+        names = [set(name_words(profile.display_name)) for profile in self.holdings.profiles.values()]
+        for word in set.intersection(*names) if len(names) > 1 else ():
+            self.lexicon.keywords.setdefault((word,), "filler")
+
+    def _add_levels(self, variables: list[Concept]) -> None:
+        """A level may stand alone, as may a telling word of it: "ductal" for "Ductal/NST"."""
+        found: dict[Words, dict[str, Sense]] = {}
+        for concept in (concept for concept in variables if "standalone" in concept.traits):
+            whole = {words: level for words, level in self.lexicon.levels(concept).items() if stands_alone(words)}
+            for words, level in whole.items():
+                found.setdefault(words, {})[concept.name] = Sense(concept, (level,))
+            for word in {word for words in whole for word in words if len(word) > 4 and stands_alone((word,))}:
+                levels = tuple(level for level in concept.levels if word in name_words(level))
+                if levels and word not in ("cancer", "carcinoma", "breast", "tumor"):
+                    found.setdefault((word,), {}).setdefault(concept.name, Sense(concept, levels))
+        vocabulary = {words for concept in self.holdings.concepts.values() for words in map(name_words, concept.names)}
+        for words, senses in found.items():
+            if words not in vocabulary or ("cancer" not in words and words not in self.lexicon.senses):
+                standard = [sense for name, sense in senses.items() if name not in self.holdings.own]
+                self.lexicon.senses[words] = standard or list(senses.values())
+
+    def _parts_of_names(self, own: list[Concept]) -> dict[Words, list[Sense]]:
+        """As "chest pain" is of "Chest pain type". A part is exact if it leaves out only words that tell nothing."""
+        parts: dict[Words, dict[str, Sense]] = {}
+        for concept in own:
+            for words in dict.fromkeys(name_words(name)[:12] for name in concept.names):
+                telling = [word for word in words if word not in qualifiers() and (word,) not in self.lexicon.keywords]
+                for part in {
+                    words[start:end] for start in range(len(words)) for end in range(start + 1, len(words) + 1)
+                }:
+                    kept = [word for word in part if word in telling and len(word) > 1 and not word.isdigit()]
+                    edges_tell = all(
+                        word in kept or (word,) not in self.lexicon.keywords for word in (part[0], part[-1])
+                    )
+                    if kept and edges_tell and part not in self.lexicon.keywords:
+                        senses = parts.setdefault(part, {})
+                        if concept.name not in senses or len(kept) == len(telling):
+                            senses[concept.name] = Sense(concept, exact=len(kept) == len(telling))
+            # A size kept in bands is still what "tumour size" asks for.
+            for standard, _, _ in named_concepts(concept.label):
+                for name in standard.names if standard.type != "date" else ():
+                    parts.setdefault(name_words(name), {})[concept.name] = Sense(concept, exact=False)
+        return {words: list(senses.values()) for words, senses in parts.items()}
+
+    def _choose(self, phrase: str, senses: Sequence[Sense]) -> Sense | None:
+        if len(senses) == 1 and senses[0].exact:
+            return senses[0]
+        held = [sense for sense in senses if self.holdings.sites_with(sense.concept.name)]
+        absent = next((sense for sense in senses if sense not in held), None)
+        if not held or len(held) > MOST_CHOICES:
+            return absent
+        options = {sense.concept.name: sense for sense in held}
+        choices = {
+            name: " is ".join(filter(None, [s.concept.label, " or ".join(s.levels)])) for name, s in options.items()
+        }
+        key = "term." + "_".join(name_words(phrase))
+        answer = self.findings.ask(key, f'What does "{phrase}" refer to?', choices | {_NONE: "None of these"})
+        return absent if answer == _NONE else options[answer] if answer else held[0]
