@@ -1,0 +1,99 @@
+"""catalog.json: what a site says about its files. Unknown keys are ignored, and `site check` lists them."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict
+from pydantic import Field as Key
+
+from biobank_agent.core.documents import Model, check_version, parse_document, read_plain
+
+CATALOG_VERSION = 1
+DateOrder = Literal["day_first", "month_first"]
+Decimal = Literal[".", ","]
+Code = Annotated[str, BeforeValidator(lambda code: str(code).lower() if isinstance(code, bool) else code)]
+
+
+def _listed(codes: Any) -> Any:
+    return [code for code in (codes if isinstance(codes, list) else [codes]) if code is not None]
+
+
+Codes = Annotated[list[Code], BeforeValidator(_listed)]
+
+
+class _Entry(Model):
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
+
+
+class Spelling(_Entry):
+    """How values are written. A column's entry overrides its table's."""
+
+    missing: Codes = []
+    decimal: Decimal | None = None
+    date_order: DateOrder | None = None
+    latest_year: int | None = Key(None, ge=1900, le=2200)
+
+
+class ColumnEntry(Spelling):
+    description: str | None = None
+    unit: str | None = None
+    values: dict[str, Code | None] = {}
+    identifier: bool | None = None
+
+
+class TableEntry(Spelling):
+    file: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: str | None = Key(None, pattern=r"^[\t -!#-~]$")
+    header_row: int | None = Key(None, ge=1)
+    header_rows: int | None = Key(None, ge=1)
+    dictionary: str | None = None
+    patient: str | Literal[False] | None = None
+    columns: dict[str, ColumnEntry] = {}
+
+
+class LongTableEntry(TableEntry):
+    description: str | None = None
+    code_system: Literal["icd10", "atc", "omop", "other"] | None = None
+    code: str | None = None
+    code_name: str | None = None
+    date: str | None = None
+    value: str | None = None
+    unit: str | None = None
+
+
+class RowRule(_Entry):
+    """Which of a patient's rows to use."""
+
+    where: dict[str, Codes] = {}
+    keep: Literal["first", "last"] | None = None
+    by: str | None = None
+    fill: bool = False
+
+
+class Catalog(TableEntry):
+    schema_version: int = CATALOG_VERSION
+    display_name: str | None = None
+    rows: RowRule = RowRule()
+    tables: dict[str, LongTableEntry] = {}
+
+
+def read_catalog(folder: Path) -> Catalog:
+    path = folder / "catalog.json"
+    if not path.exists():
+        return Catalog()
+    plain = read_plain(path)
+    check_version(plain.get("schema_version") if isinstance(plain, dict) else None, CATALOG_VERSION, str(path))
+    return parse_document(plain, Catalog, source=str(path))
+
+
+def unknown_keys(entry: _Entry, place: str = "") -> list[str]:
+    found = [place + key for key in entry.model_extra or {}]
+    for key in type(entry).model_fields:
+        value = getattr(entry, key)
+        parts = {f"{key}.{name}": part for name, part in value.items()} if isinstance(value, dict) else {key: value}
+        for name, part in parts.items():
+            if isinstance(part, _Entry):
+                found += unknown_keys(part, f"{place}{name}.")
+    return found

@@ -1,0 +1,178 @@
+"""One column as it was read, and its cells understood as codes, numbers or dates."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from biobank_agent.cohorts.evaluation import Mask, Numbers
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.site.data.catalog import Decimal, Spelling
+from biobank_agent.study.site.data.dates import parse_days
+from biobank_agent.study.site.data.source import Heading
+from biobank_agent.study.site.data.spelling import (
+    MISSING,
+    NO_NUMBER,
+    decimal_shown,
+    key_list,
+    keys,
+    looks_missing,
+    needs_decimal,
+    parse_numbers,
+    texts,
+    without_point_zero,
+)
+
+Positions = NDArray[np.signedinteger[Any]]
+Codes = Sequence[str | float]
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # the ones that a float holds exactly
+
+
+class Values(NamedTuple):
+    numbers: Numbers
+    invalid: Mask
+    """Present but unusable; NaN in `numbers`."""
+
+
+def rounded(numbers: Numbers, beside: Numbers | float = 0) -> Numbers:
+    """To 13 digits, so that a computed number lands exactly on a threshold: 0.1 years are 1.2 months.
+
+    A difference is only as precise as its terms, whose size is given as `beside`.
+    """
+    with np.errstate(all="ignore"):
+        digits = np.abs(numbers)
+        np.fmax(digits, np.abs(beside), out=digits)
+        np.subtract(12, np.floor(np.log10(digits, out=digits), out=digits), out=digits)
+        untouched = ~((digits >= 0) & (digits < len(_POWERS_OF_TEN)))
+        digits[untouched] = 0
+        scale = _POWERS_OF_TEN[digits.astype(np.int8)]
+        np.divide(np.rint(np.multiply(numbers, scale, out=digits), out=digits), scale, out=digits)
+        np.copyto(digits, numbers, where=untouched)
+        return digits
+
+
+@dataclass(frozen=True)
+class SiteColumn:
+    """Each distinct text is kept once, so work on codes costs nothing per row."""
+
+    heading: Heading
+    place: str
+    spelling: Spelling
+    usual_decimal: Decimal | None
+    words: pl.Series
+    """The distinct texts. The first is empty."""
+    codes: Positions
+    """Each row's position in `words`."""
+    plain: Numbers | None = None
+    """In a column of measurements, the numbers. Only the other cells are then kept as words."""
+
+    @cached_property
+    def keys(self) -> pl.Series:
+        return keys(self.words)
+
+    @cached_property
+    def counts(self) -> Positions:
+        """Rows per word."""
+        return np.bincount(self.codes, minlength=len(self.words))
+
+    def take(self, rows: Positions) -> Self:
+        """-1 gives an empty cell."""
+        plain = None if self.plain is None else np.append(self.plain, np.nan)[rows]
+        return replace(self, codes=np.append(self.codes, self.codes.dtype.type(0))[rows], plain=plain)
+
+    def among(self, codes: Iterable[object]) -> Mask:
+        """Which words are one of these codes."""
+        return self.keys.is_in(key_list(codes)).to_numpy()
+
+    def absent(self, missing: Codes = ()) -> Mask:
+        """Which words mean that there is no code. "NA" is a code where the catalog gives it a meaning."""
+        meant = key_list(code for code, meaning in self.heading.meanings.items() if not looks_missing(meaning))
+        return self.among(["", *MISSING.difference(meant), *self.spelling.missing, *missing])
+
+    def filled(self) -> Mask:
+        present = ~self.absent()[self.codes]
+        return present if self.plain is None else present | ~np.isnan(self.numbers().numbers)
+
+    def frequent(self, min_cell: int) -> dict[str, int]:
+        """The codes that `min_cell` or more rows hold, each in its commonest spelling, with their rows."""
+        held = pl.DataFrame({"word": self.words, "key": self.keys, "rows": self.counts}).filter(~self.absent())
+        commonest = without_point_zero(pl.col("word").sort_by("rows", "word").last())
+        found = held.group_by("key").agg(commonest, pl.col("rows").sum()).filter(pl.col("rows") >= min_cell)
+        return dict(found.select("word", "rows").sort("word").iter_rows())
+
+    def numbers(self, missing: Codes = ()) -> Values:
+        gone = [*self._missing_quantities(), *missing]
+        by_word = parse_numbers(self.words, self._decimal()).to_numpy()
+        sentinels = parse_numbers(texts(gone).str.replace(",", ".", literal=True), ".").drop_nulls().to_numpy()
+        absent = self.among([*NO_NUMBER, *gone]) | np.isin(by_word, sentinels)
+        unusable = ~absent & ~np.isfinite(by_word)
+        invalid = unusable[self.codes] if unusable.any() else np.zeros(len(self.codes), bool)
+        if self.plain is None:
+            return Values(np.where(absent | unusable, np.nan, by_word)[self.codes], invalid)
+        numbers = np.where(np.isin(self.plain, sentinels), np.nan, self.plain) if len(sentinels) else self.plain
+        return Values(numbers, invalid)
+
+    def days(self, missing: Codes = ()) -> Values:
+        absent = self.among([*NO_NUMBER, *self._missing_quantities(), *missing])
+        by_word = parse_days(self.words.zip_with(pl.Series(~absent), self.words[:1]), self.spelling, self.place)
+        return Values(by_word[self.codes], (~absent & np.isnan(by_word))[self.codes])
+
+    def _missing_quantities(self) -> list[str]:
+        labelled = (code for code, meaning in self.heading.meanings.items() if looks_missing(meaning))
+        return [*self.spelling.missing, *labelled]
+
+    def _decimal(self) -> Decimal:
+        if self.plain is not None:  # the words are what the mark in use could not read
+            return self.usual_decimal or "."
+        decimal = self.spelling.decimal or decimal_shown(self.words) or self.usual_decimal
+        if decimal is None and needs_decimal(self.words):
+            raise UserError(
+                f"{self.place} has numbers in which a point or comma could mark either decimals or thousands. "
+                'In catalog.json, write the decimal mark: "decimal": "." or "decimal": ",".'
+            )
+        return decimal or "."
+
+
+class Gatherer:
+    """Builds a column's words, codes and numbers from its batches. With a decimal mark, numbers are parsed."""
+
+    def __init__(self, decimal: Decimal | None) -> None:
+        self.decimal = decimal
+        self._dictionary = pl.Categories.random()
+        self._kind = pl.Categorical(self._dictionary)
+        self._empty = pl.Series([""], dtype=self._kind)  # takes code 0, and keeps the dictionary alive
+        self._codes = [np.zeros(0, np.int8)]
+        self._numbers = [np.zeros(0)]
+
+    def add(self, cells: pl.Series) -> None:
+        if self.decimal:
+            numbers = cells if cells.dtype == pl.Float64 else parse_numbers(cells, self.decimal)
+            parsed = numbers.to_numpy()
+            finite = np.isfinite(parsed)
+            if np.count_nonzero(finite) + cells.null_count() == len(cells):
+                self._numbers.append(parsed)
+                self._codes.append(np.zeros(len(cells), np.int8))
+                return
+            self._numbers.append(np.where(finite, parsed, np.nan))
+            rest = np.flatnonzero(~finite)
+            found = self._coded(cells.gather(rest))
+            codes = np.zeros(len(cells), found.dtype)
+            codes[rest] = found
+            self._codes.append(codes)
+        else:
+            self._codes.append(self._coded(cells))
+
+    def _coded(self, cells: pl.Series) -> Positions:
+        text = cells if cells.dtype == pl.String else cells.cast(pl.String)
+        codes = text.cast(self._kind).to_physical().fill_null(0).to_numpy()
+        return codes.astype(np.int8 if codes.max(initial=0) < 128 else np.int32)
+
+    def column(self, heading: Heading, place: str, spelling: Spelling, usual_decimal: Decimal | None) -> SiteColumn:
+        plain = np.concatenate(self._numbers) if self.decimal else None
+        words, codes = self._dictionary.to_series().str.strip_chars(), np.concatenate(self._codes)
+        self._codes, self._numbers = [], []
+        return SiteColumn(heading, place, spelling, self.decimal or usual_decimal, words, codes, plain)

@@ -1,0 +1,105 @@
+"""A site's folder opened: its main table, and the long tables beside it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.site.data.catalog import Catalog, LongTableEntry, read_catalog
+from biobank_agent.study.site.data.formats import named_file, open_source, stem, table_files
+from biobank_agent.study.site.data.long_tables import LongTable
+from biobank_agent.study.site.data.omop import Omop, find_omop
+from biobank_agent.study.site.data.people import People
+from biobank_agent.study.site.data.redcap import apply_dictionary, is_dictionary
+from biobank_agent.study.site.data.source import File
+from biobank_agent.study.site.data.spelling import name_key
+from biobank_agent.study.site.data.table import Table
+
+# Any other file is read only if the catalog lists it: it could be the key that links ids to names.
+USUAL_LONG_TABLES = ("diagnoses", "conditions", "prescriptions", "medications", "labs", "measurements", "procedures")
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    catalog: Catalog
+    people: People
+    long_tables: Mapping[str, LongTable]
+    """The exposed ones."""
+    all_long_tables: list[str]
+    unread_files: list[str]
+
+    def long_table(self, name: str) -> LongTable | None:
+        return next((table for each, table in self.long_tables.items() if name_key(each) == name_key(name)), None)
+
+
+def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collection[str]) -> Folder:
+    try:
+        files = table_files(path)
+    except OSError as error:
+        raise UserError(f"Cannot read the site's folder {path}: {error.strerror}.") from None
+    catalog = read_catalog(path)
+    by_stem = {stem(file): file for file in files}
+    entries = {name: LongTableEntry() for name in USUAL_LONG_TABLES if name in by_stem}
+    cdm = None if catalog.file or "data" in by_stem else find_omop(path)
+    omop, patient = Omop(cdm, catalog) if cdm else None, None
+    if omop:
+        source, used = omop.person_source(), list(omop.files.values())
+        by_stem, entries = by_stem | omop.files, entries | omop.long_tables()
+    else:
+        dictionaries = [named_file(path, catalog.dictionary)] if catalog.dictionary else _dictionaries(files)
+        main = _main_file(path, catalog, [file for file in files if file not in dictionaries])
+        source, used = open_source(main, catalog), [main, *dictionaries]
+        entries.pop(stem(main), None)
+        patient = apply_dictionary(source, dictionaries[0]) if dictionaries else None
+    people = People(Table(source, catalog, exposed, patient), catalog.rows, opted_out)
+
+    long_tables = {}
+    entries |= catalog.tables
+    for name, entry in entries.items():
+        file = named_file(path, entry.file) if entry.file else by_stem.get(name.lower())
+        if file is None:
+            raise UserError(f"{path / 'catalog.json'}: the table '{name}' needs \"file\", with the name of its file.")
+        used.append(file)
+        inherited = {key: getattr(entry, key) or getattr(catalog, key) for key in ("date_order", "latest_year")}
+        entry = entry.model_copy(update=inherited)
+        columns = _exposed_columns(name, exposed)
+        if columns is None or columns:
+            opener, names = partial(open_source, file, entry), omop.concept_names if omop else None
+            long_tables[name] = LongTable(name, entry, opener, people, columns, names)
+    unread = [file.name for file in files if file not in used]
+    return Folder(path, catalog, people, long_tables, list(entries), unread)
+
+
+def _dictionaries(files: list[File]) -> list[Path]:
+    found = [file for file in files if isinstance(file, Path) and is_dictionary(file)]
+    if len(found) > 1:
+        raise UserError(
+            f'{found[0].parent} holds several REDCap dictionaries. Name one in catalog.json as "dictionary".'
+        )
+    return found
+
+
+def _main_file(folder: Path, catalog: Catalog, files: list[File]) -> File:
+    if catalog.file:
+        return named_file(folder, catalog.file)
+    candidates = [file for file in files if stem(file) == "data"] or [
+        file for file in files if stem(file) not in USUAL_LONG_TABLES and stem(file) not in catalog.tables
+    ]
+    if not candidates:
+        raise UserError(
+            f"{folder} holds no table. Put one there as data.csv, or as a TSV, Excel, Parquet, SPSS, Stata or SAS file."
+        )
+    if len(candidates) > 1:
+        raise UserError(
+            f"{folder} holds several tables ({', '.join(file.name for file in candidates[:8])}). "
+            'Name the one with a row for each patient in catalog.json: "file": "NAME".'
+        )
+    return candidates[0]
+
+
+def _exposed_columns(table: str, exposed: Collection[str] | None) -> list[str] | None:
+    if exposed is None or name_key(table) in map(name_key, exposed):
+        return None
+    return [name[len(table) + 1 :] for name in exposed if name.casefold().startswith(f"{table.casefold()}.")]

@@ -1,0 +1,45 @@
+"""Which files in a site's folder are tables, and which reader opens each."""
+
+from pathlib import Path
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.site.data.catalog import TableEntry
+from biobank_agent.study.site.data.delimited import open_delimited
+from biobank_agent.study.site.data.parquet import open_parquet
+from biobank_agent.study.site.data.source import File, Source
+from biobank_agent.study.site.data.stats_files import FORMATS, open_stats_file
+
+_TEXT = (".csv", ".tsv", ".txt", ".tab", ".psv", ".dat")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq")
+_ENDINGS = (*_TEXT, *(f"{ending}.gz" for ending in _TEXT), ".gz", *_WORKBOOKS, *_PARQUET, *FORMATS)
+
+
+def stem(file: File) -> str:
+    return file.name.lower().partition(".")[0]
+
+
+def table_files(folder: File) -> list[File]:
+    files = (file for file in folder.iterdir() if not file.name.startswith((".", "~$")) and file.is_file())
+    tables = (file for file in files if file.name.lower().endswith(_ENDINGS) and ".vcf" not in file.name.lower())
+    return sorted(tables, key=lambda file: file.name)
+
+
+def named_file(folder: Path, name: str) -> Path:
+    file = folder / name
+    if not file.is_file():
+        raise UserError(f"{folder / 'catalog.json'} names the file '{name}', which is not in that folder.")
+    return file
+
+
+def open_source(file: File, entry: TableEntry) -> Source:
+    ending = Path(file.name).suffix.lower()
+    if ending not in (*_WORKBOOKS, *_PARQUET, *FORMATS):
+        return open_delimited(file, entry)
+    if not isinstance(file, Path):
+        raise UserError(f"{file} cannot be read inside an archive. Unpack it.")
+    if ending in _WORKBOOKS:
+        from biobank_agent.study.site.data.excel import open_excel
+
+        return open_excel(file, entry)
+    return open_parquet(file) if ending in _PARQUET else open_stats_file(file, entry)

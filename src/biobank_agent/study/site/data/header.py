@@ -1,0 +1,142 @@
+"""Finding the header among a table's first rows, under titles and comments and above further header rows."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.site.data.catalog import TableEntry
+from biobank_agent.study.site.data.source import Heading, check_size
+from biobank_agent.study.site.data.spelling import looks_missing, looks_numeric
+
+Row = Sequence[str]
+_COLUMNS_JUDGED = 200
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
+
+
+@dataclass(frozen=True)
+class Header:
+    headings: list[Heading]
+    line: int
+    last_line: int
+    rows: list[Row]
+    """The header rows themselves, which a joined export repeats further down."""
+
+
+def is_filler(row: Row, width: int) -> bool:
+    """An empty row or a comment. A full row that starts with # is a patient with such an id."""
+    return not any(row) or (row[0].startswith("#") and (len(row) != width or (width > 1 and not any(row[1:]))))
+
+
+def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    """The commonest number of cells above one, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if len(row) > 1 and any(row))
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(1, 0))
+
+
+def find_header(lines: dict[int, Row], entry: TableEntry, place: str) -> Header:
+    """`lines` holds each row, stripped, under the number of the line on which it ends."""
+    width, _ = usual_width(list(lines.values()))
+    check_size(place, 0, width)
+    line = entry.header_row or _header_line(lines, width, place)
+    if not any(lines.get(line, ())):
+        raise UserError(f'{place} has no column names on line {line}. Correct "header_row" in catalog.json.')
+    names = list(lines[line])
+    while len(names) > width and not names[-1]:
+        names.pop()
+    below = {number: row for number, row in lines.items() if number > line and not is_filler(row, len(names))}
+    if len(names) < width and not any(any(row[len(names) :]) for row in below.values()):
+        names += [""] * (width - len(names))
+
+    further = list(below)[: entry.header_rows - 1] if entry.header_rows else _further_headers(names, below)
+    body = [row for number, row in below.items() if number not in further and len(row) == len(names)]
+    if not entry.header_row and _holds_values(names, body):
+        raise UserError(
+            f"{place}, line {line}: this looks like a patient's row, not column names. "
+            f'Add a header row or, if it is one, write "header_row": {line} in catalog.json.'
+        )
+    if not entry.header_rows and _starts_with_labels(body):
+        raise UserError(
+            f"{place}: the row under the column names holds words where the other rows hold numbers. In catalog.json, "
+            f'write "header_rows": {len(further) + 2} if it is part of the header, or {len(further) + 1} if a patient.'
+        )
+    headings = [Heading(name) for name in names]
+    _add_portal_comments(headings, [row for number, row in lines.items() if number < line])
+    for number in further:
+        for heading, alias in zip(headings, lines[number], strict=False):
+            if alias and alias != heading.name and not alias.startswith("CDE_ID:"):
+                heading.aliases.append(alias)
+    return Header(headings, line, max([line, *further]), [names, *(lines[number] for number in further)])
+
+
+def _header_line(lines: dict[int, Row], width: int, place: str) -> int:
+    """The first row that names most of the columns in use. Titles, even padded with separators, do not."""
+    rows = {number: row for number, row in lines.items() if not is_filler(row, width)}
+    if not rows:
+        raise UserError(f"{place} is empty. It needs a header row and a row for each patient.")
+    full = [row for row in rows.values() if len(row) == width]
+    used = [i for i in range(min(width, _COLUMNS_JUDGED)) if any(row[i] for row in full)]
+    fitting = [
+        number for number, row in rows.items() if sum(i < len(row) and bool(row[i]) for i in used) > 0.7 * len(used)
+    ] or list(rows)
+    # Names follow the comments that describe them. With no names below, the last comment holds the names.
+    line = next((number for number in fitting if not rows[number][0].startswith("#")), fitting[0])
+    before = [number for number in fitting if number < line]
+    if before and any(map(_is_value, rows[line])):
+        return next((n for n in reversed(before) if not any(map(_is_value, rows[n]))), line)
+    # A title with commas in it can fill a narrow table's width, but the names come right after it.
+    after = [number for number in fitting if number > line]
+    if after and len(rows[line]) != width and len(rows[after[0]]) == width:
+        numbers_below = len(after) > 1 and any(map(_is_value, rows[after[1]]))
+        if numbers_below and not any(_is_value(cell) or looks_missing(cell) for cell in rows[after[0]]):
+            return after[0]
+    return line
+
+
+def _is_value(cell: str) -> bool:
+    return looks_numeric(cell) or _DATE.fullmatch(cell) is not None
+
+
+def _value_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns that hold only numbers or dates."""
+    columns = zip(*(row[:_COLUMNS_JUDGED] for row in rows[:50]), strict=False)
+    filled = ([cell for cell in column if not looks_missing(cell)] for column in columns)
+    return [i for i, cells in enumerate(filled) if cells and all(map(_is_value, cells))]
+
+
+def _further_headers(names: Row, below: dict[int, Row]) -> list[int]:
+    further = []
+    for number, row in below.items():
+        repeats = sum(bool(name) and name == cell for name, cell in zip(names, row, strict=False))
+        renames = (repeats > 1 or (repeats and row[0] == names[0] and len(row) > 2)) and all(row)
+        is_names = renames and len(set(row)) > 0.8 * len(row) and not any(map(_is_value, row))
+        if not (is_names or list(row) == list(names) or all(cell.startswith("CDE_ID:") for cell in row)):
+            break
+        further.append(number)
+    return further
+
+
+def _holds_values(names: Row, body: Sequence[Row]) -> bool:
+    """Without this check, a file with no header would share its first patient's values as column names."""
+    columns = _value_columns(body)
+    if columns:
+        return not any(names[i] and not _is_value(names[i]) and not looks_missing(names[i]) for i in columns)
+    recurring = sum(any(row[i] == name for row in body) for i, name in enumerate(names[:_COLUMNS_JUDGED]) if name)
+    return recurring > max(1, len(names) / 3) and list(names) not in map(list, body)
+
+
+def _starts_with_labels(body: Sequence[Row]) -> bool:
+    if len(body) < 4 or any(map(_is_value, body[0])):
+        return False
+    columns = _value_columns(body[1:])
+    return sum(not looks_missing(body[0][i]) for i in columns) >= max(2, len(columns) / 3)
+
+
+def _add_portal_comments(headings: list[Heading], above: Sequence[Row]) -> None:
+    """cBioPortal puts display names, descriptions, types and priorities in comments above the names."""
+    comments = [[row[0][1:], *row[1:]] for row in above if len(row) == len(headings) and row[0].startswith("#")]
+    if len(comments) >= 3 and set(comments[2]) <= {"STRING", "NUMBER", "BOOLEAN"}:
+        for heading, alias, description in zip(headings, comments[0], comments[1], strict=True):
+            heading.aliases += [alias] if alias and alias != heading.name else []
+            heading.description = description or None

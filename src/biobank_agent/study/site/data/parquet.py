@@ -1,0 +1,25 @@
+"""Parquet files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.site.data.source import Heading, Source, typed_source
+
+
+def open_parquet(file: Path) -> Source:
+    table = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+
+    def collect(query: pl.LazyFrame) -> pl.DataFrame:
+        try:
+            return query.collect()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+            raise UserError(f"{file} cannot be read as Parquet. Export it again.") from None
+
+    def read(positions: Sequence[int], start: int, rows: int) -> pl.DataFrame:
+        return collect(table.select(pl.nth(list(positions))).slice(start, rows))
+
+    headings = [Heading(name) for name in collect(table.head(0)).columns]
+    return typed_source(str(file), headings, collect(table.select(pl.len())).item(), read, "A Parquet file.")
