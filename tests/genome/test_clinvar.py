@@ -12,6 +12,7 @@ def findings(add, load):
 def test_matches_by_allele_and_a_carrier_is_not_affected(findings, vcf):
     carrier = findings(vcf("chr1 45331556 C T 0/1 ID=rs36053993"))["5294"]
     assert (carrier.category, carrier.stars, carrier.standing) == ("pathogenic", 2, "carrier")
+    assert carrier.conditions[0] == "Familial adenomatous polyposis 2"
     assert (carrier.inheritance, carrier.often_false) == (["autosomal recessive"], False)
     assert findings(vcf("chr1 45331556 C T 1/1"))["5294"].standing == "two_copies"
     assert [each.category for each in findings(vcf("chr1 45331556 C A 0/1 ID=rs36053993")).values()] == ["uncertain"]
@@ -41,6 +42,13 @@ def test_a_shifted_indel_is_found(findings, vcf):
 def test_array_calls_are_marked(findings, array):
     assert findings(array("rs36053993 1 45331556 CT", build=38))["5294"].often_false
     assert not findings(array("rs36053993 1 45331556 CC", build=38))
+
+
+def test_an_unknown_gene_is_a_gap(findings, vcf):
+    findings(vcf("chr1 45331556 C T 0/1", "chr5 112839514 T A 0/1"))
+    result = api.screen_clinvar(api.open_genome(), genes=["mutyh", "BRAC1"])
+    assert [finding.clinvar_id for finding in result.findings] == ["5294"]
+    assert "no gene 'BRAC1'" in result.gaps[0]
 
 
 def test_builds_are_never_mixed(data, add, vcf, load):

@@ -80,6 +80,15 @@ def test_grch37_arrays(call, array):
     assert call(array("rs776746 7 99270539 CC"), "CYP3A5").certain_alleles == ["*3", "*3"]
 
 
+def test_bases_that_fit_no_allele_name_none(call, array):
+    assert call(array("rs776746 7 99270539 AG", "rs10264272 7 99262835 CC"), "CYP3A5").certain_alleles == []
+
+
+def test_two_harmless_dpyd_alleles_do_not_settle_unread_sites(call, vcf):
+    assert call(vcf("1 97883329 A G 1/1"), "DPYD").phenotype is None
+    assert call(vcf("1 97450058 C T 1/1"), "DPYD").phenotype == "Poor Metabolizer"
+
+
 def test_grch37_blocks_hold_that_builds_reference(call, vcf):
     path = vcf("7 99200000 A <NON_REF> 0/0:30:99 INFO=END=99300000", header="##reference=GRCh37")
     assert call(path, "CYP3A5").diplotypes == ["*3/*3"]

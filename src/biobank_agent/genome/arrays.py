@@ -110,8 +110,8 @@ class ArrayReader:
         sites = body.select(
             "line",
             id=column("id").str.replace_all(",", ";").str.replace("^(?i)rs", "rs"),
-            chrom=pl.coalesce(column("chrom"), named_place[0]).str.to_uppercase(),
-            pos=pl.coalesce(column("pos"), named_place[1]),
+            chrom=pl.coalesce(column("chrom"), named_place[0]).str.to_uppercase().str.strip_suffix(".0"),
+            pos=pl.coalesce(column("pos"), named_place[1]).str.strip_suffix(".0"),
             call=call.str.to_uppercase().str.replace("[/|]", "").str.replace("^(-{3,4}|NC)$", "--"),
         ).filter(~pl.col("chrom").is_in(["CHROMOSOME"]).fill_null(False))  # FTDNA repeats its header before X.
         self._check(sites)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, Literal
 from urllib.parse import unquote
 
@@ -62,6 +63,9 @@ def screen_clinvar(genome: Genome, *, genes: Sequence[str] = (), include_benign:
     if genes:
         symbols = "|".join(map(pl.escape_regex, genes))
         records = records.filter(pl.col("genes").str.contains(rf"(?i)(^|\|)({symbols}):"))
+        listed = records.select(pl.col("genes").unique().str.to_uppercase().str.extract_all(r"[^|:]+").explode())
+        for gene in sorted(set(map(str.upper, genes)) - set(listed.collect().to_series())):
+            sources.gap(f"This ClinVar file has no gene '{gene}', so it was not screened.")
     matches = _matches(genome, records)
     shown = matches if include_benign else matches.filter(pl.col("category") != "benign")
     findings = [_finding(genome, record, hpo) for record in shown.iter_rows(named=True)]
@@ -131,13 +135,16 @@ def _finding(genome: Genome, record: dict[str, Any], hpo: Hpo | None) -> Finding
         call = call_variant(genome, variant)
     genes = [gene.partition(":")[0] for gene in (record["genes"] or "").split("|") if gene]
     diseases = (record["disease_ids"] or "").split(",")
-    conditions = [_words(name) for name in (record["conditions"] or "").split("|")]
+    # ClinVar lists every tumour an allele was seen in, so the gene's own inherited diseases go first.
+    own = {disease for gene in genes for disease in (hpo.gene_diseases.get(gene, {}) if hpo else {})}
+    listed = zip_longest(*((record[key] or "").split("|") for key in ("conditions", "disease_ids")), fillvalue="")
+    conditions = [_words(name) for name, ids in sorted(listed, key=lambda pair: own.isdisjoint(pair[1].split(",")))]
     conflicts = re.findall(r"([A-Za-z][^|()]*)\((\d+)\)", record["conflicts"] or "")
     disputed = any("athogenic" in name for name, _ in conflicts)
     return Finding(
         **dict(call) | {"id": call.id or record["id"]},
         clinvar_id=record["clinvar_id"] or "",
-        classification=_words(record["classification"]),
+        classification=_words(record["classification"]).replace("|", "; "),
         category=record["category"],
         stars=record["stars"],
         review_status=_words(record["review"]),
@@ -159,6 +166,8 @@ def _with_standing(findings: list[Finding]) -> list[Finding]:
     for finding in findings:
         standing = _standing(finding, hits["".join(finding.genes[:1])]) if finding.category in HARMFUL else None
         meaning = [_MEANINGS[standing]] if standing else []
+        if standing == "one_copy_may_matter" and "autosomal recessive" in finding.inheritance:
+            meaning.append("For its recessive conditions, one copy alone makes a person only a carrier.")
         if finding.often_false:
             meaning.insert(0, "A rare pathogenic call from an array is often false: confirm it by sequencing first.")
         judged.append(finding.model_copy(update={"standing": standing, "meaning": " ".join(meaning) or None}))

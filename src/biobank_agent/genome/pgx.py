@@ -89,6 +89,8 @@ def call_pgx(genome: Genome, genes: Sequence[str] = ()) -> PgxResult:
     unsettled = [result.gene for result in results if result.status != "called" and not result.phenotype]
     if unsettled:
         sources.gap(f"This input cannot settle {', '.join(unsettled)}. That is not a normal result.")
+    if genome.info.kind == "array":
+        sources.gap("A rare allele read from an array is often false. Confirm it by sequencing.")
     sources.gap("Whole-gene deletions and duplications, and alleles that PharmCAT does not define, are not seen.")
     return PgxResult(**dict(sources.answer()), genes=results, unsettled=unsettled)
 
@@ -114,7 +116,7 @@ def _read(genome: Genome, variants: list[Variant]) -> _Reading:
     copies = {alt: (int(call.state == "carried"), ploidy - counted) for alt, call in calls.items()}
     copies |= {alt: (call.copies or 0, call.copies or 0) for alt, call in sure.items()}
     carried = [call for call in calls.values() if call.state == "carried"]
-    undefined = _has_undefined_allele(genome, variants)
+    undefined = len(sure) == len(calls) and _has_undefined_allele(genome, variants)
     complete = len(sure) == len(calls) and not undefined
     copies[variants[0].ref] = (ploidy - counted if len(sure) == len(calls) else 0, ploidy - counted)
     if undefined:
@@ -167,6 +169,9 @@ def _call(genome: Genome, definition: GeneDefinition) -> PgxGene:
     for names in fitting:
         certain &= Counter(names)
     cause = f"{len(missing)} of its {len(sites)} sites were not read" if missing else "the variants are not phased"
+    if definition.gene == "DPYD" and missing and phenotypes != ["Poor Metabolizer"]:
+        # Its variants combine freely on one copy, so even two named alleles leave room for a harmful one.
+        return result.model_copy(update={"reason": cause, "certain_alleles": list(certain.elements())})
     status = "called" if len(fitting) == 1 else "ambiguous" if len(fitting) <= MAX_DIPLOTYPES else "no_call"
     return result.model_copy(
         update={

@@ -88,8 +88,9 @@ def _by_rsid(genome: Genome, sources: Sources, rsid: str) -> list[Call]:
     rows = [row for row in as_rows(genome.table.with_rsid(rsid)) if not row.derived]
     variants = [Variant(row.chrom, row.pos, row.ref, row.alt) for row in rows if row.ref and row.alt]
     variants = variants or _known_alleles(genome, sources, rsid)
-    if variants:
-        return [call_variant(genome, variant) for variant in dict.fromkeys(variants)]
+    calls = [call_variant(genome, variant) for variant in dict.fromkeys(variants)]
+    if calls and not (rows and all(call.state == "not_assayed" for call in calls)):
+        return sorted(calls, key=lambda call: call.state != "carried")
     if rows:
         return _calls(genome, sources, rows, rsid)
     reason = "the file has no record with this rsID, and no added reference gives its position"

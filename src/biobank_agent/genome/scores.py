@@ -50,7 +50,9 @@ def read_scoring_file(path: Path) -> ScoringFile:
         table = pl.read_csv(
             content, separator="\t", comment_prefix="#", quote_char=None, infer_schema=False, encoding="utf8-lossy"
         )
-        table = table.rename(lambda name: name.strip().lower()).select(pl.all().str.strip_chars().replace("", None))
+        table = table.rename(lambda name: name.strip(' "').lower()).select(
+            pl.all().str.strip_chars(' "').replace("", None)
+        )
         table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
     except pl.exceptions.PolarsError:
         table = pl.DataFrame()
@@ -76,10 +78,11 @@ def read_scoring_file(path: Path) -> ScoringFile:
     if table.select(pl.any_horizontal(map(flag, ("is_haplotype", "is_diplotype", "is_interaction"))).any()).item():
         raise UserError(f"{path} has haplotype or interaction terms, which cannot be scored site by site.")
     weight = number("effect_weight")
+    position = column("hm_pos" if harmonised else "chr_position")
     inferred = column("hm_inferotherallele")
     weights = table.select(
-        chrom=column("hm_chr" if harmonised else "chr_name"),
-        pos=number("hm_pos" if harmonised else "chr_position").cast(pl.Int32, strict=False),
+        chrom=column("hm_chr" if harmonised else "chr_name").str.strip_suffix(".0"),
+        pos=position.str.replace_all(",", "").cast(pl.Float64, strict=False).cast(pl.Int32, strict=False),
         effect=column("effect_allele").str.to_uppercase(),
         other=pl.coalesce(
             column("other_allele"), pl.when(~inferred.str.contains("/")).then(inferred)

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from biobank_agent.core.errors import UserError
+
 GROUP_ROWS = 8192
 _PLACE_BITS = 28  # An rsID entry is its number, then 20 bits of part and 8 of row group.
 _MAX_PART_ROWS = GROUP_ROWS << 8
@@ -14,7 +16,8 @@ _MAX_PART_ROWS = GROUP_ROWS << 8
 
 def write_part(folder: Path, part: int, rows: pl.DataFrame) -> pl.DataFrame:
     """Write rows that have chrom, pos, end and id, in any order, and return their zones for `finish_table`."""
-    assert rows.height <= _MAX_PART_ROWS
+    if rows.height > _MAX_PART_ROWS:
+        raise UserError(f"One stretch of the file has more than the limit of {_MAX_PART_ROWS:,} alleles.")
     rows.write_parquet(_part_path(folder, part), compression="lz4", row_group_size=GROUP_ROWS, statistics=False)
     grouped = rows.select("chrom", "pos", "end", "id", place=(part << 8) + pl.int_range(pl.len()) // GROUP_ROWS)
     named = grouped.select("id", "place").drop_nulls()

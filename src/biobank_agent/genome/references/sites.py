@@ -51,7 +51,7 @@ def convert_clinvar(path: Path, folder: Path, build: Build | None) -> Converted:
                 conflicts=info_value("CLNSIGCONF"),
                 genes=info_value("GENEINFO"),
                 conditions=info_value("CLNDN"),
-                disease_ids=info_value("CLNDISDB").str.extract_all(r"OMIM:\d+").list.join(","),
+                disease_ids=info_value("CLNDISDB").str.extract_all(r"OMIM:\d+|\|").list.join(","),
                 consequence=info_value("MC"),
                 frequency=pl.max_horizontal(map(allele_value, ("AF_EXAC", "AF_TGP", "AF_ESP"))),
             )
