@@ -5,6 +5,7 @@ Add --misses tuning (or held-out) to list the questions of that half that it did
 
 import ast
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -114,7 +115,9 @@ def matches(expected, analysis, contract):
     given, stated = analysis.model_dump(mode="json"), dict(part.split("=", 1) for part in parameters.split())
     if any(given.get(key) and key not in stated for key in ("by", "strata", "horizon", "sites")):
         return False
-    return all(has_value(value, given.get(key), getattr(analysis, key, None), contract) for key, value in stated.items())
+    return all(
+        has_value(value, given.get(key), getattr(analysis, key, None), contract) for key, value in stated.items()
+    )
 
 
 def has_value(wanted, plain, typed, contract):
@@ -129,10 +132,17 @@ def has_value(wanted, plain, typed, contract):
     return set(wanted.split(",")) == set(map(spelled, plain if isinstance(plain, list) else [plain]))
 
 
+def as_cohorts(expected):
+    """Everyone's curves by a field are the same as one cohort for each of its levels."""
+    return re.sub(r"^curve \| all \|(.*) by=(\w+)$", r"curve | *\2 |\1", expected)
+
+
 def verdict(contract, expected):
     """right; flagged (it asks, or lists something that it should have answered); or silently wrong."""
     plans = [line for line in expected if "|" in line]
-    asks, lacks = ([line.split(": ")[1] for line in expected if line.startswith(key)] for key in ("asks", "unavailable"))
+    asks, lacks = (
+        [line.split(": ")[1] for line in expected if line.startswith(key)] for key in ("asks", "unavailable")
+    )
     listed = " ".join(item.concept for item in contract.unavailable).casefold()
     if contract.not_understood or (contract.unavailable and not lacks):
         return "flagged"
@@ -140,6 +150,10 @@ def verdict(contract, expected):
         return "flagged"
     analyses = list(contract.analyses.values())
     planned = [[analysis for analysis in analyses if matches(line, analysis, contract)] for line in plans]
+    planned = [
+        found or [a for a in analyses if matches(as_cohorts(line), a, contract)]
+        for line, found in zip(plans, planned, strict=True)
+    ]
     # A curve beside a Cox model, or a histogram beside means, is welcome if it is of the same people.
     people = {name for found in planned for analysis in found for name in analysis.cohorts}
     right = all(planned) and all(set(analysis.cohorts) <= people for analysis in analyses)

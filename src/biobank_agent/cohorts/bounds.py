@@ -106,6 +106,9 @@ class Text:
         return bound
 
     def _range(self, at: int) -> Bound | None:
+        decade = self.tokens[at + 1].number if self.words[at : at + 3 : 2] == ["their", "s"] else None
+        if decade and decade % 10 == 0:
+            return Bound((Limit("ge", decade, "year"), Limit("lt", decade + 10, "year")), at + 3)
         opening = self.word(at) in ("between", "from")
         low = self.amount(at + opening)
         if low and self.word(low[2]) in ("-", "to", "through", "~", "and" if self.word(at) == "between" else "to"):
@@ -118,6 +121,8 @@ class Text:
         op, start = longest(operators("before"), self.words, at) or (None, at)
         if self.words[start : start + 3] == ["the", "age", "of"]:
             start += 3
+        elif op and self.word(start) == "age":
+            start += 1
         amount = self.amount(start)
         if amount is None or (op is None and amount[1] == TIMES_NORMAL):
             return None

@@ -66,10 +66,18 @@ class Lexicon:
                 for words in (words_of(name), name_words(name)):
                     self.senses.setdefault(words, [Sense(concept)])
             if with_levels and "standalone" in concept.traits:
-                for words, level in self.levels(concept).items():
-                    if stands_alone(words):
-                        levels.setdefault(words, []).append(Sense(concept, (level,)))
+                for words, level in self.lone_levels(concept).items():
+                    levels.setdefault(words, []).append(Sense(concept, (level,)))
         self.senses = levels | self.senses
+
+    def lone_levels(self, concept: Concept) -> dict[Words, str]:
+        """The spellings that need no variable beside them."""
+        spellings = self.levels(concept).items()
+        return {
+            words: level
+            for words, level in spellings
+            if stands_alone(words) and level[0].isalpha() and level.strip("IV")
+        }
 
     def levels(self, concept: Concept) -> dict[Words, str]:
         if concept.name not in self._levels:

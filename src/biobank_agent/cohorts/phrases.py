@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from biobank_agent.cohorts.bounds import Text
 from biobank_agent.cohorts.concepts import Concept
 from biobank_agent.cohorts.lexicon import Lexicon, standard_lexicon
 from biobank_agent.cohorts.pieces import Piece, Scanner, having, opposite
-from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, fields_of, negate
+from biobank_agent.cohorts.predicates import EVERYONE, All, AnyOf, Comparison, Not, Predicate, fields_of, negate
 
 MAX_BRACKET_DEPTH = 8
 CONNECTIVES = ("and", "or", "comma", "slash")
@@ -102,21 +103,46 @@ def conditions_in(
 ) -> tuple[list[Predicate], list[Piece]]:
     """The conditions that must all hold, in the order written, and the pieces that they do not capture."""
     terms, left = _terms(pieces, known, depth)
+    terms = _with_levels_merged(terms)
     runs: list[list[_Term]] = []
     for term in terms:
-        if term.joint and runs and not (term.fresh and term.joint.role != "or"):
+        # A comma after "A or B" starts something new.
+        closed = runs and term.joint and term.joint.role == "comma" and runs[-1][1:] and _role(runs[-1][-1]) != "comma"
+        if term.joint and runs and not closed and not (term.fresh and term.joint.role != "or"):
             runs[-1].append(term)
         else:
             runs.append([term])
-    mixed = [term for run in runs for before, term in zip(run, run[1:], strict=False) if _mixes(before, term)]
+    mixed = [term for run in runs for before, term in pairwise(run) if _mixes(before, term)]
     if mixed and len(runs) > 1:
         # "Women over 50 or men over 60" is a choice of two descriptions. Without such an echo, the "or" is unclear.
-        cut = terms.index(mixed[0])
+        cut = next(at for at, term in enumerate(terms) if term is mixed[0])
         sides = [all_of(_denied(term, known) for term in side) for side in (terms[:cut], terms[cut:])]
         if len(mixed) == 1 and set(fields_of(sides[0])) & set(fields_of(sides[1])):
             return [AnyOf(any=sides)], left
         left += [term.joint for term in mixed if term.joint]
     return [part for run in runs for part in _joined(run, known, left)], left
+
+
+def _role(term: _Term) -> str | None:
+    return term.joint.role if term.joint else None
+
+
+def _with_levels_merged(terms: list[_Term]) -> list[_Term]:
+    """Nobody has two levels at once, so "men and women" means either."""
+    merged: list[_Term] = []
+    for term in terms:
+        last, concept = merged[-1] if merged else None, term.piece.concept
+        if last and concept and concept.levels and last.piece.concept is concept and term.joint and not term.negation:
+            pair = [part for part in (last.predicate, term.predicate) if isinstance(part, Comparison) and part.values]
+            if len(pair) == 2:
+                last.predicate = having(concept, [str(value) for part in pair for value in part.values])
+                continue
+        merged.append(term)
+    for term in merged:
+        concept, part = term.piece.concept, term.predicate
+        if concept and isinstance(part, Comparison) and part.op == "in" and part.values == list(concept.levels):
+            term.predicate = EVERYONE
+    return merged
 
 
 def _mixes(before: _Term, term: _Term) -> bool:
@@ -183,17 +209,7 @@ def _denied(term: _Term, known: Mapping[str, Concept]) -> Predicate:
 def _joined(run: list[_Term], known: Mapping[str, Concept], left: list[Piece]) -> list[Predicate]:
     """A list such as "A, B or C"."""
     joints = {term.joint.role for term in run[1:] if term.joint}
-    first, concept = run[0], run[0].piece.concept
-    levels = [
-        term.predicate for term in run if isinstance(term.predicate, Comparison) and term.predicate.op in ("eq", "in")
-    ]
-    alike = len(run) > 1 and len(levels) == len(run) and all(term.piece.concept is concept for term in run)
-    if concept and concept.levels and alike and not any(term.negation for term in run[1:]):
-        # Nobody has two levels at once, so "men and women" means either.
-        chosen = {str(value) for part in levels for value in part.values}
-        if first.negation:
-            return [opposite(having(concept, list(chosen)), known)]
-        return [having(concept, list(chosen))] if chosen != set(concept.levels) else [All(all=[])]
+    first = run[0]
     reaches = first.negation and first.negation.role == "not" and len(run) > 1 and not (run[1].negation or run[1].fresh)
     if reaches and "or" in joints and "and" not in joints and not any(term.negation for term in run[1:]):
         return [opposite(term.predicate, known) for term in run]

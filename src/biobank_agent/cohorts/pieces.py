@@ -36,7 +36,14 @@ _WINDOW_ENDS = dict.fromkeys(
     ),
     True,
 )
-_ORDERINGS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge, "eq": operator.eq}
+_ORDERINGS = {
+    "lt": operator.lt,
+    "le": operator.le,
+    "gt": operator.gt,
+    "ge": operator.ge,
+    "eq": operator.eq,
+    "ne": operator.ne,
+}
 _SILENT = ("filler", "have", "who")
 
 
@@ -82,7 +89,7 @@ class Scanner:
         keyword = longest(self.lexicon.keywords, self.text.words, at)
         named = longest(self.lexicon.senses, self.text.words, at)
         # A column may be called "group" or "cohort".
-        ties_to_name = self.text.word(at - 1) in ("by", "per") and keyword and keyword[0] in ("filler", "person")
+        ties_to_name = bool(self.pieces) and self.pieces[-1].role in ("by", "adjusted", "strata")
         if named and keyword and (keyword[1] > named[1] or (keyword[1] == named[1] and not ties_to_name)):
             named = None
         reach = max(named[1] if named else at, keyword[1] if keyword else at)
@@ -133,6 +140,8 @@ class Scanner:
         after = self._number_after if concept.type == "number" else self._level_after
         if found := after(start, concept, end) or self._shared(start, concept, end):
             return found
+        if concept.name == "positive_nodes" and self.text.word(start - 1) in ("with", "without", "no", "have", "had"):
+            return Piece("condition", start, end, concept, Comparison(field=concept.name, op="ge", value=1.0))
         # "Died" names both the vital status and one of its levels.
         own = self.lexicon.levels(concept).get(tuple(self.text.words[start:name_end]))
         if is_flag(concept) or (own and len(concept.levels) == 2):
@@ -182,13 +191,13 @@ class Scanner:
             if standard and standard.other_units:
                 self.notes.append(f'"{self.text.written(start, end)}" gives no unit, and is read in {unit}.')
         predicate = bounded(concept, bound, unit)
-        return predicate and Piece("condition", start, end, concept, predicate, bound)
+        return Piece("condition", start, end, concept, predicate, bound) if predicate else None
 
     def _number_after(self, start: int, concept: Concept, at: int) -> Piece | None:
         at = self._past_links(at)
         denied = self.text.word(at) == "not" and not self.text.bound(at)
         bound = self.text.bound(at + denied)
-        found = bound and self._limited(start, bound.end, concept, bound)
+        found = self._limited(start, bound.end, concept, bound) if bound else None
         return replace(found, predicate=negate(found.predicate)) if found and found.predicate and denied else found
 
     def _bound_first(self, at: int) -> Piece | None:
@@ -201,18 +210,25 @@ class Scanner:
             limits = (Limit(MIRRORED[sign[0]], *bound.limits[0][1:]), *upper.limits)
             return self._limited(at, upper.end, found[0], Bound(limits, upper.end))
         found = self._variable(bound.end)
-        if found and found[0].type == "number" and not self.text.bound(self._past_links(found[1])):
-            if piece := self._limited(at, found[1], found[0], bound):
-                return piece
+        if (
+            self.text.words[bound.end : bound.end + 2] == ["positive", "node"]
+            and "positive_nodes" in self.lexicon.concepts
+        ):
+            found = self.lexicon.concepts["positive_nodes"], bound.end + 2
+        unbounded = found and found[0].type == "number" and not self.text.bound(self._past_links(found[1]))
+        if found and unbounded and (piece := self._limited(at, found[1], found[0], bound)):
+            return piece
         concept = self._implied(at, bound)
         return (concept and self._limited(at, bound.end, concept, bound)) or Piece("bound", at, bound.end, bound=bound)
 
     def _implied(self, at: int, bound: Bound) -> Concept | None:
         """The variable of a bound that names none: age, or the one just compared."""
         age = self.lexicon.concepts.get("age")
-        if _AGE_WORDS.intersection(self.text.words[at : bound.end]):
+        if _AGE_WORDS.intersection(self.text.words[at : bound.end]) or self.text.word(at) == "their":
             return age
         before = [piece for piece in self.pieces[-5:] if piece.role not in _SILENT]
+        if [piece.role for piece in before[-2:]] == ["variable", "open"] and before[-2].concept:
+            return before[-2].concept if before[-2].concept.type == "number" else None
         joints = [piece.role for piece in before if self._last and piece.start >= self._last.end]
         last = self._last.concept if self._last and self._last in before and self._last.bound else None
         contrasted = {"versus", "with", "to", "and", "comma"} & set(joints)
@@ -225,6 +241,7 @@ class Scanner:
         if bound.bare or bound.unit not in (None, "year") or not 0 < bound.limits[-1].value <= 110:
             return None
         previous = before[-1] if before else None
+        previous = before[-2] if previous and previous.role == "comma" and len(before) > 1 else previous
         sexed = previous is not None and previous.concept is not None and previous.concept.name in ("sex", "adult")
         if bound.unit:
             return age if previous is None or sexed or previous.role == "person" else None
@@ -238,13 +255,13 @@ class Scanner:
         op, at = (longest(operators("before"), self.text.words, at) if ordered else None) or ("eq", at)
         at += self.text.word(at) == "="
         first = longest(table, self.text.words, at)
-        if first is None or op == "ne":
+        if first is None:
             return None
         level, end = first
         if ordered and op == "eq" and (after := longest(operators("after"), self.text.words, end)):
             op, end = after
         chosen = [other for place, other in enumerate(order) if _ORDERINGS[op](place, order.index(level))]
-        for _ in order:
+        for _ in order if op == "eq" else ():
             joint = self.text.word(end)
             gap = self.text.words[end : end + 2] == [",", "or"]
             # In "III-IV" the hyphen is gone.
@@ -310,9 +327,9 @@ class Scanner:
             for ahead in range(end + 1, end + 5):
                 later = longest(self.lexicon.senses, self.text.words, ahead)
                 sense = later[0][0] if later else None
-                if sense and sense.levels and (level := self.lexicon.levels(sense.concept).get((self.text.word(at),))):
-                    if len(self.text.word(at)) > 1:
-                        return Piece("condition", at, end, sense.concept, having(sense.concept, [level]))
+                level = sense and sense.levels and self.lexicon.levels(sense.concept).get((self.text.word(at),))
+                if sense and level and len(self.text.word(at)) > 1:
+                    return Piece("condition", at, end, sense.concept, having(sense.concept, [level]))
         return None
 
     def _missing_first(self, at: int) -> Piece | None:
@@ -331,6 +348,18 @@ class Scanner:
         if found is None or self._variable(found[1]):
             return None
         return Piece("condition", at, found[1], concept, having(concept, found[0]))
+
+
+def holds(predicate: Predicate, value: float | str) -> bool:
+    """Of a predicate on one variable, whether a recorded value meets it."""
+    match predicate:
+        case All(all=parts) | AnyOf(any=parts):
+            return (all if isinstance(predicate, All) else any)(holds(part, value) for part in parts)
+        case Not(negated=part):
+            return not holds(part, value)
+    if predicate.op in ("eq", "in", "ne", "missing"):
+        return (value in predicate.values) != (predicate.op == "ne")
+    return bool(_ORDERINGS[predicate.op](value, predicate.values[0]))
 
 
 def opposite(predicate: Predicate, known: Mapping[str, Concept]) -> Predicate:

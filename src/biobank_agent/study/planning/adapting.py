@@ -26,7 +26,7 @@ class SiteAdapting:
         if source.lookup and source.lookup.take == "ever":
             return Adapter(lookup=source.lookup)
         if concept.type == "category":
-            values = self._values(concept, source.column)
+            values = self.values(concept, source.column)
             return Adapter(column=source.column.name, values=values) if values else None
         unit = self._unit(concept, source)
         change = conversion(unit, concept.unit, concept.name) if unit and concept.unit else (1, 0)
@@ -74,7 +74,7 @@ class SiteAdapting:
             self.findings.assume(f"At {self.name}, '{column.name}' states no unit and is read in {units[0]}.{typical}")
         return units[0] if units else None
 
-    def _values(self, concept: Concept, column: ColumnProfile) -> dict[str, str | None]:
+    def values(self, concept: Concept, column: ColumnProfile) -> dict[str, str | None]:
         meanings = readings(column)
         values = {code: _plain_level(meaning, concept) for code, meaning in meanings.items()}
         unsettled = [code for code, level in values.items() if level is None and not means_missing(meanings[code])]

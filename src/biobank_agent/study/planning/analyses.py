@@ -7,7 +7,7 @@ from biobank_agent.cohorts.phrases import all_of
 from biobank_agent.cohorts.pieces import having, opposite
 from biobank_agent.cohorts.predicates import Comparison, Predicate, fields_of
 from biobank_agent.study.planning.asks import Ask, Item, endpoints_of
-from biobank_agent.study.planning.draft import Draft
+from biobank_agent.study.planning.draft import Draft, contradicts_itself
 from biobank_agent.study.planning.outcomes import Outcome, outcome, recorded
 
 BASELINE = ("age", "sex", "race", "bmi", "smoking", "menopause", "grade", "stage", "tumor_size", "ecog", "systolic_bp")
@@ -54,7 +54,8 @@ class Describing:
     def divisions(self, items: Sequence[Item]) -> list[str | None]:
         """Each category to divide people by; [None] if there is none."""
         quartiles = "quartile" in self.ask.actions.get("quantiles", "").casefold()
-        found = [self.draft.in_groups(name, quartiles) for name in self.variables(items)]
+        at = slice(3) if quartiles else slice(1, 2) if self.ask.wants("halves") else None
+        found = [self.draft.in_groups(name, at) for name in self.variables(items)]
         return [name for name in found if name] or [None]
 
     def divided(self, by: str | None) -> list[Predicate]:
@@ -65,9 +66,10 @@ class Describing:
             reason = f"It has more than {MOST_LEVELS} levels. Name the ones to compare."
             self.draft.findings.unavailable[f"Groups of {self.draft.label(by)}"] = reason
             return self.cohorts
-        return [
+        each = (
             all_of([cohort, Comparison(field=by, op="eq", value=level)]) for cohort in self.cohorts for level in levels
-        ]
+        )
+        return [cohort for cohort in each if not contradicts_itself(cohort)] or self.cohorts
 
     def is_timed(self, item: Item) -> bool:
         if item.endpoints:
@@ -81,6 +83,8 @@ class Describing:
         subjects, by = ask.subjects, [*ask.by, *ask.strata]
         if not subjects and ask.wants("curve", "log_rank", "restricted_mean"):
             subjects = [Item("survival", endpoints=("os",))]
+        elif not subjects and len(ask.by) == 2 and ask.wants("count") and not ask.groups:
+            subjects, by = ask.by[1:], [ask.by[0], *ask.strata]
         elif not subjects and ask.by and (ask.groups or not ask.wants("compare", "table_one")):
             subjects, by = (subjects, by) if ask.wants("table_one") else (ask.by, ask.strata)
         timed = [item for item in subjects if self.is_timed(item) and not ask.wants("missing")]
@@ -104,6 +108,10 @@ class Describing:
             names += self.variables([item for item in items if not item.endpoints]) if items else self._baseline(by)
             if names:
                 self.add("missingness_summary", "missing" + suffix, cohorts, names, fields=names)
+        elif not items and ask.wants("differ", "mean", "quantiles") and not ask.wants("ask", "compare", "table_one"):
+            self.draft.findings.not_understood += [
+                ask.actions[name] for name in ("differ", "mean", "quantiles") if ask.wants(name)
+            ]
         elif ask.wants("table_one") or not items:
             if names := self.variables(items) if items else self._baseline(by):
                 self.add("table_one", "table_one" + suffix, cohorts, names, fields=names)
@@ -126,7 +134,14 @@ class Describing:
                     self.add("categorical_contingency", name + suffix, cohorts, [name], field=name)
                     continue
                 if ask.wants("quantiles"):
-                    self.add("quantiles", f"{name}_quantiles{suffix}", cohorts, [name], field=name)
+                    self.add(
+                        "quantiles",
+                        f"{name}_quantiles{suffix}",
+                        cohorts,
+                        [name],
+                        field=name,
+                        probabilities=ask.probabilities or None,
+                    )
                 if len(cohorts) > 1 or ask.wants("distribution") or not ask.wants("mean", "quantiles"):
                     self.add("federated_histogram", name + suffix, cohorts, [name], field=name)
                 if ask.wants("mean") or not ask.wants("quantiles"):
@@ -166,18 +181,20 @@ class Describing:
         self.used_months = not ask.wants("incidence", "cumulative_incidence", "competing")
         if ask.wants("cumulative_incidence", "competing") and self._competing(found, by):
             return
+        horizon = months.pop() if months and ask.wants("horizon") and not ask.wants("restricted_mean") else None
         if ask.wants("incidence"):
             self.add("incidence_rate", f"{id} rate", self.cohorts, names, **shared)
             return
-        if ask.wants("restricted_mean") and (horizon := months[-1] if months else self._ask_horizon()):
-            self.add(
-                "restricted_mean_survival", f"{id} restricted mean", self.cohorts, names, horizon=horizon, **shared
-            )
+        if ask.wants("restricted_mean"):
+            for limit in months or filter(None, [self._ask_horizon()]):
+                self.add(
+                    "restricted_mean_survival", f"{id} restricted mean", self.cohorts, names, horizon=limit, **shared
+                )
         elif months:
             self.add("survival_at", f"{id} at times", self.cohorts, names, times=months, **shared)
         if ask.wants("mean") and not ask.wants("restricted_mean"):
             self.draft.findings.assume("Censoring hides mean survival, so the curve and its median are given.")
-        self.add("federated_kaplan_meier", id, self.cohorts, names, **shared)
+        self.add("federated_kaplan_meier", id, self.cohorts, names, horizon=horizon, **shared)
         if ask.wants("log_rank") and (by or len(self.cohorts) > 1):
             self.add("log_rank", f"{id} log rank", self.cohorts, names, **shared)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from biobank_agent.cohorts.bounds import Text
 from biobank_agent.cohorts.concepts import Concept
@@ -42,10 +43,14 @@ class Ask:
     population: list[Predicate] = field(default_factory=list)
     groups: list[Predicate] = field(default_factory=list)
     months: dict[float, str] = field(default_factory=dict)
+    probabilities: list[float] = field(default_factory=list)
     sites: list[str] = field(default_factory=list)
     test_sites: list[str] = field(default_factory=list)
     dropped_sites: list[str] = field(default_factory=list)
+    compares_sites: bool = False
     refers_back: bool = False
+    sets_scene: bool = False
+    """It opens with its people ("Among women, ..."), so later clauses are about them too."""
     unclear: bool = False
     """Who is meant was not understood. To analyse everyone instead would answer another question."""
 
@@ -73,18 +78,21 @@ class Ask:
         self.groups, self.months = other.groups or self.groups, other.months or self.months
         self.sites, self.test_sites = other.sites or self.sites, other.test_sites or self.test_sites
         self.dropped_sites += other.dropped_sites
-        self.unclear |= other.unclear
+        self.unclear |= other.unclear and other.sets_scene
 
 
 class AskReader:
     def __init__(self, clause: Clause, text: Text, known: Mapping[str, Concept]) -> None:
         self.text, self.known, self.finder = text, known, GroupFinder(text, known)
-        self.left: list[Piece] = list(clause.stray)
+        self.left: list[Piece] = []
         actions = {name: text.written(piece.start, piece.end) for name, piece in clause.actions.items()}
         self.ask = ask = Ask(actions, refers_back=clause.refers_back)
+        ask.sets_scene = ask.wants("count") or any(chunk.lead in ("among", "exclude") for chunk in clause.chunks[:1])
         self._validation = clause.actions.get("validate")
         self._amounts([chunk for chunk in clause.chunks if chunk.kind == "amount"])
-        chunks = self._joined_across([chunk for chunk in clause.chunks if chunk.kind != "amount"])
+        ranks = (chunk.pieces[0].bound for chunk in clause.chunks if chunk.kind == "percentile")
+        ask.probabilities = sorted({rank.limits[0].value / 100 for rank in ranks if rank})
+        chunks = self._joined_across([chunk for chunk in clause.chunks if chunk.kind not in ("amount", "percentile")])
         self._placed: list[tuple[Chunk, Item]] = []
         # Groups that a word marks come first, as they decide what the unmarked conditions are.
         for chunk in sorted(chunks, key=lambda chunk: chunk.kind == "people" and chunk.lead == "subject"):
@@ -94,8 +102,20 @@ class AskReader:
                 self._site(chunk)
             else:
                 self._place(chunk, self._item(chunk))
-        self._placed.sort(key=lambda placed: placed[0].pieces[0].start)
+        self._placed = self._in_order()
         self._share_out()
+        # With its subject not understood, the usual characteristics would be no answer.
+        ask.unclear |= bool(self.left) and not (
+            ask.subjects or (ask.by and ask.groups) or ask.covariates or ask.wants("count")
+        )
+        if (
+            ask.wants("differ", "compare")
+            and ask.population
+            and not (ask.groups or ask.by or ask.exposures or ask.strata)
+        ):
+            # "Is it more common in men?" compares them with everyone else.
+            *ask.population, last = ask.population
+            ask.groups = [last, opposite(last, known)]
         named = {name for group in ask.groups for name in fields_of(group)}
         ask.by = [item for item in ask.by if item.name not in named or not ask.subjects]
 
@@ -117,7 +137,7 @@ class AskReader:
                     change.apply(limit.value): self.text.written(piece.start, piece.end) for limit in limits
                 }
             else:
-                self.left.append(piece)
+                self._unread([piece], fatal=True)
 
     def _joined_across(self, chunks: list[Chunk]) -> list[Chunk]:
         """In "do men have a higher BMI than women", the two groups stand apart."""
@@ -141,8 +161,8 @@ class AskReader:
 
     def _site(self, chunk: Chunk) -> None:
         piece, ask = chunk.pieces[0], self.ask
-        if chunk.lead in ("between", "versus") or chunk.joint == "versus":
-            self.left.append(piece)
+        if chunk.lead in ("between", "versus", "by") or piece.role == "each_site":
+            ask.compares_sites = True
         elif chunk.lead == "exclude":
             ask.dropped_sites.append(piece.role.partition(":")[2])
         else:
@@ -158,16 +178,22 @@ class AskReader:
         return Item(written, name, panel=chunk.kind == "panel", logged=chunk.logged)
 
     def _place(self, chunk: Chunk, item: Item) -> None:
-        last = self._placed[-1][1] if self._placed else None
-        if chunk.joint == "or" and last and endpoints_of(last) and endpoints_of(item):
-            both = Item(f"{last.written} or {item.written}", endpoints=endpoints_of(last) + endpoints_of(item))
-            self._placed[-1] = self._placed[-1][0], both
-        else:
-            self._placed.append((chunk, item))
+        self._placed.append((chunk, item))
+
+    def _in_order(self) -> list[tuple[Chunk, Item]]:
+        """With "relapse or death" made one composite endpoint."""
+        ordered: list[tuple[Chunk, Item]] = []
+        for chunk, item in sorted(self._placed, key=lambda placed: placed[0].pieces[0].start):
+            if chunk.joint == "or" and ordered and endpoints_of(last := ordered[-1][1]) and endpoints_of(item):
+                both = Item(f"{last.written} or {item.written}", endpoints=endpoints_of(last) + endpoints_of(item))
+                ordered[-1] = ordered[-1][0], both
+            else:
+                ordered.append((chunk, item))
+        return ordered
 
     def _people(self, chunk: Chunk, chunks: list[Chunk]) -> None:
         ask, run, lead = self.ask, chunk.pieces, chunk.lead
-        related = ask.wants(*LINKS, *MODELS)
+        related = ask.wants(*LINKS, *MODELS, "cumulative_incidence", "competing")
         compared = (lead == "between" and not related) or (lead == "subject" and ask.wants("compare"))
         divided = ask.groups or (
             lead == "subject" and not self._placed and any(c.lead == "by" for c in chunks) and _is_list(run)
@@ -209,19 +235,12 @@ class AskReader:
             cut = max((at for at, piece in enumerate(run) if piece.role in ("with", "who")), default=0)
             self._restrict(run[:cut])
             self._as_items(chunk, run[cut:], whole=cut > 0 or not _is_list(run))
-        elif (related and not (qualifies and adjacent)) or (_is_list(run) and not qualifies and not ask.wants("count", "table_one", "curve", "log_rank")):
+        elif (related and not (qualifies and adjacent)) or (
+            _is_list(run) and not qualifies and not ask.wants("count", "table_one", "curve", "log_rank")
+        ):
             self._as_items(chunk, run)
-        elif ask.wants("differ", "compare") and not ask.groups and not any(c.lead in ("by", "between") for c in chunks):
-            self._against_the_rest(run)
         else:
             self._restrict(run)
-
-    def _against_the_rest(self, run: Side) -> None:
-        parts, unread = self.finder.conditions(run)
-        self._unread(unread, fatal=True)
-        if parts:
-            self.ask.population += parts[:-1]
-            self.ask.groups = [parts[-1], opposite(parts[-1], self.known)]
 
     def _restrict(self, run: Side) -> None:
         parts, unread = self.finder.conditions(run)
@@ -287,16 +306,19 @@ class AskReader:
         if ask.wants("affects", *MODELS) and not (before and after):
             return items[:1]
         diseases = [item for item in items if item.name and "condition" in self.known[item.name].traits]
-        return ([item for item in items if endpoints_of(item)] or diseases or items)[-1:]
+        changeable = [item for item in items if item.name not in ("sex", "race", "ethnicity", "age")]
+        numbers = [item for item in items if item.name and self.known[item.name].type == "number"]
+        return ([item for item in items if endpoints_of(item)] or diseases or changeable or numbers or items)[-1:]
 
 
 def endpoints_of(item: Item) -> tuple[str, ...]:
     """Death and relapse are endpoints too, unless only their frequency is asked."""
-    return item.endpoints or ((ENDPOINT_OF[item.name],) if item.name in ENDPOINT_OF and item.predicate else ())
+    happens = item.name in ENDPOINT_OF and "status" not in item.written.casefold()
+    return item.endpoints or ((ENDPOINT_OF[item.name or ""],) if happens else ())
 
 
 def _is_list(run: Side) -> bool:
     """Whether it only lists yes/no variables, with no word for people."""
     roles = [piece.role for piece in run if piece.role != "filler"]
-    joined = all(first != "flag" or second != "flag" for first, second in zip(roles, roles[1:], strict=False))
+    joined = all(first != "flag" or second != "flag" for first, second in pairwise(roles))
     return joined and set(roles) <= {"flag", "and", "comma", "or", "unknown", "open", "close"}

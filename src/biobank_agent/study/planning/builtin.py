@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from biobank_agent.cohorts.pieces import Scanner
+from biobank_agent.cohorts.predicates import fields_of
 from biobank_agent.study.contract import Contract, Privacy, Revision, Unavailable
 from biobank_agent.study.planning import guidance
 from biobank_agent.study.planning.asks import Ask, AskReader, Item
@@ -26,7 +27,8 @@ def plan(request: PlanRequest) -> Contract:
         findings.unavailable[profile.display_name] = "It keeps its profile at home, so only a model planner can use it."
     words = set(re.findall(r"[\w.-]*\w", " ".join([request.question, *request.guidance]).casefold()))
     holdings = Holdings([profile for profile in request.profiles if not profile.withheld], words)
-    question, changes = request.question, []
+    question = request.question
+    changes: list[str] = []
     for sentence in guidance.sentences(request.guidance):
         if ignored := guidance.ignored_words(sentence):
             question, *changes = (_without(ignored, text) for text in (question, *changes))
@@ -107,8 +109,12 @@ class _Reading:
             if ask.only_modifies and not (ask.actions or ask.groups or ask.by):
                 waiting = ask
                 continue
-            if last and not ask.groups and (ask.refers_back or not ask.population):
+            if last and (
+                ask.refers_back or last.sets_scene or not (ask.population or ask.groups or ask.by or ask.exposures)
+            ):
                 self._carry_over(last, ask)
+            elif last and last.population and not ask.population:
+                self.findings.assume("A later part of the question is not limited to the people of an earlier one.")
             self.asks.append(ask)
         for ask in self.asks if waiting else ():
             ask.absorb(waiting or ask)
@@ -116,9 +122,14 @@ class _Reading:
 
     def _carry_over(self, last: Ask, ask: Ask) -> None:
         """A clause that names nobody is about the people of the one before."""
-        ask.population, ask.unclear = last.population + ask.population, last.unclear or ask.unclear
+        restated = {name for part in (*ask.population, *ask.groups) for name in fields_of(part)} | {
+            item.name for item in ask.by
+        }
+        kept = [part for part in last.population if not restated.intersection(fields_of(part))]
+        ask.population, ask.sets_scene = kept + ask.population, last.sets_scene
+        ask.unclear |= last.unclear
         ask.sites, ask.dropped_sites = ask.sites or last.sites, ask.dropped_sites + last.dropped_sites
-        if ask.refers_back or not (ask.by or ask.exposures):
+        if not ask.groups and (ask.refers_back or not (ask.by or ask.exposures or ask.population != kept)):
             ask.groups = last.groups
 
     def revise(self, sentence: str) -> None:
@@ -131,7 +142,7 @@ class _Reading:
             elif change.subjects and "instead" in sentence and self.asks:
                 self._instead(change, sentence)
             else:
-                if self.asks and not change.groups:
+                if self.asks:
                     self._carry_over(self.asks[0], change)
                 self.asks.append(change)
 

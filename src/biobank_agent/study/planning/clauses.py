@@ -15,6 +15,7 @@ ACTIONS = (
     *MODELS,
     *("compare", "differ", "describe", "ask", "count", "prevalence", "mean", "quantiles", "distribution", "missing"),
     *("table_one", "curve", "log_rank", "restricted_mean", "cumulative_incidence", "incidence", "competing"),
+    "horizon",
 )
 _LEADS = ("by", "strata", "adjusted", "between", "interaction", "exclude")
 _OPENERS = ("compare", "describe", "ask", "count")
@@ -26,7 +27,7 @@ _PARTICIPLES = ("having", "being", "been", "receiving", "taking", "undergoing", 
 @dataclass
 class Chunk:
     kind: str
-    """people (conditions and the words between them), variable, endpoint, panel, site or amount."""
+    """people (conditions and the words between them), variable, endpoint, panel, site, amount or percentile."""
     lead: str
     pieces: list[Piece]
     joint: str | None = None
@@ -41,7 +42,6 @@ class Clause:
     chunks: list[Chunk] = field(default_factory=list)
     actions: dict[str, Piece] = field(default_factory=dict)
     refers_back: bool = False
-    stray: list[Piece] = field(default_factory=list)
 
 
 def clauses_of(pieces: Sequence[Piece], text: Text) -> Iterator[Clause]:
@@ -71,6 +71,8 @@ class _Chunker:
         self.text, self.clause = text, Clause()
         self.lead, self.linked, self.logged = "subject", False, False
         self.joint: str | None = None
+        self.opens_subject = False
+        """The last action followed "and", as in "age and the prevalence of diabetes", so its subject is to come."""
         self.run: list[Piece] = []
         self.before: Piece | None = None
         for at, piece in enumerate(pieces):
@@ -79,15 +81,25 @@ class _Chunker:
         self._close()
 
     def _take(self, piece: Piece, later: list[Piece]) -> None:
-        role, _, detail = piece.role.partition(":")
+        role = piece.role.partition(":")[0]
         word, before = self.text.word(piece.start), self.before.role if self.before else ""
         following = later[0].role if later else ""
-        if role in ACTIONS:
+        if role == "variable" and before == "with" and self._describes_people():
+            # "Patients with BMI" lacks its limit.
+            self.run.append(Piece("unknown", piece.start, piece.end))
+        elif role in ACTIONS:
             self._action(piece, later)
         elif role in ("variable", "endpoint", "panel", "site") or (role == "overall" and _starts_endpoints(later)):
             self._add("endpoint" if role == "overall" else role, piece)
         elif role == "each_site":
-            self.clause.stray += [piece] if self.lead in ("by", "between") and word != "all" else []
+            if (
+                self.lead in ("by", "between")
+                and word != "all"
+                and "across" not in self.text.words[piece.start - 2 : piece.start]
+            ):
+                self._add("site", piece)
+        elif role == "adjusted_for_these":
+            self._adjust_backwards(piece)
         elif role == "bound" and piece.bound and (is_duration(piece.bound.unit) or piece.bound.bare):
             self._add("amount", piece)
         elif role == "exclude" and self._has_people() and following != "site":
@@ -111,17 +123,29 @@ class _Chunker:
                 self.run.append(piece)
             elif self._has_people() or {"count", "prevalence", "differ"} & set(self.clause.actions):
                 self._lead("have")
-        elif role == "versus" and not any(part.predicate for part in self.run):
+        elif role == "versus" and (self.lead == "have" or not any(part.predicate for part in self.run)):
             self._lead("versus")
         elif role == "with" and before in ("endpoint", "variable") and set(MODELS) & set(self.clause.actions):
             self._lead("on")
         elif role == "comma" and self.lead == "among" and not self.clause.chunks and not self.clause.actions:
             self._lead("subject")
+        elif role == "halves":
+            self._close()
+            self.clause.actions[role] = piece
+            if before == "variable":
+                self.clause.chunks[-1].lead = "by"
+            else:
+                self.lead = "by"
+        elif role == "ordinal" and before == "bound" and not self.run:
+            self.clause.chunks[-1].kind = "percentile"
+            self.clause.actions["quantiles"] = piece
+        elif role == "to" and before == "prevalence":
+            self._lead("among")
         elif role == "log":
             self.logged = True
         elif role == "their":
             self.clause.refers_back = True
-        elif role in ("horizon", "overall"):
+        elif role == "overall":
             self._close()
         elif role in CONNECTIVES and not self.run:
             self.joint = role
@@ -133,6 +157,7 @@ class _Chunker:
         with_more = role == "differ" and self.before is not None and self.before.role == "with" and self._has_people()
         self._close()
         self.clause.actions.setdefault(role, piece)
+        self.opens_subject = self.before is not None and self.before.role in CONNECTIVES
         if implied:
             # "Older patients" divides people by age; "are they older" asks for it.
             divides = (
@@ -152,13 +177,30 @@ class _Chunker:
         word = self.text.word(piece.start)
         named = any(chunk.kind != "amount" for chunk in self.clause.chunks) or self._has_people()
         of_action = word in ("of", "for") and (not named or self.text.word(piece.start - 1) in _CHANCES)
-        of_action = of_action or (word in ("of", "for") and before in (*LINKS, *MODELS, "competing"))
+        opening = before in (*LINKS, *MODELS, "competing") or (
+            before in ACTIONS and word == "of" and self.opens_subject
+        )
+        of_action = of_action or (word in ("of", "for") and opening)
         if word == "from" and {"affects", *MODELS} & set(self.clause.actions):
             self._lead("on")
         elif of_action or (self.run and before in ("versus", "and", "with", "to", "rest")) or self.lead == "versus":
             self.run += [Piece("filler", piece.start, piece.end)] if self.run else []
         else:
             self._lead("among")
+
+    def _describes_people(self) -> bool:
+        return self._has_people() and (self.lead == "among" or self.run[0].role == "person")
+
+    def _adjust_backwards(self, word: Piece) -> None:
+        """As in "age- and sex-adjusted"."""
+        self._close()
+        self.clause.actions["adjusted_for_these"] = word
+        follows = self.before is not None and self.before.role in ("variable", "flag") and self.before.end == word.start
+        for chunk in reversed(self.clause.chunks if follows else []):
+            if chunk.kind in ("variable", "people"):
+                chunk.lead = "adjusted"
+            if chunk.joint is None:
+                break
 
     def _has_people(self) -> bool:
         return any(piece.predicate or piece.role in ("person", "unknown") for piece in self.run)

@@ -8,8 +8,8 @@ from typing import Any
 
 from biobank_agent.cohorts.concepts import YES_NO, Concept
 from biobank_agent.cohorts.phrases import definition_of, spelled_out
-from biobank_agent.cohorts.pieces import opposite
-from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, fields_of
+from biobank_agent.cohorts.pieces import holds, opposite
+from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, fields_of, in_words
 from biobank_agent.cohorts.units import conversion
 from biobank_agent.cohorts.words import name_words
 from biobank_agent.study.fields import MAX_PANEL_MEMBERS, Adapter, Cases, Cut, Field, Product, Sum
@@ -123,28 +123,29 @@ class Draft:
         when = {self.name_for(group).replace("_", " "): self.plain(group) for group in ordered}
         return self.derived("group", Field(type="category", label="Group", levels=list(when), derive=Cases(when=when)))
 
-    def in_groups(self, name: str, at_quartiles: bool = False) -> str | None:
+    def in_groups(self, name: str, quartiles: slice | None = None) -> str | None:
         """The variable itself or, for a number, groups cut from it."""
         field = self.field(name)
         if field.type == "category":
             return name
-        edges, levels = self._cuts(name, at_quartiles)
+        edges, levels = self._cuts(name, quartiles)
         if not edges:
             self.findings.unavailable[f"Groups of {field.label}"] = (
                 f'Say where to cut it, as in "{field.label} above 10 versus the rest".'
             )
             return None
         unit = f" ({field.unit})" if field.unit else ""
-        self.findings.assume(f"{field.label}{unit} is grouped as: {', '.join(levels)}.")
+        near = ", from the sites' rounded quartiles," * bool(quartiles)
+        self.findings.assume(f"{field.label}{unit} is grouped{near} as: {', '.join(levels)}.")
         cut = Field(type="category", label=f"{field.label}{unit}", levels=levels, derive=Cut(field=name, edges=edges))
         return self.derived(f"{name}_group", cut)
 
-    def _cuts(self, name: str, at_quartiles: bool) -> tuple[list[float], list[str]]:
+    def _cuts(self, name: str, wanted: slice | None) -> tuple[list[float], list[str]]:
         concept = self.holdings.concepts[name]
         sources = [ranked[0] for ranked in self.holdings.sources.get(name, {}).values()]
         values = sorted({float(code) for source in sources for code in source.column.codes if is_numeral(code)})
-        if 1 < len(values) <= MOST_GROUPS_OF_A_NUMBER and not concept.unit and all(value % 1 == 0 for value in values):
-            levels = [f"{low:g}" if high == low + 1 else f"{low:g} to {high - 1:g}" for low, high in pairwise(values)]
+        if 1 < len(values) <= MOST_GROUPS_OF_A_NUMBER and not concept.unit:
+            levels = [f"{low:g}" if high <= low + 1 else f"{low:g} to under {high:g}" for low, high in pairwise(values)]
             return values[1:], [*levels, f"{values[-1]:g} or more"]
         quartiles = []
         for source in sources:
@@ -155,7 +156,7 @@ class Draft:
         typical = [float(f"{median(values):.2g}") for values in zip(*quartiles, strict=True)]
         usual = conversion(self.holdings.standard_unit(name) or "", concept.unit or "", name)
         cuts = [float(f"{usual.apply(cut):.3g}") for cut in concept.cuts] if usual else []
-        edges = sorted(set(typical if at_quartiles and typical else cuts or typical[1:2]))
+        edges = sorted(set(typical[wanted] if wanted and typical else cuts or typical[1:2]))
         middle = [f"{low:g} to under {high:g}" for low, high in pairwise(edges)]
         return edges, [f"under {edges[0]:g}", *middle, f"{edges[-1]:g} or more"] if edges else []
 
@@ -199,6 +200,10 @@ class Draft:
     ) -> str | None:
         """Adds an analysis that reads the fields `names`, and returns its id, if any of `sites` has them all."""
         meanings = [self.plain(cohort) for cohort in cohorts]
+        if empty := next((meaning for meaning in meanings if contradicts_itself(meaning)), None):
+            described = in_words(empty, {name: self.label(name) for name in fields_of(empty)})
+            self.findings.unavailable[described] = "Nobody can meet all of these. Reword the question."
+            return None
         needed = list(dict.fromkeys([*(name for meaning in meanings for name in fields_of(meaning)), *names]))
         able = self.sites_with(needed) & sites
         if not able:
@@ -245,6 +250,21 @@ class Draft:
             "cohorts": self.cohorts,
             "analyses": self.analyses,
         }
+
+
+def contradicts_itself(predicate: Predicate) -> bool:
+    about: dict[str, list[Comparison]] = {}
+    for part in predicate.all if isinstance(predicate, All) else ():
+        if isinstance(part, Comparison) and part.op not in ("missing", "ne"):
+            about.setdefault(part.field, []).append(part)
+
+    def candidates(parts: list[Comparison]) -> list[float | str]:
+        values = [value for part in parts for value in part.values]
+        return [*values, *(value + step for value in values if isinstance(value, float) for step in (-1e-6, 1e-6))]
+
+    return any(
+        not any(all(holds(part, value) for part in parts) for value in candidates(parts)) for parts in about.values()
+    )
 
 
 def _is_gene(name: str, description: str | None, in_wide_table: bool) -> bool:

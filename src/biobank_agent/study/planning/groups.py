@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise, takewhile
 
 from biobank_agent.cohorts.bounds import Text
 from biobank_agent.cohorts.concepts import Concept
-from biobank_agent.cohorts.phrases import all_of, conditions_in
-from biobank_agent.cohorts.pieces import Piece, opposite
-from biobank_agent.cohorts.predicates import AnyOf, Predicate, fields_of
+from biobank_agent.cohorts.phrases import all_of, conditions_in, spelled_out
+from biobank_agent.cohorts.pieces import Piece, holds, opposite
+from biobank_agent.cohorts.predicates import All, AnyOf, Predicate, comparisons, fields_of
 
 MOST_PIECES = 80
 Side = Sequence[Piece]
@@ -25,6 +26,8 @@ class GroupFinder:
         """One side if nothing is contrasted. With `eager`, groups need not have a variable in common."""
         if len(run) > MOST_PIECES:
             return [run]
+        if run[0].role == "open" and run[-1].role == "close" and len(run) > 2:
+            return self.sides(run[1:-1], eager)
         for at, piece in enumerate(run[1:-1], 1):
             # "With and without diabetes", "who did versus did not".
             denial = next((i for i in range(at + 1, len(run)) if run[i].role not in ("filler", "have")), at)
@@ -34,21 +37,42 @@ class GroupFinder:
         if cuts := [at for at, piece in enumerate(run) if piece.role == "versus"]:
             return [run[start + 1 : end] for start, end in zip([-1, *cuts], [*cuts, len(run)], strict=True)]
         joints = [at for roles in (("and", "comma"), ("to",), ("with",)) for at in _last_first(run, roles)]
+        # A second noun shows where the second group starts: "A and B patients with C patients".
+        joints.sort(key=lambda at: not (run[at + 1].role == "person" or (eager and _between_nouns(run, at))))
         for at in joints:
             if self._contrasted(run[:at], run[at + 1 :]):
                 return [*self.sides(run[:at]), run[at + 1 :]]
         for at in joints if eager else ():
-            describes = run[at].role == "with" and _is_noun(run[at - 1])
+            describes = run[at].role == "with" and _is_noun(run[at - 1]) and not _between_nouns(run, at)
             if not describes and all(any(piece.predicate for piece in side) for side in (run[:at], run[at + 1 :])):
-                return [run[:at], run[at + 1 :]]
+                in_list = run[at].role in ("and", "comma") and any(piece.role == "comma" for piece in run[:at])
+                return [*(self.sides(run[:at], eager) if in_list else [run[:at]]), run[at + 1 :]]
         return [run]
 
     def _contrasted(self, left: Side, right: Side) -> bool:
         first, (second, unread) = self.conditions(left)[0], self.conditions(right)
-        if first and any(piece.role in ("rest", "not") for piece in unread):
+        if first and any(
+            piece.role == "rest" or (piece.role == "not" and all(p in first for p in second)) for piece in unread
+        ):
             return True
-        shared = {name for part in first for name in fields_of(part)} & {n for part in second for n in fields_of(part)}
-        return any(_about(first, name) != _about(second, name) for name in shared)
+        first, second = (
+            [spelled_out(part, self.known) for part in side] if _kinds(first) != _kinds(second) else side
+            for side in (first, second)
+        )
+        first, second = _flat(first), _flat(second)
+        shared = _kinds(first) & _kinds(second)
+        return any(self._apart(_about(first, name), _about(second, name), name) for name in shared)
+
+    def _apart(self, first: list[Predicate], second: list[Predicate], name: str) -> bool:
+        """Whether no value meets both. "Age over 50 and age under 70" is one group."""
+        both = All(all=[*first, *second])
+        if fields_of(both) != [name]:
+            return first != second
+        limits = sorted(value for part in comparisons(both) for value in part.values if isinstance(value, float))
+        between = [(low + high) / 2 for low, high in pairwise([-1e18, *limits, 1e18]) if low < high]
+        values: Sequence[float | str] = self.known[name].levels or between
+        exact = any(part.op in ("eq", "in") for part in comparisons(both))
+        return not any(holds(both, value) for value in [*values, *limits * exact])
 
     def groups(self, sides: list[Side]) -> tuple[list[Predicate], list[Piece]]:
         """Each side's predicate, and the pieces that were not captured."""
@@ -58,13 +82,7 @@ class GroupFinder:
             parts, unread = self.conditions(side)
             others = [piece for piece in unread if piece.role in ("rest", "not")]
             if groups and others and len(unread) == len(others):
-                echoed = {name for part in groups[0] for name in fields_of(part)}
-                named = parts and not all(set(fields_of(part)) <= echoed for part in parts)
-                parts = (
-                    parts
-                    if named and others[0].role == "rest" and len(sides) > 2
-                    else self._rest(groups, parts, others[0])
-                )
+                parts = self._rest(groups, parts, others[0], sides[0])
             else:
                 left += unread if parts or unread else side
             groups.append(parts)
@@ -72,16 +90,30 @@ class GroupFinder:
             return [], left or [piece for side in sides for piece in side]
         return [all_of(parts) for parts in _with_shared(groups)], left
 
-    def _rest(self, groups: list[list[Predicate]], parts: list[Predicate], word: Piece) -> list[Predicate]:
+    def _rest(self, groups: list[list[Predicate]], parts: list[Predicate], word: Piece, first: Side) -> list[Predicate]:
         """ "Those without" denies the last thing said; "the others" denies all that it does not repeat."""
         distinct = [[part for part in group if part not in parts] for group in groups]
         if not all(distinct):
             return []
         if word.role == "not" and len(groups) == 1:
-            *kept, last = distinct[0]
-            return [*parts, *kept, opposite(last, self.known)]
+            start = max((at for at, piece in enumerate(first) if piece.role in ("with", "who")), default=None)
+            last = (
+                [part for part in self.conditions(first[start:])[0] if part in distinct[0]] if start is not None else []
+            )
+            last = last or distinct[0][-1:]
+            denied = last if self.text.word(word.start) == "neither" else [all_of(last)]
+            kept = [part for part in distinct[0] if part not in last]
+            return [*parts, *kept, *(opposite(part, self.known) for part in denied)]
         earlier = [all_of(group) for group in distinct]
         return [opposite(earlier[0] if len(earlier) == 1 else AnyOf(any=earlier), self.known), *parts]
+
+
+def _kinds(parts: list[Predicate]) -> set[str]:
+    return {name for part in parts for name in fields_of(part)}
+
+
+def _flat(parts: list[Predicate]) -> list[Predicate]:
+    return [inner for part in parts for inner in (part.all if isinstance(part, All) else [part])]
 
 
 def _last_first(run: Side, roles: tuple[str, ...]) -> list[int]:
@@ -92,13 +124,18 @@ def _is_noun(piece: Piece) -> bool:
     return piece.role == "person" or (piece.concept is not None and piece.concept.name in ("sex", "adult", "child"))
 
 
+def _between_nouns(run: Side, at: int) -> bool:
+    second = takewhile(lambda piece: piece.role not in ("with", "to", "and", "comma"), run[at + 1 :])
+    return run[at].role in ("with", "to") and any(map(_is_noun, run[:at])) and any(map(_is_noun, second))
+
+
 def _about(parts: list[Predicate], name: str) -> list[Predicate]:
     return [part for part in parts if name in fields_of(part)]
 
 
 def _with_shared(groups: list[list[Predicate]]) -> list[list[Predicate]]:
     """Words before the first contrast, or after the last, apply to every group: "diabetic men and women over 50"."""
-    names = [{name for part in group for name in fields_of(part)} for group in groups]
+    names = [_kinds(group) for group in groups]
 
     def unshared(parts: list[Predicate], others: list[set[str]]) -> list[Predicate]:
         taken = set().union(*others)

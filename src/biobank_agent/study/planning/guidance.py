@@ -14,13 +14,15 @@ _SENTENCE_END = re.compile(
     r"[;\n]|\.(?<!vs\.)(?:\s|$)|(?:,|,? and) (?=(?:use|drop|exclude|remove|leave out|adjust|only)\b)"
 )
 _USE = re.compile(
-    r"(?:please )?(?:use|prefer|take|read) (?:the )?(?:column )?(?P<column>.+?)(?: (?:for|as) (?P<name>.+?))?(?: instead.*)?$",
+    r"(?:please )?(?:use|prefer|take|read) (?:the )?(?:column )?(?P<column>.+?)"
+    r"(?: (?:for|as) (?P<name>.+?))?(?: instead.*)?$",
     re.I,
 )
 _IGNORE = re.compile(r'ignore the words "(.+)"$', re.I)
 _MINIMUM_CELL = re.compile(r"\b(?:min(?:imum)?[ _]cell|k\b)\D{0,20}(\d{1,4})\s*$", re.I)
 LEAVE_OUT = re.compile(
-    r"(?:please )?(?:drop|exclude|remove|omit|skip|ignore|leave out|without|do(?: not|n't) (?:adjust for|use|include)) ",
+    r"(?:please )?(?:drop|exclude|remove|omit|skip|ignore|leave out|without"
+    r"|do(?: not|n't) (?:adjust for|use|include)) ",
     re.I,
 )
 

@@ -31,6 +31,12 @@ def answer(ask: Ask, draft: Draft) -> None:
     if ask.unclear or not draft.available(name for part in (*ask.population, *ask.groups) for name in fields_of(part)):
         return
     findings, choosing = draft.findings, Modelling(ask, draft)
+    if ask.groups and not set.intersection(*(set(fields_of(draft.plain(group))) for group in ask.groups)):
+        findings.assume("The groups are defined by different variables, so a person may be in more than one.")
+    if ask.compares_sites:
+        findings.unavailable["Results for each site"] = "Sites' own figures stay private, so the results are pooled."
+    if ask.wants("adjusted_for_these") and not ask.covariates:
+        findings.not_understood.append(ask.actions["adjusted_for_these"])
     explained = len(findings.unavailable) + len(findings.questions)
     related = ask.exposures or ask.covariates or ask.interaction or ask.wants(*MODELS)
     if related or (ask.wants(*LINKS) and not ask.groups and not ask.by):
@@ -143,13 +149,18 @@ class Modelling(Describing):
             )
 
     def _many_levels(self, name: str, exposures: list[Item]) -> None:
-        """No model takes such an outcome, but the other variables can be compared across its levels."""
+        """No model takes such an outcome, but a table or a comparison across its levels does."""
         if self.ask.covariates or self.ask.wants(*MODELS):
             label, level = self.draft.label(name), self.draft.field(name).levels[-1]
             reason = f'A model needs a number or a yes/no outcome. Name a level, as in "{label} {level}".'
             self.draft.findings.unavailable[f"A model of {label}"] = reason
-        else:
-            self._each(exposures, name, self.divided(name), f"_by_{name}")
+            return
+        for exposure in exposures:
+            other = self.variable(exposure)
+            if other and self.draft.field(other).type == "category":
+                self._each([Item(name, name)], other, self.divided(other), f"_by_{other}")
+            else:
+                self._each([exposure], name, self.divided(name), f"_by_{name}")
 
     def _cox(self, found: Outcome, exposures: list[Item], cohorts: list[Predicate], strata: list[str]) -> None:
         ask = self.ask

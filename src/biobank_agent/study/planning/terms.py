@@ -1,13 +1,14 @@
 """The words that a question may use: the vocabulary's, and the sites' own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from biobank_agent.cohorts.bounds import Text, operators
 from biobank_agent.cohorts.concepts import Concept
 from biobank_agent.cohorts.lexicon import Lexicon, Sense, stands_alone
 from biobank_agent.cohorts.spelling import mended
 from biobank_agent.cohorts.units import unit_named
-from biobank_agent.cohorts.words import Words, name_words, tokens_of, words_of
+from biobank_agent.cohorts.words import Token, Words, name_words, tokens_of, words_of
 from biobank_agent.study.planning.findings import Findings, read_table
 from biobank_agent.study.planning.holdings import Holdings
 from biobank_agent.study.planning.matching import named_concepts, qualifiers
@@ -15,6 +16,7 @@ from biobank_agent.study.planning.site_sources import ENDPOINTS
 
 MOST_CHOICES = 8
 _NONE = "none"
+_ALSO_LEVELS = (("control",), ("test",), ("case",))
 
 
 class Terms:
@@ -37,8 +39,12 @@ class Terms:
         lexicon.add_concepts(concept for concept in standard if not holdings.sites_with(concept.name))
         for words, senses in parts.items():
             absent = lexicon.senses.get(words)
-            if absent is None or not holdings.sites_with(absent[0].concept.name):
-                lexicon.senses[words] = senses + (absent or [])
+            if absent is None:
+                # Two telling words that only one name has are enough: "ST depression" for "ST depression on exercise".
+                lone = len(senses) == 1 and len(self._telling(words)) > 1
+                lexicon.senses[words] = [senses[0]._replace(exact=True)] if lone else senses
+            elif not holdings.sites_with(absent[0].concept.name) and "cancer" not in absent[0].concept.name:
+                lexicon.senses[words] = senses + absent
         phrases = (*lexicon.senses, *lexicon.keywords, *operators("before"), *operators("after"))
         levels = (words for concept in (*held, *own) for words in lexicon.levels(concept))
         self._known_words = {word for words in (*phrases, *levels) for word in words}
@@ -49,7 +55,17 @@ class Terms:
             if not unit_named(token.word) and (word := mended(token.word, self._known_words)):
                 self.findings.assume(f'"{written[token.start : token.end]}" is read as "{word}".')
                 tokens[at] = token._replace(word=word)
-        return Text(written, tokens)
+        return Text(written, list(self._with_sites_in_full(tokens)))
+
+    def _with_sites_in_full(self, tokens: list[Token]) -> Iterator[Token]:
+        """So that "sites A and B" reads as "site A and site B"."""
+        listing = False
+        for before, token in pairwise([Token("", 0, 0), *tokens]):
+            named = self.lexicon.keywords.get(("site", token.word), "").startswith("site:")
+            if named and listing and before.word in ("and", ",", "or"):
+                yield Token("site", token.start, token.start)
+            listing = (named and (listing or before.word == "site")) or (listing and token.word in ("and", ",", "or"))
+            yield token
 
     def _add_sites(self) -> None:
         for site, profile in self.holdings.profiles.items():
@@ -66,7 +82,7 @@ class Terms:
         """A level may stand alone, as may a telling word of it: "ductal" for "Ductal/NST"."""
         found: dict[Words, dict[str, Sense]] = {}
         for concept in (concept for concept in variables if "standalone" in concept.traits):
-            whole = {words: level for words, level in self.lexicon.levels(concept).items() if stands_alone(words)}
+            whole = self.lexicon.lone_levels(concept)
             for words, level in whole.items():
                 found.setdefault(words, {})[concept.name] = Sense(concept, (level,))
             for word in {word for words in whole for word in words if len(word) > 4 and stands_alone((word,))}:
@@ -75,16 +91,31 @@ class Terms:
                     found.setdefault((word,), {}).setdefault(concept.name, Sense(concept, levels))
         vocabulary = {words for concept in self.holdings.concepts.values() for words in map(name_words, concept.names)}
         for words, senses in found.items():
+            if words in _ALSO_LEVELS:
+                del self.lexicon.keywords[words]
+            # "HER2+" speaks of HER2, even if a subtype is so called.
+            starts = (sense for end in range(1, len(words)) for sense in self.lexicon.senses.get(words[:end], ()))
+            if any(
+                not start.levels and start.concept.name not in senses and self._continues(start.concept, words)
+                for start in starts
+            ):
+                continue
             if words not in vocabulary or ("cancer" not in words and words not in self.lexicon.senses):
                 standard = [sense for name, sense in senses.items() if name not in self.holdings.own]
                 self.lexicon.senses[words] = standard or list(senses.values())
+
+    def _continues(self, concept: Concept, words: Words) -> bool:
+        return any((word,) in self.lexicon.levels(concept) for word in words[1:])
+
+    def _telling(self, words: Words) -> list[str]:
+        return [word for word in words if word not in qualifiers() and (word,) not in self.lexicon.keywords]
 
     def _parts_of_names(self, own: list[Concept]) -> dict[Words, list[Sense]]:
         """As "chest pain" is of "Chest pain type". A part is exact if it leaves out only words that tell nothing."""
         parts: dict[Words, dict[str, Sense]] = {}
         for concept in own:
             for words in dict.fromkeys(name_words(name)[:12] for name in concept.names):
-                telling = [word for word in words if word not in qualifiers() and (word,) not in self.lexicon.keywords]
+                telling = self._telling(words)
                 for part in {
                     words[start:end] for start in range(len(words)) for end in range(start + 1, len(words) + 1)
                 }:
@@ -92,7 +123,8 @@ class Terms:
                     edges_tell = all(
                         word in kept or (word,) not in self.lexicon.keywords for word in (part[0], part[-1])
                     )
-                    if kept and edges_tell and part not in self.lexicon.keywords:
+                    near = len(telling) - len(kept) < 3 or (len(part) > 1 and part == words[: len(part)])
+                    if kept and near and edges_tell and part not in self.lexicon.keywords:
                         senses = parts.setdefault(part, {})
                         if concept.name not in senses or len(kept) == len(telling):
                             senses[concept.name] = Sense(concept, exact=len(kept) == len(telling))
