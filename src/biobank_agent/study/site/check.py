@@ -49,7 +49,7 @@ def check_site(data: SiteData, min_cell: int) -> SiteCheck:
         display_name=data.display_name,
         reading=how_it_was_read(data.folder, readable=profile is not None),
         shared=profile,
-        hidden=[name for name in data.column_names if name not in exposed],
+        hidden=[name for name in data.column_names if name.removesuffix(".*") not in exposed],
         problems=problems,
         suggestions=suggestions,
     )

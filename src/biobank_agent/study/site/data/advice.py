@@ -11,10 +11,9 @@ from biobank_agent.study.profile import ColumnProfile, Profile
 from biobank_agent.study.site.data.catalog import unknown_keys
 from biobank_agent.study.site.data.column import SiteColumn
 from biobank_agent.study.site.data.folder import Folder
-from biobank_agent.study.site.data.kinds import spread
+from biobank_agent.study.site.data.kinds import likely_sentinels
 from biobank_agent.study.site.data.spelling import name_words
 from biobank_agent.study.site.data.table import Needs, Table
-from biobank_agent.study.site.data.verifying import likely_sentinels
 
 _NAMES_LISTED = 15
 
@@ -87,8 +86,7 @@ def _about_values(shown: ColumnProfile, column: SiteColumn, min_cell: int) -> It
             f"'{shown.name}' holds something other than a {shown.kind} in {np.count_nonzero(invalid):,} of its rows. "
             'They will count as invalid, unless their codes are listed under "missing".'
         )
-    middle = spread(numbers, min_cell) if shown.kind == "number" else None
-    for code in likely_sentinels(numbers, middle, min_cell) if middle else []:
+    for code in likely_sentinels(column, numbers, min_cell) if shown.kind == "number" else []:
         yield f"In '{shown.name}', {code} looks like a code for missing. If it is, list it under \"missing\"."
 
 

@@ -1,5 +1,6 @@
 """catalog.json: what a site says about its files. Unknown keys are ignored, and `site check` lists them."""
 
+import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -34,7 +35,11 @@ class Spelling(_Entry):
     latest_year: int | None = Key(None, ge=1900, le=2200)
 
 
-class ColumnEntry(Spelling):
+class ColumnSpelling(Spelling):
+    day_zero: datetime.date | None = None
+
+
+class ColumnEntry(ColumnSpelling):
     description: str | None = None
     unit: str | None = None
     values: dict[str, Code | None] = {}

@@ -1,5 +1,7 @@
 """One column as it was read, and its cells understood as codes, numbers or dates."""
 
+import datetime
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 
 from biobank_agent.cohorts.evaluation import Mask, Numbers
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.site.data.catalog import Decimal, Spelling
+from biobank_agent.study.site.data.catalog import ColumnSpelling, Decimal
 from biobank_agent.study.site.data.dates import parse_days
 from biobank_agent.study.site.data.source import Heading
 from biobank_agent.study.site.data.spelling import (
@@ -21,14 +23,16 @@ from biobank_agent.study.site.data.spelling import (
     key_list,
     keys,
     looks_missing,
+    looks_numeric,
     needs_decimal,
     parse_numbers,
     texts,
-    without_point_zero,
 )
 
 Positions = NDArray[np.signedinteger[Any]]
 Codes = Sequence[str | float]
+_FEW_WORDS = 16
+_EPOCH = datetime.date(1970, 1, 1)
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # the ones that a float holds exactly
 
 
@@ -61,7 +65,7 @@ class SiteColumn:
 
     heading: Heading
     place: str
-    spelling: Spelling
+    spelling: ColumnSpelling
     usual_decimal: Decimal | None
     words: pl.Series
     """The distinct texts. The first is empty."""
@@ -71,12 +75,14 @@ class SiteColumn:
     """In a column of measurements, the numbers. Only the other cells are then kept as words."""
 
     @cached_property
-    def keys(self) -> pl.Series:
-        return keys(self.words)
+    def keys(self) -> list[str]:
+        return keys(self.words).to_list()
 
     @cached_property
     def counts(self) -> Positions:
         """Rows per word."""
+        if len(self.words) <= _FEW_WORDS:
+            return np.array([np.count_nonzero(self.codes == code) for code in range(len(self.words))])
         return np.bincount(self.codes, minlength=len(self.words))
 
     def take(self, rows: Positions) -> Self:
@@ -86,7 +92,8 @@ class SiteColumn:
 
     def among(self, codes: Iterable[object]) -> Mask:
         """Which words are one of these codes."""
-        return self.keys.is_in(key_list(codes)).to_numpy()
+        wanted = set(key_list(codes))
+        return np.array([key in wanted for key in self.keys])
 
     def absent(self, missing: Codes = ()) -> Mask:
         """Which words mean that there is no code. "NA" is a code where the catalog gives it a meaning."""
@@ -99,10 +106,13 @@ class SiteColumn:
 
     def frequent(self, min_cell: int) -> dict[str, int]:
         """The codes that `min_cell` or more rows hold, each in its commonest spelling, with their rows."""
-        held = pl.DataFrame({"word": self.words, "key": self.keys, "rows": self.counts}).filter(~self.absent())
-        commonest = without_point_zero(pl.col("word").sort_by("rows", "word").last())
-        found = held.group_by("key").agg(commonest, pl.col("rows").sum()).filter(pl.col("rows") >= min_cell)
-        return dict(found.select("word", "rows").sort("word").iter_rows())
+        spellings = defaultdict(list)
+        for key, word, rows, absent in zip(self.keys, self.words, self.counts.tolist(), self.absent(), strict=True):
+            if rows and not absent:
+                spellings[key].append((rows, word))
+        totals = ((key, max(held)[1], sum(rows for rows, _ in held)) for key, held in spellings.items())
+        found = ((key if looks_numeric(key) else word, rows) for key, word, rows in totals if rows >= min_cell)
+        return dict(sorted(found))
 
     def numbers(self, missing: Codes = ()) -> Values:
         gone = [*self._missing_quantities(), *missing]
@@ -118,7 +128,11 @@ class SiteColumn:
 
     def days(self, missing: Codes = ()) -> Values:
         absent = self.among([*NO_NUMBER, *self._missing_quantities(), *missing])
-        by_word = parse_days(self.words.zip_with(pl.Series(~absent), self.words[:1]), self.spelling, self.place)
+        if self.spelling.day_zero:
+            counted = parse_numbers(self.words, self._decimal()).to_numpy() + (self.spelling.day_zero - _EPOCH).days
+            by_word = np.where(absent | np.isinf(counted), np.nan, counted)
+        else:
+            by_word = parse_days(self.words.zip_with(pl.Series(~absent), self.words[:1]), self.spelling, self.place)
         return Values(by_word[self.codes], (~absent & np.isnan(by_word))[self.codes])
 
     def _missing_quantities(self) -> list[str]:
@@ -135,44 +149,3 @@ class SiteColumn:
                 'In catalog.json, write the decimal mark: "decimal": "." or "decimal": ",".'
             )
         return decimal or "."
-
-
-class Gatherer:
-    """Builds a column's words, codes and numbers from its batches. With a decimal mark, numbers are parsed."""
-
-    def __init__(self, decimal: Decimal | None) -> None:
-        self.decimal = decimal
-        self._dictionary = pl.Categories.random()
-        self._kind = pl.Categorical(self._dictionary)
-        self._empty = pl.Series([""], dtype=self._kind)  # takes code 0, and keeps the dictionary alive
-        self._codes = [np.zeros(0, np.int8)]
-        self._numbers = [np.zeros(0)]
-
-    def add(self, cells: pl.Series) -> None:
-        if self.decimal:
-            numbers = cells if cells.dtype == pl.Float64 else parse_numbers(cells, self.decimal)
-            parsed = numbers.to_numpy()
-            finite = np.isfinite(parsed)
-            if np.count_nonzero(finite) + cells.null_count() == len(cells):
-                self._numbers.append(parsed)
-                self._codes.append(np.zeros(len(cells), np.int8))
-                return
-            self._numbers.append(np.where(finite, parsed, np.nan))
-            rest = np.flatnonzero(~finite)
-            found = self._coded(cells.gather(rest))
-            codes = np.zeros(len(cells), found.dtype)
-            codes[rest] = found
-            self._codes.append(codes)
-        else:
-            self._codes.append(self._coded(cells))
-
-    def _coded(self, cells: pl.Series) -> Positions:
-        text = cells if cells.dtype == pl.String else cells.cast(pl.String)
-        codes = text.cast(self._kind).to_physical().fill_null(0).to_numpy()
-        return codes.astype(np.int8 if codes.max(initial=0) < 128 else np.int32)
-
-    def column(self, heading: Heading, place: str, spelling: Spelling, usual_decimal: Decimal | None) -> SiteColumn:
-        plain = np.concatenate(self._numbers) if self.decimal else None
-        words, codes = self._dictionary.to_series().str.strip_chars(), np.concatenate(self._codes)
-        self._codes, self._numbers = [], []
-        return SiteColumn(heading, place, spelling, self.decimal or usual_decimal, words, codes, plain)

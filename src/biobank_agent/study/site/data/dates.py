@@ -5,7 +5,7 @@ import polars as pl
 
 from biobank_agent.cohorts.evaluation import Numbers
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.site.data.catalog import Spelling
+from biobank_agent.study.site.data.catalog import ColumnSpelling
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME = (
@@ -30,7 +30,7 @@ def look_like_dates(cells: pl.Series) -> pl.Series:
     return cells.str.contains(f"(?i)^(?:{_ANY_SHAPE}){_TIME}$")
 
 
-def parse_days(cells: pl.Series, spelling: Spelling, place: str) -> Numbers:
+def parse_days(cells: pl.Series, spelling: ColumnSpelling, place: str) -> Numbers:
     """Days since 1970, with the time of day as a fraction; NaN where a cell is no date."""
     days = np.full(len(cells), np.nan)
     cells = cells.str.to_lowercase()
@@ -47,7 +47,7 @@ def parse_days(cells: pl.Series, spelling: Spelling, place: str) -> Numbers:
     return days
 
 
-def _month_first(parts: pl.DataFrame, cells: pl.Series, spelling: Spelling, place: str) -> bool:
+def _month_first(parts: pl.DataFrame, cells: pl.Series, spelling: ColumnSpelling, place: str) -> bool:
     day_first, month_first = (bool(parts[part].is_between(13, 31).any()) for part in ("day", "month"))
     if day_first and month_first:
         raise UserError(f"{place} has some dates with the day first and some with the month first. Export it again.")
@@ -64,7 +64,7 @@ def _month_first(parts: pl.DataFrame, cells: pl.Series, spelling: Spelling, plac
     )
 
 
-def _with_centuries(parts: pl.DataFrame, spelling: Spelling, place: str) -> pl.DataFrame:
+def _with_centuries(parts: pl.DataFrame, spelling: ColumnSpelling, place: str) -> pl.DataFrame:
     if not (parts["year"] < 100).any():
         return parts
     if spelling.latest_year is None:

@@ -42,8 +42,8 @@ def open_delimited(file: File, entry: TableEntry) -> Source:
 def text_source(place: str, blocks: Blocks, size: int, entry: TableEntry) -> Source:
     head = _head(blocks, _HEAD_LINES + (entry.header_row or 0))
     if any("\0" in line for line in head):
-        raise UserError(f"{place} is not a text table. Give it the file ending of its format, or save it as CSV.")
-    starts = head[: 4 * _HEAD_LINES]
+        raise UserError(f"{place} holds zero bytes, so it is not a text table. Save it again as CSV.")
+    starts = head[: 4 * _HEAD_LINES if sum(map(len, head)) < 8 * _HEAD_BYTES else _HEAD_LINES // 2]
     separator = entry.separator or max(_SEPARATORS, key=lambda mark: _fit(starts, mark))
     lines = _rows_by_line(head, separator)
     header = find_header(lines, entry, place)
@@ -78,12 +78,14 @@ def _rows_by_line(lines: Sequence[str], separator: str) -> dict[int, Row]:
     rows: dict[int, Row] = {}
     with suppress(csv.Error):  # reported, with its line, when the rows are read
         for row in reader:
-            rows[reader.line_num] = [cell.strip() for cell in row]
+            rows[reader.line_num] = list(map(str.strip, row))
     return rows
 
 
 def _fit(lines: Sequence[str], separator: str) -> int:
     """How many rows the separator splits evenly; none if that is a small share, as with a comma in a title."""
+    if not any(separator in line for line in lines):
+        return -1
     rows = [row for row in _rows_by_line(lines, separator).values() if any(row)]
     _, agreeing = usual_width(rows)
     return agreeing if 4 * agreeing >= len(rows) else -1
@@ -98,10 +100,12 @@ class _Body:
         self._place, self._blocks, self._separator, self._header, self._notes = place, blocks, separator, header, notes
         self._width = len(header.headings)
         self._total_is_a_code = sum(bool(_TOTAL.match(f"{row[0]},".encode())) for row in sample[:-1]) > 0
-        self._odd_starts = [b"#", b'"#']
-        for row in header.rows:
-            for quote, gap in (("", ""), ('"', ""), ("", " ")):
-                self._odd_starts.append((separator + gap).join(quote + cell + quote for cell in row[:3]).encode())
+        self._names = {name for row in header.rows for name in row}
+        self._spelt_headers = [
+            gap.join(quote + cell + quote for cell in row).encode()
+            for row in header.rows
+            for quote, gap in (("", separator), ('"', separator), ("", f"{separator} "), ("", f" {separator} "))
+        ]
 
     def batches(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
         schema = pl.Schema({str(i): pl.String() for i in range(self._width)})
@@ -115,13 +119,13 @@ class _Body:
 
     def _regular_blocks(self) -> Iterator[bytes]:
         # Polars pays for every column of every block, so a wide table takes larger blocks.
-        blocks = self._blocks(min(max(BLOCK_BYTES, 2000 * self._width), 24 * BLOCK_BYTES))
+        blocks = self._blocks(min(max(BLOCK_BYTES, 2000 * self._width), 16 * BLOCK_BYTES))
         line, unfinished = 0, b""
         for block, following in pairwise(chain(blocks, [b""])):
             while line < self._header.last_line and block:
                 block, line = block[block.index(b"\n") + 1 :], line + 1
             block = unfinished + block if following else self._without_total(unfinished + block)
-            lines = regular_lines(block, self._separator.encode(), self._width, self._odd_starts) if block else 0
+            lines = regular_lines(block, self._separator.encode(), self._width, self._spelt_headers) if block else 0
             unfinished = b""
             if lines is None:
                 block, lines, unfinished = self._tidied(block, line, is_last=not following)
@@ -160,12 +164,12 @@ class _Body:
 
     def _is_patient(self, row: list[str], line: int) -> bool:
         first = row[0].strip() if row else ""
-        if not first or first.startswith("#") or any(first == names[0] for names in self._header.rows):
+        if not first or first.startswith("#") or first in self._names:
             cells = [cell.strip() for cell in row]
             if is_filler(cells, self._width) or cells in self._header.rows:
                 self._note("Empty rows, comments and repeats of the header are left out.")
                 return False
-            if len(first) > 3 and any(sorted(cells) == sorted(names) for names in self._header.rows):
+            if any(sorted(cells) == sorted(names) for names in self._header.rows):
                 raise UserError(
                     f"{self._place}, line {line}: the header is repeated with its columns in another order."
                 )

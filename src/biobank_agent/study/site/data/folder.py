@@ -64,12 +64,12 @@ def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collecti
         used.append(file)
         inherited = {key: getattr(entry, key) or getattr(catalog, key) for key in ("date_order", "latest_year")}
         entry = entry.model_copy(update=inherited)
-        columns = _exposed_columns(name, exposed)
+        columns = _exposed_columns(name, _whole_table(name, people.table), exposed)
         if columns is None or columns:
             opener, names = partial(open_source, file, entry), omop.concept_names if omop else None
             long_tables[name] = LongTable(name, entry, opener, people, columns, names)
     unread = [file.name for file in files if file not in used]
-    return Folder(path, catalog, people, long_tables, list(entries), unread)
+    return Folder(path, catalog, people, long_tables, [_whole_table(name, people.table) for name in entries], unread)
 
 
 def _dictionaries(files: list[File]) -> list[Path]:
@@ -99,7 +99,12 @@ def _main_file(folder: Path, catalog: Catalog, files: list[File]) -> File:
     return candidates[0]
 
 
-def _exposed_columns(table: str, exposed: Collection[str] | None) -> list[str] | None:
-    if exposed is None or name_key(table) in map(name_key, exposed):
+def _whole_table(name: str, main: Table) -> str:
+    """How a policy lists a whole long table. Listing a column must not expose a table of the same name."""
+    return f"{name}.*" if main.find_any(name) else name
+
+
+def _exposed_columns(table: str, whole: str, exposed: Collection[str] | None) -> list[str] | None:
+    if exposed is None or {name_key(whole), name_key(f"{table}.*")} & set(map(name_key, exposed)):
         return None
     return [name[len(table) + 1 :] for name in exposed if name.casefold().startswith(f"{table.casefold()}.")]

@@ -1,6 +1,10 @@
 """Which files in a site's folder are tables, and which reader opens each."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import polars as pl
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.data.catalog import TableEntry
@@ -33,6 +37,27 @@ def named_file(folder: Path, name: str) -> Path:
 
 
 def open_source(file: File, entry: TableEntry) -> Source:
+    """Columns are read at different times, so a file that changes in between would mix up patients."""
+    stamp, source = _stamp(file), _open_by_ending(file, entry)
+
+    def batches(positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+        if _stamp(file) == stamp:
+            yield from source.batches(positions)
+        if _stamp(file) != stamp:
+            raise UserError(f"{file} changed while the study was using it. Start the study again.")
+
+    return replace(source, batches=batches)
+
+
+def _stamp(file: File) -> tuple[int, int] | None:
+    try:
+        status = (file if isinstance(file, Path) else Path(str(file.root.filename))).stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def _open_by_ending(file: File, entry: TableEntry) -> Source:
     ending = Path(file.name).suffix.lower()
     if ending not in (*_WORKBOOKS, *_PARQUET, *FORMATS):
         return open_delimited(file, entry)

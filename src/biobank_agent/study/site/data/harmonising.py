@@ -38,7 +38,7 @@ def harmonise(people: People, fields: Mapping[str, Field], bindings: Iterable[Bi
             columns[name], invalid[name] = _converted(_numbers(binding), binding.adapter)
         else:
             panels[name], unusable = _converted(_panel(binding), binding.adapter)
-            invalid[name] = unusable.any(axis=1)
+            invalid[name] = np.logical_or.reduce(unusable, axis=1)
     add_derived(fields, columns, invalid, people.size)
     return Harmonised(Rows(people.size, columns, panels), people.ids, invalid)
 

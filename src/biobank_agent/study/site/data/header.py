@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from biobank_agent.cohorts.units import unit_named
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.data.catalog import TableEntry
 from biobank_agent.study.site.data.source import Heading, check_size
@@ -120,8 +121,10 @@ def _further_headers(names: Row, below: dict[int, Row]) -> list[int]:
 def _holds_values(names: Row, body: Sequence[Row]) -> bool:
     """Without this check, a file with no header would share its first patient's values as column names."""
     columns = _value_columns(body)
-    if columns:
-        return not any(names[i] and not _is_value(names[i]) and not looks_missing(names[i]) for i in columns)
+    values = sum(_is_value(names[i]) for i in columns)
+    words = sum(not _is_value(names[i]) and not looks_missing(names[i]) for i in columns)
+    if values or words:
+        return values > words
     recurring = sum(any(row[i] == name for row in body) for i, name in enumerate(names[:_COLUMNS_JUDGED]) if name)
     return recurring > max(1, len(names) / 3) and list(names) not in map(list, body)
 
@@ -130,7 +133,8 @@ def _starts_with_labels(body: Sequence[Row]) -> bool:
     if len(body) < 4 or any(map(_is_value, body[0])):
         return False
     columns = _value_columns(body[1:])
-    return sum(not looks_missing(body[0][i]) for i in columns) >= max(2, len(columns) / 3)
+    words = [body[0][i] for i in columns if not looks_missing(body[0][i])]
+    return len(words) >= max(2, len(columns) / 3) or any(map(unit_named, words))
 
 
 def _add_portal_comments(headings: list[Heading], above: Sequence[Row]) -> None:

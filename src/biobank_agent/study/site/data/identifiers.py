@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -36,6 +37,7 @@ def patient_column(names: Sequence[str], sample: Callable[[str], list[str]]) -> 
 _compiled = {pattern: re.compile(pattern) for pattern in (*_PLAIN_PATIENT_NAMES, *_POSSIBLE_PATIENT_NAMES)}
 
 
+@lru_cache(maxsize=2**16)
 def is_personal(name: str) -> bool:
     """A name, address or the like: a common surname is no category, however many hold it."""
     return _PERSONAL.fullmatch("".join(name_words(name))) is not None

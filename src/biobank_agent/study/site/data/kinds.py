@@ -12,12 +12,13 @@ from biobank_agent.study.fields import MAX_LEVELS
 from biobank_agent.study.site.data.column import SiteColumn
 from biobank_agent.study.site.data.dates import look_like_dates
 from biobank_agent.study.site.data.identifiers import is_named_as_id, is_personal
-from biobank_agent.study.site.data.spelling import NO_NUMBER, looks_missing, looks_numeric, name_words, parse_numbers
+from biobank_agent.study.site.data.spelling import NO_NUMBER, key_list, looks_missing, looks_numeric, name_words
 from biobank_agent.study.site.data.table import MAX_CODES_OF_A_NUMBER, Table
 
 Kind = Literal["number", "category", "date", "text", "identifier", "empty"]
 _ROWS_FOR_QUARTILES = 50_000
 _MAX_CODE_LENGTH = 200
+_SENTINELS = (-9999, -999, -99, -9, -1, 99, 888, 999, 8888, 9999, 99999)
 _DATE_WORDS = {"date", "dt", "dob", "dod", "datum", "datetime"}
 
 
@@ -55,10 +56,9 @@ def contents(table: Table, column: SiteColumn, min_cell: int) -> Contents:
 
     counts = counts * ~column.among(NO_NUMBER)
     stated = int(counts.sum()) + measured
-    is_number = parse_numbers(column.words, ".").is_not_null() | parse_numbers(column.words, ",").is_not_null()
-    is_number = is_number.to_numpy()
+    is_number = np.array([looks_numeric(word) for word in column.words])
     is_date = look_like_dates(column.words).to_numpy() & (~is_number | is_named_as_date(name))
-    if counts[is_date].sum() > stated / 2:
+    if column.spelling.day_zero or counts[is_date].sum() > stated / 2:
         return Contents("date", filled, {})
     numbers = int(counts[is_number].sum()) + measured
     if may_identify and filled >= 20 and _all_differ(column, filled, numbers):
@@ -95,8 +95,7 @@ class Spread:
 
 
 def spread(numbers: Numbers, min_cell: int) -> Spread | None:
-    numbers = numbers[:: max(1, len(numbers) // _ROWS_FOR_QUARTILES)] if _is_well_filled(numbers) else numbers
-    numbers = np.sort(numbers[~np.isnan(numbers)])
+    numbers = np.sort(_spaced_out(numbers))
     if len(numbers) < max(4 * min_cell, 20):
         return None
     exact = [float(numbers[len(numbers) * quarter // 4]) for quarter in (1, 2, 3)]
@@ -105,8 +104,11 @@ def spread(numbers: Numbers, min_cell: int) -> Spread | None:
     return Spread((low, middle, high), inside)
 
 
-def _is_well_filled(numbers: Numbers) -> bool:
-    return bool(np.count_nonzero(np.isnan(numbers)) < 0.9 * len(numbers))
+def _spaced_out(numbers: Numbers) -> Numbers:
+    """The numbers that are not missing or, of very many, an even sample."""
+    some = numbers[:: max(1, len(numbers) // _ROWS_FOR_QUARTILES)]
+    some = some if np.isnan(some).sum() < 0.9 * len(some) else numbers
+    return some[~np.isnan(some)]
 
 
 def _coarse(value: float, width: float) -> float:
@@ -114,6 +116,24 @@ def _coarse(value: float, width: float) -> float:
         return 0.0
     digits = 1 - math.floor(math.log10(abs(value)))
     return round(value, max(digits, -math.floor(math.log10(width))) if 0 < width < math.inf else digits)
+
+
+def likely_sentinels(column: SiteColumn, numbers: Numbers, min_cell: int) -> list[int]:
+    """Usual codes for "unknown" that k or more rows hold, far from the other values and with nothing near them."""
+    some = _spaced_out(numbers)
+    others = spread(some[~np.isin(some, _SENTINELS)], min_cell)
+    if others is None:
+        return []
+    low, _, high = others.quartiles
+    reach = 3 * max(high - low, 1)
+    outside = numbers[(numbers < low - reach) | (numbers > high + reach)]
+    explained, found = key_list(column.heading.meanings), []
+    for code in _SENTINELS:
+        held = np.count_nonzero(outside == code)
+        near = np.count_nonzero(np.abs(outside - code) <= abs(code) / 5) - held
+        if held >= min_cell and near < max(min_cell, held / 10) and str(code) not in explained:
+            found.append(code)
+    return found
 
 
 def readable_numbers(column: SiteColumn) -> Numbers | None:

@@ -4,7 +4,7 @@ Polars fills short rows with nulls and ignores long ones unless every column is 
 on one bit per byte, which costs a fraction of the parse.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +12,22 @@ from numpy.typing import NDArray
 Bits = NDArray[np.uint64]
 _ONE, _TOP = np.uint64(1), np.uint64(63)
 _BYTES_COMPARED = 24
+_CACHED_BYTES = 2**19
 
 
-def regular_lines(block: bytes, separator: bytes, width: int, odd_starts: Iterable[bytes]) -> int | None:
-    """How many lines the block has, if each row has `width` cells, is not empty and has none of the odd starts."""
+def regular_lines(block: bytes, separator: bytes, width: int, headers: Sequence[bytes]) -> int | None:
+    """How many lines the block has, if each row has `width` cells and none may be empty, a comment or a header."""
     text = np.frombuffer(block, np.uint8)
-    is_end = text == ord("\n")
-    ends, separators = np.flatnonzero(is_end), _bits(text == ord(separator))
+    line_ends, separators = _bits(text, b"\n"), _bits(text, separator)
+    ends = _positions(line_ends)
     lines = len(ends)
     if b'"' in block:
-        quotes = _bits(text == ord('"'))
+        quotes = _bits(text, b'"')
         quoted = _between(quotes)
-        borders = separators | quotes | _bits(is_end)
+        borders = separators | quotes | line_ends
         if (quotes & quoted & ~_moved_on(borders, first=1)).any():
             return None
-        if (_moved_on(quotes & ~quoted, first=0) & ~(borders | _bits(text == ord("\r")))).any():
+        if (_moved_on(quotes & ~quoted, first=0) & ~(borders | _bits(text, b"\r"))).any():
             return None
         separators &= ~quoted
         ends = ends[(quoted[ends >> 6] >> (ends & 63).astype(np.uint64)) & _ONE == 0]
@@ -39,14 +40,25 @@ def regular_lines(block: bytes, separator: bytes, width: int, odd_starts: Iterab
         return None
 
     starts = np.concatenate(([0], ends[:-1] + 1))
-    if _any_empty(text, starts, separator) or any(_any_starts(text, starts, start) for start in odd_starts):
+    if _any_empty(text, starts, separator) or any(
+        _any_starts(text, starts, start) for start in (b"#", b'"#', *headers)
+    ):
         return None
-    return lines
+    lengths = ends - starts - (text[ends - 1] == ord("\r"))
+    return None if any(_any_anagram(text, starts[lengths == len(header)], header) for header in headers) else lines
 
 
-def _bits(marks: NDArray[np.bool_]) -> Bits:
-    packed = np.packbits(marks, bitorder="little")
-    return np.concatenate((packed, np.zeros(8 - len(packed) % 8, np.uint8))).view("<u8")
+def _bits(text: NDArray[np.uint8], byte: bytes) -> Bits:
+    starts = range(0, len(text), _CACHED_BYTES)
+    packed = [np.packbits(text[start : start + _CACHED_BYTES] == ord(byte), bitorder="little") for start in starts]
+    return np.concatenate((*packed, np.zeros(8 - len(packed[-1]) % 8, np.uint8))).view("<u8")
+
+
+def _positions(bits: Bits) -> NDArray[np.intp]:
+    octets = bits.view(np.uint8)
+    used = np.flatnonzero(octets != 0)
+    within = np.flatnonzero(np.unpackbits(octets[used], bitorder="little").view(bool))
+    return np.asarray(used[within >> 3] * 8 + (within & 7))
 
 
 def _between(quotes: Bits) -> Bits:
@@ -59,7 +71,10 @@ def _between(quotes: Bits) -> Bits:
 
 
 def _moved_on(bits: Bits, first: int) -> Bits:
-    return (bits << _ONE) | np.concatenate((np.array([first], np.uint64), bits[:-1] >> _TOP))
+    moved = bits << _ONE
+    moved[0] |= np.uint64(first)
+    moved[1:] |= bits[:-1] >> _TOP
+    return moved
 
 
 def _any_starts(text: NDArray[np.uint8], starts: NDArray[np.intp], start: bytes) -> bool:
@@ -68,6 +83,16 @@ def _any_starts(text: NDArray[np.uint8], starts: NDArray[np.intp], start: bytes)
         if not len(starts):
             return False
     return True
+
+
+def _any_anagram(text: NDArray[np.uint8], starts: NDArray[np.intp], header: bytes) -> bool:
+    """Whether one of these lines may be the header with its columns in another order."""
+    if not len(starts):
+        return False
+    letters = np.frombuffer(header, np.uint8)
+    lines = np.lib.stride_tricks.sliding_window_view(text, len(header))[starts]
+    lines = lines[lines.sum(axis=1) == letters.sum()]
+    return bool((np.sort(lines, axis=1) == np.sort(letters)).all(axis=1).any())
 
 
 def _any_empty(text: NDArray[np.uint8], starts: NDArray[np.intp], separator: bytes) -> bool:

@@ -13,7 +13,7 @@ from biobank_agent.cohorts.evaluation import Mask, Numbers
 from biobank_agent.cohorts.units import conversion
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.fields import Lookup
-from biobank_agent.study.site.data.catalog import LongTableEntry, Spelling
+from biobank_agent.study.site.data.catalog import ColumnSpelling, LongTableEntry
 from biobank_agent.study.site.data.column import Codes, Positions, SiteColumn, rounded
 from biobank_agent.study.site.data.identifiers import loose_ids
 from biobank_agent.study.site.data.people import People
@@ -111,7 +111,7 @@ class LongTable:
             is_coded = self.code_system(column) in _SHAPES
             for code in filter(None, comparable(texts(codes))):
                 # Names and LOINC codes are no hierarchy: "HDL" must not take in "HDL ratio".
-                by_prefix = not code.isdigit() and (is_coded or re.fullmatch(r"[a-z](\d.*)?", code))
+                by_prefix = not code.isdigit() and (is_coded or re.fullmatch(r"[a-z]\d\d.*", code))
                 fits |= (held.str.starts_with(code) if by_prefix else held == code).to_numpy()
                 fits |= held.str.starts_with(f"{code}.").to_numpy()  # 250 takes in ICD-9's 250.01
             rows &= fits[cells.codes]
@@ -127,7 +127,7 @@ class LongTable:
             rows = rows[np.abs(self._days_after(lookup.near, rows)) <= lookup.within_days]
             codes[np.isnan(self._anchor(lookup.near))] = 0
         codes[self.owners[rows]] = 2
-        return SiteColumn(Heading(self.name), self.table.place, Spelling(), ".", texts(["", "no", "yes"]), codes)
+        return SiteColumn(Heading(self.name), self.table.place, ColumnSpelling(), ".", texts(["", "no", "yes"]), codes)
 
     def pick(self, lookup: Lookup, name: str, text: bool, missing: Codes, concept: str) -> SiteColumn:
         """Each person's first, last or nearest value in the column. Rows without one are passed over."""
@@ -204,7 +204,7 @@ def _in_one_unit(column: SiteColumn, units: SiteColumn, unit: str, missing: Code
     return replace(
         column,
         heading=replace(column.heading, unit=unit, meanings={}),
-        spelling=Spelling(),
+        spelling=ColumnSpelling(),
         words=texts(["", "a value that is no number or is in another unit"]),
         codes=unusable.astype(np.int8),
         plain=converted,

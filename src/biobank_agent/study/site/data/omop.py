@@ -12,6 +12,7 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.data.catalog import Catalog, LongTableEntry, TableEntry
 from biobank_agent.study.site.data.formats import open_source, stem, table_files
 from biobank_agent.study.site.data.source import File, Heading, Source
+from biobank_agent.study.site.data.spelling import texts
 from biobank_agent.study.site.data.table import Needs, Table
 
 _DAYS_PER_YEAR = 365.25
@@ -125,7 +126,7 @@ class Omop:
                 cells = pl.Series(np.floor(table.column(present, True).days().numbers), nan_to_null=True)
             elif present:
                 column = table.column(present, True)
-                cells = column.keys.gather(column.codes)
+                cells = texts(column.keys).gather(column.codes)
             columns[wanted] = cells.cast(pl.Int32).cast(pl.Date) if wanted in dates else cells
         return pl.DataFrame(columns)
 

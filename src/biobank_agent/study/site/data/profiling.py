@@ -66,7 +66,7 @@ def _worth_describing(table: Table, words: Sequence[str]) -> list[str]:
     asked = {part for word in words for part in (word.casefold(), *name_words(word))}
     named = [name for name in names if name.casefold() in asked]
     named += [name for name in names if asked.intersection(name_words(name))][:_NUMBERS_AT_EACH_END]
-    worded = [name for name in names if not all(map(looks_numeric, table.sample(name)[:5]))]
+    worded = [name for name in names if not all(map(looks_numeric, table.sample(name, 3)))]
     # Clinical columns come before or after the thousands of measurements.
     ends = [*names[:_NUMBERS_AT_EACH_END], *names[-_NUMBERS_AT_EACH_END:]]
     explained = [name for name in names if table.heading(name).unit or table.heading(name).meanings]

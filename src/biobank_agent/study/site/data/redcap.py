@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from biobank_agent.cohorts.units import unit_named
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.data.catalog import TableEntry
 from biobank_agent.study.site.data.delimited import open_delimited
@@ -24,8 +25,6 @@ _FIXED_CHOICES = {"yesno": "1, Yes | 0, No", "truefalse": "1, True | 0, False"}
 
 def apply_dictionary(source: Source, dictionary: Path) -> str:
     """Fill in the headings, and return the name of the record's id, which is always the first field."""
-    from biobank_agent.cohorts.units import unit_named
-
     headings = {heading.name: heading for heading in source.headings}
     fields = _fields(dictionary)
     for field in fields.iter_rows(named=True):

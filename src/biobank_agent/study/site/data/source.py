@@ -12,7 +12,7 @@ from biobank_agent.study.site.data.catalog import Decimal
 
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 60_000
-SAMPLE_ROWS = 500
+SAMPLE_ROWS = 300
 BATCH_CELLS = 4_000_000
 
 File = Path | zipfile.Path
@@ -43,6 +43,7 @@ class Source:
     """How the file was read, for the steward."""
     decimal: Decimal | None = "."
     """The decimal mark to assume where the values do not show it."""
+    is_typed: bool = False
 
 
 def check_size(place: str, rows: int, columns: int) -> None:
@@ -69,7 +70,7 @@ def typed_source(
 
     head = _plain(read(range(len(headings)), 0, sample_size(len(headings))))
     sample = [list(map(as_text, row)) for row in head.iter_rows()]
-    return Source(place, headings, sample, rows, batches, [note])
+    return Source(place, headings, sample, rows, batches, [note], is_typed=True)
 
 
 def as_text(cell: object) -> str:

@@ -22,7 +22,7 @@ NO_NUMBER = MISSING | frozenset(
 )
 
 _GROUPING = "[ '’\u00a0\u202f]"
-_NUMBER = re.compile(rf"[-+−]?(\d|[.,]\d)([\d.,]|{_GROUPING}\d{{3}})*([eE][-+]?\d+)?")
+_NUMBER = re.compile(rf"(?!\d+\.\d\d?\.)[-+−]?(\d|[.,]\d)([\d.,]|{_GROUPING}\d{{3}})*([eE][-+]?\d+)?")
 _EITHER_MARK = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$"
 _SHOWS_MARK: dict[Decimal, str] = {
     ".": r"^[-+−]?([\d,'’ ]*\.\d+([eE][-+]?\d+)?|\d{1,3}(,\d{3}){2,})$",
@@ -62,9 +62,10 @@ def name_words(name: str) -> list[str]:
 
 
 def looks_numeric(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None and not re.fullmatch(r"\d+\.\d\d?\.\d+", cell)
+    return _NUMBER.fullmatch(cell) is not None
 
 
+@lru_cache(maxsize=4096)
 def looks_missing(cell: str) -> bool:
     return "".join(cell.lower().split()) in NO_NUMBER
 
@@ -81,13 +82,16 @@ def needs_decimal(cells: pl.Series) -> bool:
     return bool(cells.str.contains(_EITHER_MARK).any())
 
 
+def plain_numbers(cell: pl.Expr, decimal: Decimal) -> pl.Expr:
+    """Quick, and null for a number with padding or a mark between thousands."""
+    if decimal == ",":
+        cell = cell.cast(pl.String).str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    return cell.cast(pl.Float64, strict=False)
+
+
 def parse_numbers(cells: pl.Series, decimal: Decimal) -> pl.Series:
     """Null where a cell is no number."""
-    if decimal == ".":
-        quick = cells.cast(pl.Float64, strict=False)
-    else:
-        quick = cells.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
-        quick = quick.cast(pl.Float64, strict=False)
+    quick = cells.to_frame().select(plain_numbers(pl.first(), decimal)).to_series()
     if quick.null_count() == cells.null_count():
         return quick
     rest = (quick.is_null() & cells.is_not_null()).arg_true()

@@ -9,13 +9,15 @@ import numpy as np
 import polars as pl
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.site.data.catalog import ColumnEntry, Decimal, Spelling, TableEntry
-from biobank_agent.study.site.data.column import Gatherer, SiteColumn, Values
+from biobank_agent.study.site.data.catalog import ColumnEntry, ColumnSpelling, Decimal, TableEntry
+from biobank_agent.study.site.data.column import SiteColumn, Values
+from biobank_agent.study.site.data.gathering import Gatherer, Growing
 from biobank_agent.study.site.data.identifiers import patient_column
 from biobank_agent.study.site.data.source import Heading, Source, check_size
 from biobank_agent.study.site.data.spelling import decimal_shown, looks_missing, looks_numeric, name_key, texts
 
 MAX_CODES_OF_A_NUMBER = 30
+_STACKED_CELLS = 500_000
 Panel = tuple[str, ...]
 
 
@@ -76,10 +78,10 @@ class Table:
     def column_entry(self, name: str) -> ColumnEntry:
         return self._entries.get(name) or _NO_ENTRY
 
-    def sample(self, name: str) -> list[str]:
+    def sample(self, name: str, rows: int | None = None) -> list[str]:
         """What the first rows hold, where they hold anything."""
         position = self._positions[name]
-        return [row[position] for row in self.source.sample if not looks_missing(row[position])]
+        return [row[position] for row in self.source.sample[:rows] if not looks_missing(row[position])]
 
     @property
     def size(self) -> int:
@@ -105,63 +107,75 @@ class Table:
         return self._panels[names]
 
     def load(self, needs: Needs) -> None:
-        whole = {name: Gatherer(self._measured_with(name)) for name in needs.numbers - self._columns.keys()}
-        for name in needs.text:
-            if name not in self._columns or self._columns[name].plain is not None:
-                whole[name] = Gatherer(None)
-        thinned = {name: Gatherer(self._measured_with(name)) for name in needs.thinned - self._thinned.keys()}
-        panels: dict[Panel, list[Values]] = {names: [] for names in needs.panels - self._panels.keys()}
+        text = {name for name in needs.text if name not in self._columns or self._columns[name].plain is not None}
+        numbers, thinned = needs.numbers - self._columns.keys() - text, needs.thinned - self._thinned.keys()
+        panels = needs.panels - self._panels.keys()
         patient = self.patient if self._size is None else None
-        wanted = {*whole, *thinned, *(name for names in panels for name in names), *filter(None, [patient])}
+        wanted = {*text, *numbers, *thinned, *(name for names in panels for name in names), *filter(None, [patient])}
         if not wanted and self._size is not None:
             return
 
         names = sorted(wanted or self.names[:1], key=self._positions.__getitem__)
+        places = {name: place for place, name in enumerate(names)}
+        room = self._size or self.source.estimated_rows * 5 // 4
+        whole = {name: Gatherer(places[name], None, room) for name in text}
+        whole |= {name: Gatherer(places[name], self._measured_with(name), room) for name in numbers}
+        some = {name: Gatherer(places[name], self._measured_with(name), room // needs.step) for name in thinned}
+        blocks = {each: (Growing(float, room, len(each)), Growing(bool, room, len(each))) for each in panels}
         size, ids = 0, [pl.Series(dtype=pl.String)]
         for batch in self.source.batches([self._positions[name] for name in names]):
-            cells = dict(zip(names, batch.get_columns(), strict=True))
-            for name, gatherer in whole.items():
-                gatherer.add(cells[name])
-            for name, gatherer in thinned.items():
-                gatherer.add(cells[name].gather_every(needs.step, -size % needs.step))
-            for members, parts in panels.items():
-                parts.append(self._panel_rows(members, [cells[name] for name in members]))
+            Gatherer.feed(list(whole.values()), batch)
+            if some:
+                Gatherer.feed(list(some.values()), batch[np.arange(-size % needs.step, batch.height, needs.step)])
+            for members, block in blocks.items():
+                rows = self._panel_rows(members, batch, [places[name] for name in members])
+                block[0].add(rows.numbers)
+                block[1].add(rows.invalid)
             if patient:
-                ids.append(_as_ids(cells[patient]))
+                ids.append(batch.to_series(places[patient]))
             size += batch.height
             check_size(self.place, size, 0)
 
-        if self._size not in (None, size):
-            raise UserError(f"{self.place} changed while it was being read. Try again.")
-        self._size, self._ids = size, pl.concat(ids) if patient else self._ids
+        self._size, self._ids = size, _as_ids(ids) if patient else self._ids
         self._columns |= {name: self._finish(name, gatherer) for name, gatherer in whole.items()}
-        self._thinned |= {name: self._finish(name, gatherer) for name, gatherer in thinned.items()}
-        for members, parts in panels.items():
-            parts.append(Values(np.zeros((0, len(members))), np.zeros((0, len(members)), bool)))
-            self._panels[members] = Values(*map(np.concatenate, zip(*parts, strict=True)))
+        self._thinned |= {name: self._finish(name, gatherer) for name, gatherer in some.items()}
+        self._panels |= {members: Values(block[0].array, block[1].array) for members, block in blocks.items()}
 
     def _finish(self, name: str, gatherer: Gatherer) -> SiteColumn:
         own, table = self.column_entry(name), self.entry
-        spelling = Spelling(
+        spelling = ColumnSpelling(
             missing=[*table.missing, *own.missing],
             decimal=own.decimal or table.decimal,
             date_order=own.date_order or table.date_order,
+            day_zero=own.day_zero,
             latest_year=own.latest_year or table.latest_year,
         )
         return gatherer.column(self.heading(name), f"{self.place}, column '{name}'", spelling, self._decimal)
 
-    def _panel_rows(self, members: Panel, cells: Sequence[pl.Series]) -> Values:
+    def _panel_rows(self, members: Panel, batch: pl.DataFrame, places: Sequence[int]) -> Values:
         """Thousands of short columns are parsed as one long one, unless the catalog says something about them."""
-        own = [i for i, name in enumerate(members) if name in self._with_own_spelling]
-        stacked = pl.concat(cells if len({c.dtype for c in cells}) == 1 else [c.cast(pl.String) for c in cells])
-        gatherer = Gatherer(self.entry.decimal or self._decimal)
-        gatherer.add(stacked.rechunk())
-        values = gatherer.column(Heading(""), self.place, self.entry, self._decimal).numbers()
-        numbers, invalid = (part.reshape(len(members), -1).T.copy() for part in values)
-        for i in own:
-            gatherer = Gatherer(None)
-            gatherer.add(cells[i])
-            numbers[:, i], invalid[:, i] = self._finish(members[i], gatherer).numbers()
+
+        def gathered(cells: pl.Series, decimal: Decimal | None) -> Gatherer:
+            gatherer = Gatherer(0, decimal, len(cells))
+            Gatherer.feed([gatherer], cells.to_frame())
+            return gatherer
+
+        columns = batch.get_columns()
+        numbers, invalid = np.empty((batch.height, len(members))), np.empty((batch.height, len(members)), bool)
+        step = max(1, _STACKED_CELLS // max(batch.height, 1))
+        for start in range(0, len(members), step):
+            cells = [columns[place] for place in places[start : start + step]]
+            if self.source.is_typed:
+                cells = [each.cast(pl.String) for each in cells] if len({each.dtype for each in cells}) > 1 else cells
+            gatherer = gathered(pl.concat(cells, rechunk=True), self.entry.decimal or self._decimal)
+            values = gatherer.column(
+                Heading(""), self.place, ColumnSpelling(missing=self.entry.missing), self._decimal
+            ).numbers()
+            numbers[:, start : start + step] = values.numbers.reshape(len(cells), -1).T
+            invalid[:, start : start + step] = values.invalid.reshape(len(cells), -1).T
+        for i, name in enumerate(members):
+            if name in self._with_own_spelling:
+                numbers[:, i], invalid[:, i] = self._finish(name, gathered(columns[places[i]], None)).numbers()
         return Values(numbers, invalid)
 
     @cached_property
@@ -171,6 +185,8 @@ class Table:
 
     @cached_property
     def _decimal(self) -> Decimal | None:
+        if self.source.is_typed:
+            return "."
         shown = decimal_shown(texts(cell for row in self.source.sample for cell in row[:1000]))
         return shown or self.source.decimal
 
@@ -179,8 +195,12 @@ class Table:
         cells = set(self.sample(name))
         numbers = [cell for cell in cells if looks_numeric(cell)]
         padded = any(cell[0] == "0" and cell[1:2].isdigit() for cell in numbers)
-        if len(numbers) <= max(MAX_CODES_OF_A_NUMBER, 0.9 * len(cells)) or padded or self.heading(name).meanings:
+        if len(numbers) <= max(MAX_CODES_OF_A_NUMBER, 0.9 * len(cells)) or padded:
             return None
+        if self.heading(name).meanings or self.column_entry(name).day_zero:
+            return None
+        if self.source.is_typed:
+            return "." if (decimal_shown(texts(numbers)) or ".") == "." else None
         stated = self.column_entry(name).decimal or self.entry.decimal
         return stated or decimal_shown(texts(numbers)) or self._decimal
 
@@ -212,7 +232,8 @@ class _Names:
         return name if name in self._exact else self._loose.get(name_key(name))
 
 
-def _as_ids(cells: pl.Series) -> pl.Series:
-    if cells.dtype == pl.Float64:
-        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return cells.str.strip_chars()
+def _as_ids(batches: list[pl.Series]) -> pl.Series:
+    ids = pl.concat(batches[1:] or batches)
+    if ids.dtype == pl.Float64:
+        return ids.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return ids.str.strip_chars() if ids.str.contains(r"^\s|\s$").any() else ids

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from biobank_agent.cohorts.evaluation import Numbers
 from biobank_agent.cohorts.units import conversion, unit_named
 from biobank_agent.cohorts.vocabulary import level_of, means_missing, plausible_range
 from biobank_agent.core.errors import UserError
@@ -19,7 +18,7 @@ from biobank_agent.study.profile import FieldCheck, rounded_count
 from biobank_agent.study.site.data.adapters import Binding, identifies
 from biobank_agent.study.site.data.column import Codes, SiteColumn
 from biobank_agent.study.site.data.harmonising import level_positions, raw_numbers
-from biobank_agent.study.site.data.kinds import Contents, Spread, contents, spread
+from biobank_agent.study.site.data.kinds import Contents, Spread, contents, likely_sentinels, spread
 from biobank_agent.study.site.data.profiling import shared_meanings
 from biobank_agent.study.site.data.spelling import (
     key_list,
@@ -31,7 +30,6 @@ from biobank_agent.study.site.data.spelling import (
     texts,
 )
 
-SENTINELS = (-9999, -999, -99, -9, -1, 99, 888, 999, 8888, 9999, 99999)
 _CODES_NAMED = 12
 _TOLERANCE = 0.02  # a month may be 30 days or 30.44
 _DURATIONS = {"days", "weeks", "months", "years", "yrs", "mos"}
@@ -42,7 +40,10 @@ def verify(binding: Binding, min_cell: int) -> FieldCheck:
         return FieldCheck(status="problem", problems=binding.faults[:_CODES_NAMED])
     verdict = _Verdict(binding, min_cell)
     try:
-        verdict.check_panel() if binding.field.type == "panel" else verdict.check_columns()
+        if binding.field.type == "panel":
+            verdict.check_panel()
+        else:
+            verdict.check_columns()
     except UserError as error:  # the catalog has yet to say how this column is written
         verdict.problems.append(str(error))
     if not verdict.collected and rounded_count(binding.people.size, min_cell) is None:
@@ -54,19 +55,6 @@ def verify(binding: Binding, min_cell: int) -> FieldCheck:
         warnings=list(dict.fromkeys(verdict.warnings)),
         typical=verdict.typical,
     )
-
-
-def likely_sentinels(numbers: Numbers, middle: Spread, min_cell: int) -> list[int]:
-    """Usual codes for "unknown" that k or more rows hold, far from the other values and with nothing near them."""
-    low, _, high = middle.quartiles
-    reach = 3 * (high - low)
-    outside = numbers[(numbers < low - reach) | (numbers > high + reach)]
-    found = []
-    for code in SENTINELS:
-        held = np.count_nonzero(outside == code)
-        if held >= min_cell and np.count_nonzero(np.abs(outside - code) <= abs(code) / 5) - held < min_cell:
-            found.append(code)
-    return found
 
 
 def _listed(codes: Sequence[object]) -> str:
@@ -81,6 +69,7 @@ class _Verdict:
     warnings: list[str] = field(default_factory=list)
     collected: bool = False
     typical: float | None = None
+    unit_is_rare: bool = False
 
     def check_panel(self) -> None:
         binding = self.binding
@@ -137,6 +126,7 @@ class _Verdict:
         if self.binding.names == [long.roles.get("value")]:
             usual = filter(None, (long.usual_unit(matches[code]) for code in codes))
             units = sorted({unit_named(unit) or unit for unit, people in usual if people >= self.min_cell})
+            self.unit_is_rare = not units
             if len(units) > 1:
                 self.problems.append(f"These codes have different units ({_listed(units)}). Look up one of them.")
         return lookup.model_copy(update={"codes": codes, "within_days": None}) if codes or not lookup.codes else None
@@ -146,7 +136,10 @@ class _Verdict:
             return found.kind == "date"
         if found.kind == "number" and np.count_nonzero(~np.isnan(column.days().numbers)) > found.filled / 2:
             return True
-        self.problems.append(f"The column '{column.heading.name}' does not hold dates. Choose a date column.")
+        self.problems.append(
+            f"The column '{column.heading.name}' does not hold dates. Choose another or, if it counts days as a "
+            'spreadsheet does, have the site write "day_zero": "1899-12-30" for it in catalog.json.'
+        )
         return False
 
     def _check_category(self, column: SiteColumn, found: Contents) -> None:
@@ -214,14 +207,15 @@ class _Verdict:
         labels = [meaning for meaning in column.heading.meanings.values() if not looks_missing(meaning)]
         if len(labels) > 2 and found.has_few_codes and not any(map(looks_numeric, labels)):
             self.warnings.append(f"The numbers in '{name}' are codes with meanings. A category may suit it better.")
-        self.collected |= usable >= self.min_cell
+        self.collected |= bool(usable >= self.min_cell)
         self._check_unit(column)
         if middle := spread(numbers, self.min_cell):
             self._check_size(name, middle)
-            if sentinels := likely_sentinels(numbers, middle, self.min_cell):
+            if not binding.since and (sentinels := likely_sentinels(column, numbers, self.min_cell)):
                 self.problems.append(
                     f"In '{name}', many rows hold {_listed(sentinels)}, far from all other values: it looks like a "
-                    "code for missing. List it under 'missing', in the adapter or in the site's catalog.json."
+                    "code for missing. List it under 'missing', in the adapter or in the site's catalog.json. "
+                    "If it is a real value, the site can give it a meaning there, under 'values'."
                 )
 
     def _frequent_missing(self, column: SiteColumn, found: Contents) -> Codes:
@@ -230,7 +224,7 @@ class _Verdict:
 
         def is_frequent(key: str, number: float | None) -> bool:
             plain = column.plain
-            return key in held or (plain is not None and np.count_nonzero(plain == number) >= self.min_cell)
+            return key in held or (plain is not None and int(np.count_nonzero(plain == number)) >= self.min_cell)
 
         judged = zip(asked, keys(asked), parse_numbers(asked, "."), strict=True)
         return [code for code, key, number in judged if is_frequent(key, number)]
@@ -238,6 +232,8 @@ class _Verdict:
     def _check_unit(self, column: SiteColumn) -> None:
         name, adapter, wanted = column.heading.name, self.binding.adapter, self.binding.field.unit
         stated = "day" if self.binding.since else column.heading.unit
+        if self.unit_is_rare:  # read from the rows of fewer than k people
+            stated = "day" if self.binding.since else self.binding.table.heading(name).unit
         in_name = _DURATIONS.intersection(name_words(name)[-1:])
         unit = stated or (in_name.pop() if in_name else None)
         if not unit or not wanted:

@@ -1,0 +1,20 @@
+import json
+import re
+from pathlib import Path
+
+from biobank_agent.study.fields import Adapter
+from biobank_agent.study.site.data import catalog
+
+PAGE = (Path(__file__).parents[4] / "docs/site-data.md").read_text()
+
+
+def test_every_key_is_documented():
+    models = (catalog.Catalog, catalog.ColumnEntry, catalog.LongTableEntry, catalog.RowRule)
+    assert [key for model in models for key in model.model_fields if f"`{key}`" not in PAGE] == []
+
+
+def test_the_documented_examples_are_valid():
+    example = catalog.Catalog.model_validate_json(re.search(r"```json\n(.*?)```", PAGE, re.DOTALL)[1])
+    assert catalog.unknown_keys(example) == [] and example.columns["chol"].missing == ["0", "999"]
+    adapters = [Adapter(**json.loads(text)) for text in re.findall(r"^\| `(\{.*\})` \|", PAGE, re.MULTILINE)]
+    assert [adapter.lookup.take for adapter in adapters] == ["ever", "last", "nearest", "first"]
