@@ -32,7 +32,12 @@ def test_a_workbook_with_a_title_dates_and_tiny_numbers(site, read):
         ["id", "dose", "start", "end"],
         ["007", 1.23456789012e-7, day(2020, 1, 2), day(2020, 2, 1)],
     ]
-    folder = workbook(site(), patients=[*rows, [], ["8", "n/a", day(1931, 3, 4), day(1931, 3, 5)]], empty=[])
+    folder = workbook(
+        site(),
+        patients=[*rows, [], ["8", "n/a", day(1931, 3, 4), day(1931, 3, 5)]],
+        empty=[],
+        notes=[["Read me"], ["Exported today"]],
+    )
     assert read(folder, "dose") == [1.23456789012e-7, None]
     assert read(folder, "end", since="start") == [30, 1]
 

@@ -39,7 +39,8 @@ def _chosen_sheet(book: fastexcel.ExcelReader, file: Path, wanted: str | None) -
         fitting = [name for name in names if name_key(name) == name_key(wanted)]
     elif len(names) > 1:
         sheets = (book.load_sheet(name, header_row=None, n_rows=1, dtypes="string") for name in names)
-        fitting = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.total_height > 1]
+        shown = (sheet for sheet in sheets if sheet.visible == "visible")
+        fitting = [sheet.name for sheet in shown if sheet.total_height > 1 and sheet.width > 1]  # not a page of notes
     else:
         fitting = names
     if len(fitting) != 1:

@@ -16,6 +16,7 @@ from biobank_agent.study.site.data.people import People
 from biobank_agent.study.site.data.spelling import key_list, parse_numbers, texts
 
 _MISSING, _UNMAPPED = -1, -2
+_CELLS_AT_ONCE = 2**15  # rounding makes several copies, which at this size stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,12 @@ def _panel(binding: Binding) -> Values:
 def _converted(values: Values, adapter: Adapter) -> tuple[Numbers, Mask]:
     if adapter.multiplier == 1 and adapter.offset == 0:
         return values
-    with np.errstate(over="ignore"):
-        scaled = rounded(values.numbers * adapter.multiplier)
-        numbers = rounded(scaled + adapter.offset, beside=adapter.offset) if adapter.offset else scaled
+    numbers = np.empty(values.numbers.shape)
+    step = max(1, _CELLS_AT_ONCE * len(numbers) // max(numbers.size, 1))
+    for start in range(0, len(numbers), step):
+        with np.errstate(over="ignore"):
+            part = rounded(values.numbers[start : start + step] * adapter.multiplier)
+        numbers[start : start + step] = rounded(part + adapter.offset, adapter.offset) if adapter.offset else part
     overflowed = np.isinf(numbers)
     numbers[overflowed] = np.nan
     return numbers, _compact(values.invalid | overflowed)

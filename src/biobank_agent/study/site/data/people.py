@@ -111,8 +111,8 @@ class People:
         if unnamed.any():
             raise UserError(
                 f"{self.table.place}: row {unnamed.argmax() + 1} under the header has nothing in the patient column "
-                f"'{self.table.patient}'. Fill it in or delete the row. If that column does not name patients, write "
-                'the one that does in catalog.json as "patient", or "patient": false.'
+                f"'{self.table.patient}'. Fill it in or delete the row. In catalog.json, a row of units counts among "
+                '"header_rows", and "patient" names another patient column, or is false if there is none.'
             )
 
     def _one_row_each(self, ids: pl.Series, usable: Positions) -> _Choice:
@@ -145,5 +145,6 @@ class People:
 
 
 def _has_repeats(ids: pl.Series) -> bool:
-    hashes = np.sort(ids.hash().to_numpy())  # a third of the time and memory of counting distinct texts
+    hashes = np.concatenate([chunk.hash().to_numpy() for chunk in ids.get_chunks()])
+    hashes.sort()  # a third of the time and memory of counting distinct texts
     return bool((hashes[1:] == hashes[:-1]).any()) and ids.n_unique() < len(ids)
