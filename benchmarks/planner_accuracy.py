@@ -1,6 +1,6 @@
 """How often the built-in planner gives the expected plan. Needs ../shared/data, and R with `survival`.
 
-Add --misses tuning (or held-out) to list the questions of that half that it did not get right.
+Add --misses tuning (or held-out, second or third) to list the questions of that set that it did not get right.
 """
 
 import ast
@@ -42,6 +42,18 @@ R_CATALOGS = {
     "rotterdam": {"rtime": DAYS, "dtime": DAYS, "meno": MENOPAUSE},
     "gbsg": {"rfstime": DAYS, "status": {"values": {"0": "censored", "1": "event"}}, "meno": MENOPAUSE},
     "flchain": {},
+    "myeloid": {"futime": DAYS},
+    "ovarian": {
+        "futime": DAYS,
+        "fustat": DIED,
+        "resid.ds": {"description": "Residual disease", "values": {"1": "no", "2": "yes"}},
+    },
+    "nwtco": {
+        "edrel": DAYS | {"description": "Time to relapse"},
+        "rel": {"description": "Relapse"},
+        "age": MONTHS,
+        "histol": {"description": "Histology", "values": {"1": "favourable", "2": "unfavourable"}},
+    },
     "mgus2": {"ptime": MONTHS, "futime": MONTHS, "pstat": {"values": {"0": "no", "1": "yes"}}},
 }
 TOOLS = {
@@ -162,23 +174,25 @@ def verdict(contract, expected):
 
 
 def results(r_root, shared_sites=SHARED_SITES):
-    """Each question's half, text and verdict."""
+    """Each question's set, text and verdict."""
     number = 0
-    for name, rows in yaml.safe_load((HERE / "planner_questions.yaml").read_text()).items():
+    files = ("planner_questions.yaml", "planner_questions_second.yaml", "planner_questions_third.yaml")
+    for name, rows in (pair for file in files for pair in yaml.safe_load((HERE / file).read_text()).items()):
         root = r_root / name if name in R_CATALOGS else shared_sites / name
         profiles = [open_site(folder).profile(5) for folder in sorted(root.iterdir())]
         for question, *expected in rows:
             number += 1
             contract = propose(PlanRequest(question, profiles, verify=lambda draft: {}))
-            yield "tuning" if number % 2 else "held-out", f"{name}|{question}", verdict(contract, expected)
+            part = "third" if number > 150 else "second" if number > 100 else "tuning" if number % 2 else "held-out"
+            yield part, f"{name}|{question}", verdict(contract, expected)
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         write_r_sites(Path(folder))
         rows = list(results(Path(folder)))
-    print(f"{'half':10}{'right':>7}{'flagged':>9}{'silently wrong':>16}")
-    for half in sys.argv[2:] or ("tuning", "held-out"):
+    print(f"{'set':10}{'right':>7}{'flagged':>9}{'silently wrong':>16}")
+    for half in sys.argv[2:] or ("tuning", "held-out", "second", "third"):
         counts = Counter(outcome for which, _, outcome in rows if which == half)
         print(f"{half:10}{counts['right']:7}{counts['flagged']:9}{counts['silently wrong']:16}")
     for half, question, outcome in rows:

@@ -96,14 +96,20 @@ def concepts() -> dict[str, Concept]:
 
 
 @cache
-def concepts_by_words() -> dict[Words, list[Concept]]:
-    index: dict[Words, list[Concept]] = {}
+def _by_letters() -> dict[str, list[tuple[Concept, int]]]:
+    index: dict[str, list[tuple[Concept, int]]] = {}
     for concept in concepts().values():
-        for words in dict.fromkeys(map(name_words, (*concept.names, *concept.synonyms))):
-            index.setdefault(words, []).append(concept)
+        names = ["".join(name_words(name)) for name in (*concept.names[:2], *concept.synonyms)]
+        for letters in dict.fromkeys(names):
+            index.setdefault(letters, []).append((concept, max(0, names.index(letters) - 1)))
     return index
+
+
+def concepts_called(words: Words) -> list[tuple[Concept, int]]:
+    """Each with the name's place among its synonyms. Where the words are divided does not matter."""
+    return _by_letters().get("".join(words), [])
 
 
 def concept_named(name: str) -> Concept | None:
     """By its own name or by a synonym."""
-    return concepts().get(name) or next(iter(concepts_by_words().get(name_words(name), [])), None)
+    return concepts().get(name) or next((concept for concept, _ in concepts_called(name_words(name))), None)

@@ -94,7 +94,12 @@ class Lexicon:
 
 def stands_alone(words: Words) -> bool:
     text = "".join(words)
-    return len(text) > 2 and text[0].isalpha() and not (len(words) == 1 and text in _NEEDS_VARIABLE)
+    return (
+        len(text) > 2
+        and not text.startswith("nonsmoker")
+        and text[0].isalpha()
+        and not (len(words) == 1 and text in _NEEDS_VARIABLE)
+    )
 
 
 @cache

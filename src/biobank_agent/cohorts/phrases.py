@@ -171,10 +171,15 @@ def _terms(pieces: Sequence[Piece], known: Mapping[str, Concept], depth: int) ->
             predicate, at = all_of(inner) if inner and not glosses else None, closings[at]
         elif piece.role in CONNECTIVES:
             joint = piece if joint is None or piece.role != "comma" else joint
+            left += [negation] if negation else []
+            negation = None
         elif piece.role in ("not", "non"):
             left += [negation] if negation else []
             negation = piece
         elif piece.role in MEANINGLESS:
+            if negation and negation.role == "non":
+                left.append(negation)
+                negation = None
             fresh = fresh or piece.role in ("with", "who", "have", "on")
         elif predicate is None:
             # What this negation or "or" applied to is not understood, so it must not pass to the next condition.

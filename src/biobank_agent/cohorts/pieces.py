@@ -90,6 +90,7 @@ class Scanner:
         named = longest(self.lexicon.senses, self.text.words, at)
         # A column may be called "group" or "cohort".
         ties_to_name = bool(self.pieces) and self.pieces[-1].role in ("by", "adjusted", "strata")
+        ties_to_name &= not (keyword and keyword[0].startswith("endpoint"))
         if named and keyword and (keyword[1] > named[1] or (keyword[1] == named[1] and not ties_to_name)):
             named = None
         reach = max(named[1] if named else at, keyword[1] if keyword else at)
@@ -144,6 +145,9 @@ class Scanner:
             return Piece("condition", start, end, concept, Comparison(field=concept.name, op="ge", value=1.0))
         # "Died" names both the vital status and one of its levels.
         own = self.lexicon.levels(concept).get(tuple(self.text.words[start:name_end]))
+        if self.text.word(end) in ("positivity", "negativity") and concept.levels == ("negative", "positive"):
+            level = concept.levels[self.text.word(end) == "positivity"]
+            return Piece("flag", start, end + 1, concept, having(concept, [level]))
         if is_flag(concept) or (own and len(concept.levels) == 2):
             flag = Piece("flag", start, end, concept, having(concept, [own or concept.levels[1]]))
             return self._windowed(flag)
@@ -183,6 +187,10 @@ class Scanner:
     def _limited(self, start: int, end: int, concept: Concept, bound: Bound) -> Piece | None:
         if bound.unit == TIMES_NORMAL:
             concept = self._make(concept, "{}_x_uln", "{}, in upper limits of normal", unit=TIMES_NORMAL)
+        if concept.name == "age" and bound.bare and len(bound.limits) == 1:
+            # Someone of 50 stays 50 for a year.
+            _, age, written = bound.limits[0]
+            bound = Bound((Limit("ge", age, written), Limit("lt", age + 1, written)), bound.end)
         unit = bound.unit
         if unit is None and concept.unit:
             # Typical values are known in the standard unit, whichever one the sites use.
@@ -205,6 +213,9 @@ class Scanner:
         bound = self.text.bound(at)
         if bound is None:
             return None
+        if bound.unit == "s" and self.text.word(at) in ("over", "under") and "age" in self.lexicon.concepts:
+            in_years = Bound(tuple(limit._replace(unit="year") for limit in bound.limits), bound.end)
+            return self._limited(at, bound.end, self.lexicon.concepts["age"], in_years)  # "the over-65s"
         sign = longest(operators("before"), self.text.words, bound.end) if bound.bare else None
         if sign and sign[0] in MIRRORED and (found := self._variable(sign[1])) and (upper := self.text.bound(found[1])):
             limits = (Limit(MIRRORED[sign[0]], *bound.limits[0][1:]), *upper.limits)

@@ -117,6 +117,11 @@ def test_who_is_meant(metabric, question, expected):
         "Survival in patients with high ESR1",
         "Mean age of patients who survived more than 10 years",
         "Progression-free survival by grade",
+        "Mean age at death",
+        "Mean age with or without chemotherapy",
+        "Survival of patients who had only chemotherapy",
+        "Survival among those alive at 1 year",
+        "Does hormone therapy benefit ER-positive patients?",
         "What's the weather like?",
     ],
 )
@@ -222,6 +227,21 @@ def test_age_and_follow_up_come_from_dates(sites):
     assert site.median(contract, "a", "os_time") == pytest.approx(24, abs=0.05)
 
 
+def test_columns_are_found_however_their_names_are_joined(sites):
+    site = sites(a={"female": [0, 1, 1], "SystolicBP_mmHg": [100 + age for age in AGES], "type2_diabetes": ["Y", "N"]})
+    contract = site.plan("Table 1 of blood pressure, T2DM and sex")
+    assert only(contract, "table_one").fields == ["systolic_bp", "type_2_diabetes", "sex"]
+    assert contract.adapters["a"]["sex"].values == {"0": "male", "1": "female"}
+    assert [question.id for question in site.plan("Prevalence of diabetes").questions] == ["instead.a.diabetes"]
+
+
+def test_a_diagnosis_with_its_own_time_is_an_endpoint(sites):
+    site = sites(a={"age": AGES, "stroke": [0, 1], "years_to_stroke": AGES, "os_days": AGES, "died": [1, 0, 0]})
+    contract = site.plan("Does age predict stroke?")
+    model = only(contract, "cox")
+    assert (contract.adapters["a"][model.time].column, in_words(model.event)) == ("years_to_stroke", "stroke is yes")
+
+
 def test_diagnoses_drugs_and_labs_come_from_long_tables(tmp_path):
     people = [f"P{number}" for number in range(120)]
     write_site(tmp_path / "a", {"patient_id": people, "age": AGES})
@@ -280,5 +300,5 @@ def test_the_question_set(shared_data, program, tmp_path):
     spec.loader.exec_module(accuracy)
     accuracy.write_r_sites(tmp_path)
     results = list(accuracy.results(tmp_path))
-    assert len(results) == 100
+    assert len(results) == 200
     assert [question for _, question, verdict in results if verdict != "right"] == []

@@ -21,6 +21,11 @@ class SiteAdapting:
 
     def adapter(self, concept: Concept, sources: list[Source]) -> Adapter | None:
         source = self._choose(concept, sources)
+        if source.really:
+            text = f"{self.name} records {source.really}, but not {concept.label}. Use it as {concept.label}?"
+            choices = {"yes": "Yes", LEAVE_OUT: "No: leave this site out where it is needed"}
+            if self.findings.ask(f"instead.{self.site}.{concept.name}", text, choices) == LEAVE_OUT:
+                return None
         if source.note:
             self.findings.assume(f"At {self.name}, {source.note}.")
         if source.lookup and source.lookup.take == "ever":
@@ -70,7 +75,7 @@ class SiteAdapting:
             return self.findings.ask(
                 f"unit.{self.site}.{place}", f"At {self.name}, what unit is '{place}' in?{typical}", choices
             )
-        if units and not source.unit and standard.unit != "year":
+        if units and not source.unit and standard.other_units:
             self.findings.assume(f"At {self.name}, '{column.name}' states no unit and is read in {units[0]}.{typical}")
         return units[0] if units else None
 
@@ -78,8 +83,12 @@ class SiteAdapting:
         meanings = readings(column)
         values = {code: _plain_level(meaning, concept) for code, meaning in meanings.items()}
         unsettled = [code for code, level in values.items() if level is None and not means_missing(meanings[code])]
-        if unsettled and is_binary(column) and (one := _level_of_one(concept, column)):
+        if unsettled and (one := _level_of_one(concept, column)):
             zero = next(level for level in concept.levels if level != one)
+            answers = {code: level_of(meanings[code], YES_NO) for code in unsettled}
+            if all(answers.values()):
+                return values | {code: one if answer == "yes" else zero for code, answer in answers.items()}
+        if unsettled and one and is_binary(column):
             self.findings.assume(f"At {self.name}, '{column.name}' is read as 1 = {one} and 0 = {zero}.")
             return values | {"0": zero, "1": one}
         core = [level for level in concept.levels if level not in concept.rare_levels]

@@ -5,7 +5,7 @@ from typing import Any
 
 from biobank_agent.cohorts.phrases import all_of
 from biobank_agent.cohorts.pieces import having, opposite
-from biobank_agent.cohorts.predicates import Comparison, Predicate, fields_of
+from biobank_agent.cohorts.predicates import EVERYONE, Comparison, Predicate, fields_of
 from biobank_agent.study.planning.asks import Ask, Item, endpoints_of
 from biobank_agent.study.planning.draft import Draft, contradicts_itself
 from biobank_agent.study.planning.outcomes import Outcome, outcome, recorded
@@ -20,7 +20,8 @@ class Describing:
     def __init__(self, ask: Ask, draft: Draft) -> None:
         self.ask, self.draft = ask, draft
         self.sites = set(ask.sites or draft.adapters) - set(ask.dropped_sites)
-        self.cohorts = [all_of([*ask.population, group]) for group in ask.groups] or [all_of(ask.population)]
+        self.ungrouped = [all_of([*ask.population, part]) for part in ask.subgroups or [EVERYONE]]
+        self.cohorts = [all_of([people, group]) for people in self.ungrouped for group in ask.groups or [EVERYONE]]
         self.tools: set[str] = set()
         self.used_months = False
 
@@ -29,6 +30,11 @@ class Describing:
     ) -> str | None:
         self.tools.add(tool)
         sites = rest.pop("sites", self.sites)
+        chosen_by = {name for cohort in cohorts for name in fields_of(cohort)}
+        if "event" in rest and chosen_by.intersection([rest["time"], *fields_of(rest["event"])]):
+            reason = "People chosen by how their follow-up ended would give a biased result."
+            self.draft.findings.unavailable[f"{self.draft.label(rest['time'])} of these people"] = reason
+            return None
         return self.draft.add(id, cohorts, [name for name in names if name], sites, tool=tool, **rest)
 
     def variable(self, item: Item) -> str | None:
@@ -56,7 +62,7 @@ class Describing:
         quartiles = "quartile" in self.ask.actions.get("quantiles", "").casefold()
         at = slice(3) if quartiles else slice(1, 2) if self.ask.wants("halves") else None
         found = [self.draft.in_groups(name, at) for name in self.variables(items)]
-        return [name for name in found if name] or [None]
+        return [*[None] * self.ask.wants("also_overall"), *filter(None, found)] or [None]
 
     def divided(self, by: str | None) -> list[Predicate]:
         if by is None:
@@ -71,12 +77,18 @@ class Describing:
         )
         return [cohort for cohort in each if not contradicts_itself(cohort)] or self.cohorts
 
-    def is_timed(self, item: Item) -> bool:
-        if item.endpoints:
-            return True
-        counted = self.ask.wants("prevalence", "count", "missing", "distribution", "logistic", "poisson", "table_one")
-        needs_time = self.ask.months or self.ask.wants("cox", "curve", "incidence", "cumulative_incidence", "log_rank")
-        return any(needs_time or (not counted and recorded(self.draft, name)) for name in endpoints_of(item))
+    def endpoints(self, item: Item) -> tuple[str, ...]:
+        """Those that the item stands for here. Death and diagnoses are plain yes/no variables when only counted."""
+        ask = self.ask
+        counted = ask.wants("prevalence", "count", "missing", "distribution", "logistic", "poisson", "table_one")
+        needs_time = ask.months or ask.wants("cox", "curve", "incidence", "cumulative_incidence", "log_rank", "time_to")
+        if usual := endpoints_of(item):
+            return usual if item.endpoints or needs_time or (not counted and recorded(self.draft, usual[0])) else ()
+        if item.name and item.predicate and "condition" in self.draft.holdings.concepts[item.name].traits:
+            modelled = (ask.exposures or ask.covariates) and not counted
+            if ask.wants("time_to", "incidence") or ((needs_time or modelled) and recorded(self.draft, item.name)):
+                return (item.name,)
+        return ()
 
     def describe(self) -> None:
         ask = self.ask
@@ -87,12 +99,12 @@ class Describing:
             subjects, by = ask.by[1:], [ask.by[0], *ask.strata]
         elif not subjects and ask.by and (ask.groups or not ask.wants("compare", "table_one")):
             subjects, by = (subjects, by) if ask.wants("table_one") else (ask.by, ask.strata)
-        timed = [item for item in subjects if self.is_timed(item) and not ask.wants("missing")]
+        timed = [item for item in subjects if self.endpoints(item) and not ask.wants("missing")]
         others = [item for item in subjects if item not in timed]
         if ask.wants("cumulative_incidence", "competing") and len(timed) > 1:
             timed = [item for item in timed if endpoints_of(item) != ("os",)]
         for division in self.divisions(by):
-            for found in filter(None, (outcome(self.draft, endpoints_of(item)) for item in timed)):
+            for found in filter(None, (outcome(self.draft, self.endpoints(item)) for item in timed)):
                 self.survival(found, division)
             if others or not timed or ask.wants("table_one"):
                 self._measure(others, division)
@@ -106,26 +118,34 @@ class Describing:
             outcomes = (outcome(self.draft, item.endpoints) for item in items if item.endpoints)
             names = [name for found in outcomes if found for name in found.fields]
             names += self.variables([item for item in items if not item.endpoints]) if items else self._baseline(by)
-            if names:
-                self.add("missingness_summary", "missing" + suffix, cohorts, names, fields=names)
+            for together in self._by_sites(names):
+                self.add("missingness_summary", "missing" + suffix, cohorts, together, fields=together)
         elif not items and ask.wants("differ", "mean", "quantiles") and not ask.wants("ask", "compare", "table_one"):
             self.draft.findings.not_understood += [
                 ask.actions[name] for name in ("differ", "mean", "quantiles") if ask.wants(name)
             ]
         elif ask.wants("table_one") or not items:
-            if names := self.variables(items) if items else self._baseline(by):
-                self.add("table_one", "table_one" + suffix, cohorts, names, fields=names)
-            elif not items:
+            names = self.variables(items) if items else self._baseline(by)
+            for together in self._by_sites(names):
+                self.add("table_one", "table_one" + suffix, cohorts, together, fields=together)
+            if not items and not names:
                 self.add("cohort_sizes", "cohort_sizes" + suffix, cohorts, [])
         else:
             self._each(items, by, cohorts, suffix)
+
+    def _by_sites(self, names: list[str]) -> list[list[str]]:
+        """A site that lacks one variable of a table would sit out all of it, so such variables get their own."""
+        tables: dict[frozenset[str], list[str]] = {}
+        for name in dict.fromkeys(names):
+            tables.setdefault(frozenset(self.draft.sites_with([name]) & self.sites), []).append(name)
+        return list(tables.values())
 
     def _each(self, items: list[Item], by: str | None, cohorts: list[Predicate], suffix: str) -> None:
         ask = self.ask
         for item in items:
             if item.panel:
                 self._scan(cohorts)
-            elif item.predicate and ask.wants("prevalence", "incidence") and len(self.cohorts) == 1:
+            elif item.predicate and ask.wants("prevalence") and len(self.cohorts) == 1:
                 self._prevalence(item.predicate, by, suffix)
             elif name := self.variable(item):
                 if item.predicate and ask.wants("prevalence"):
@@ -214,7 +234,7 @@ class Describing:
             competing: Predicate = having(known["cause_of_death"], ["died of other causes"])
         else:
             name = next(
-                key for item in self.ask.subjects for key in endpoints_of(item) if recorded(self.draft, key) == found
+                key for item in self.ask.subjects for key in self.endpoints(item) if recorded(self.draft, key) == found
             )
             first, death = outcome(self.draft, (name, "os")), recorded(self.draft, "os")
             if first is None or death is None:

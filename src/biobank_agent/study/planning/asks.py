@@ -11,7 +11,7 @@ from biobank_agent.cohorts.pieces import Piece, opposite
 from biobank_agent.cohorts.predicates import Predicate, fields_of
 from biobank_agent.cohorts.units import conversion
 from biobank_agent.study.planning.clauses import LINKS, MODELS, Chunk, Clause
-from biobank_agent.study.planning.groups import GroupFinder, Side
+from biobank_agent.study.planning.groups import GroupFinder, Side, is_noun
 from biobank_agent.study.planning.site_sources import ENDPOINTS
 
 ENDPOINT_OF = {row["status"]: name for name, row in ENDPOINTS.items()}
@@ -42,6 +42,8 @@ class Ask:
     interaction: list[Item] = field(default_factory=list)
     population: list[Predicate] = field(default_factory=list)
     groups: list[Predicate] = field(default_factory=list)
+    subgroups: list[Predicate] = field(default_factory=list)
+    """A second set of groups, within each of which the first is compared."""
     months: dict[float, str] = field(default_factory=dict)
     probabilities: list[float] = field(default_factory=list)
     sites: list[str] = field(default_factory=list)
@@ -90,8 +92,10 @@ class AskReader:
         ask.sets_scene = ask.wants("count") or any(chunk.lead in ("among", "exclude") for chunk in clause.chunks[:1])
         self._validation = clause.actions.get("validate")
         self._amounts([chunk for chunk in clause.chunks if chunk.kind == "amount"])
-        ranks = (chunk.pieces[0].bound for chunk in clause.chunks if chunk.kind == "percentile")
-        ask.probabilities = sorted({rank.limits[0].value / 100 for rank in ranks if rank})
+        ordinals = [chunk.pieces[0] for chunk in clause.chunks if chunk.kind == "percentile"]
+        ranks = [(piece, piece.bound.limits[0].value / 100) for piece in ordinals if piece.bound]
+        ask.probabilities = sorted({rank for _, rank in ranks if 0 < rank < 1})
+        self.left += [piece for piece, rank in ranks if not 0 < rank < 1]
         chunks = self._joined_across([chunk for chunk in clause.chunks if chunk.kind not in ("amount", "percentile")])
         self._placed: list[tuple[Chunk, Item]] = []
         # Groups that a word marks come first, as they decide what the unmarked conditions are.
@@ -108,20 +112,36 @@ class AskReader:
         ask.unclear |= bool(self.left) and not (
             ask.subjects or (ask.by and ask.groups) or ask.covariates or ask.wants("count")
         )
-        if (
-            ask.wants("differ", "compare")
-            and ask.population
-            and not (ask.groups or ask.by or ask.exposures or ask.strata)
-        ):
-            # "Is it more common in men?" compares them with everyone else.
-            *ask.population, last = ask.population
-            ask.groups = [last, opposite(last, known)]
+        for item in (item for chunk, item in self._placed if chunk.implied and item in ask.by and not ask.groups):
+            # "Patients over 60 and younger patients."
+            if limits := [part for part in ask.population if fields_of(part) == [item.name]]:
+                ask.by.remove(item)
+                ask.population = [part for part in ask.population if part not in limits]
+                ask.groups = [all_of(limits), opposite(all_of(limits), known)]
+        if not (ask.groups or ask.by or ask.exposures or ask.strata or ask.compares_sites or ask.unclear):
+            self._find_comparison(clause)
         named = {name for group in ask.groups for name in fields_of(group)}
         ask.by = [item for item in ask.by if item.name not in named or not ask.subjects]
 
     @property
     def not_understood(self) -> list[str]:
         return as_written(self.left, self.text)
+
+    def _find_comparison(self, clause: Clause) -> None:
+        """What is compared, where the wording compares but marks no groups."""
+        ask = self.ask
+        others = [item for item in ask.subjects if not endpoints_of(item)]
+        one_of_each = len(ask.subjects) == 2 and len(others) == 1
+        if len(ask.subjects) > 1 and others and (ask.wants("differ") or (one_of_each and not ask.actions)):
+            # "Are smokers at greater risk of death?", "chemotherapy and survival".
+            ask.by = [others[0]]
+            ask.subjects.remove(others[0])
+        elif ask.wants("differ", "compare") and ask.population:
+            # "Is it more common in men?" compares them with everyone else.
+            *ask.population, last = ask.population
+            ask.groups = [last, opposite(last, self.known)]
+        elif ask.subjects and not (ask.refers_back or ask.covariates):
+            self.left += [piece for name, piece in clause.actions.items() if name in ("differ", "compare")]
 
     def _amounts(self, chunks: list[Chunk]) -> None:
         """In "1, 3 and 5 years" the last unit serves all."""
@@ -199,9 +219,12 @@ class AskReader:
             lead == "subject" and not self._placed and any(c.lead == "by" for c in chunks) and _is_list(run)
         )
         sides = self.finder.sides(run, eager=compared and not divided)
-        if len(sides) > 1 and not ask.groups and lead not in ("exclude", "adjusted"):
-            ask.groups, unread = self.finder.groups(sides)
-            self._unread(unread, fatal=True)
+        if len(sides) > 1 and lead not in ("exclude", "adjusted"):
+            groups, unread = self.finder.groups(sides)
+            self._unread(run if ask.subgroups else unread, fatal=True)
+            ask.groups, ask.subgroups = (
+                (ask.groups, groups) if ask.groups and lead != "subject" else (groups, ask.groups)
+            )
         elif lead == "exclude":
             parts, unread = self.finder.conditions(run)
             listing = _is_list(run) or any(piece.role == "and" for piece in run)
@@ -209,12 +232,25 @@ class AskReader:
                 opposite(part, self.known) for part in (parts if listing else [all_of(parts)] if parts else [])
             ]
             self._unread(unread, fatal=True)
+        elif lead == "among" and self._is_what_differs(run, chunks):
+            self._as_items(chunk, run)
         elif lead in ("among", "versus") or (lead == "have" and not ask.wants("prevalence", "differ", *LINKS)):
             self._restrict(run)
         elif lead == "subject":
             self._unmarked(chunk, chunks, related)
         else:
             self._as_items(chunk, run)
+
+    def _is_what_differs(self, run: Side, chunks: list[Chunk]) -> bool:
+        """As diabetes is in "do men and women differ in diabetes?"."""
+        first = self.text.written(run[0].start, run[0].end).casefold()
+        led = self.text.word(run[0].start - 1) in ("in", "for") and not first.endswith(("ics", "ers", "ives", "obese"))
+        later = [chunk for chunk in chunks if chunk.pieces[0].start > run[0].start and chunk.lead == "among"]
+        nothing_else = all(c in later or (c.kind == "people" and c.lead not in ("by", "have")) for c in chunks)
+        grouped = any(
+            len(self.finder.sides(chunk.pieces, eager=True)) > 1 for chunk in chunks if chunk.pieces is not run
+        )
+        return led and nothing_else and grouped and _is_list(run) and self.ask.wants("differ", "compare")
 
     def _unmarked(self, chunk: Chunk, chunks: list[Chunk], related: bool) -> None:
         """Conditions that no word leads are what is asked about, or else who is asked about."""
@@ -226,17 +262,20 @@ class AskReader:
         qualifies = following and (
             (adjacent and run[-1].role in ("flag", "condition", "person")) or following.lead == "have"
         )
+        in_list = ask.wants("table_one") and (chunk.joint or run[-1].role in ("and", "comma"))
         measured = [item for c, item in self._placed if c.lead in ("subject", "have", "on", "among")]
         if (
             ask.wants("prevalence")
             and not any(c.lead == "have" for c, _ in self._placed)
             and not (qualifies and measured)
         ):
-            cut = max((at for at, piece in enumerate(run) if piece.role in ("with", "who")), default=0)
+            cut = _start_of_predicate(run)
             self._restrict(run[:cut])
             self._as_items(chunk, run[cut:], whole=cut > 0 or not _is_list(run))
+        elif chunk.after_link and run[-1].role == "person" and ask.wants("affects", "effect"):
+            self._restrict(run)
         elif (related and not (qualifies and adjacent)) or (
-            _is_list(run) and not qualifies and not ask.wants("count", "table_one", "curve", "log_rank")
+            _is_list(run) and not qualifies and (in_list or not ask.wants("count", "table_one", "curve", "log_rank"))
         ):
             self._as_items(chunk, run)
         else:
@@ -273,12 +312,17 @@ class AskReader:
     def _share_out(self) -> None:
         ask = self.ask
         lists = {"by": ask.by, "strata": ask.strata, "adjusted": ask.covariates, "interaction": ask.interaction}
-        related = ask.wants(*LINKS, *MODELS) or any(chunk.lead == "versus" for chunk, _ in self._placed)
+        related = ask.wants(*LINKS, *MODELS)
+        if any(chunk.lead == "versus" for chunk, _ in self._placed):
+            # "Size against age" is a correlation, and "size against stage" is size by stage.
+            related |= all(item.name and self.known[item.name].type == "number" for _, item in self._placed[:2])
         if not related:
+            lists["versus"] = ask.by
             lists["between"] = ask.by
         free: list[tuple[Chunk, Item]] = []
         for chunk, item in self._placed:
-            if chunk.lead == "exclude":
+            is_ratio = chunk.joint == "slash" and item.name and self.known[item.name].type == "number"
+            if chunk.lead == "exclude" or is_ratio or (chunk.lead == "versus" and item.name == "follow_up"):
                 self._unread(chunk.pieces, fatal=True)
             elif chunk.lead in lists and not item.endpoints:
                 lists[chunk.lead] += [item] * (item not in lists[chunk.lead])
@@ -315,6 +359,16 @@ def endpoints_of(item: Item) -> tuple[str, ...]:
     """Death and relapse are endpoints too, unless only their frequency is asked."""
     happens = item.name in ENDPOINT_OF and "status" not in item.written.casefold()
     return item.endpoints or ((ENDPOINT_OF[item.name or ""],) if happens else ())
+
+
+def _start_of_predicate(run: Side) -> int:
+    """Where "the proportion of women" ends and "with diabetes", "taking statins" or "relapsed" begins."""
+    last = max((at for at, piece in enumerate(run) if piece.predicate), default=0)
+    marked = [at for at, piece in enumerate(run[:last]) if piece.role in ("with", "who", "have", "on")]
+    marked = [at for at in marked if at - 1 not in marked and not (at and run[at - 1].role in ("and", "or", "not"))]
+    after_noun = [at for at in range(1, len(run)) if is_noun(run[at - 1]) and run[at].role in ("flag", "not")]
+    verb = len(run) > 2 and run[-1].role == "flag" and run[-2].role == "condition" and any(map(is_noun, run))
+    return max([0, *marked, *after_noun, (len(run) - 1) * verb])
 
 
 def _is_list(run: Side) -> bool:

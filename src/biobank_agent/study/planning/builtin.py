@@ -3,8 +3,11 @@
 import re
 from dataclasses import replace
 
-from biobank_agent.cohorts.pieces import Scanner
+from biobank_agent.cohorts.bounds import Text
+from biobank_agent.cohorts.phrases import all_of, conditions_in
+from biobank_agent.cohorts.pieces import Piece, Scanner
 from biobank_agent.cohorts.predicates import fields_of
+from biobank_agent.core.documents import parse_document
 from biobank_agent.study.contract import Contract, Privacy, Revision, Unavailable
 from biobank_agent.study.planning import guidance
 from biobank_agent.study.planning.asks import Ask, AskReader, Item
@@ -45,9 +48,8 @@ def plan(request: PlanRequest) -> Contract:
         answer(ask, draft)
     if not (draft.analyses or findings.unavailable or findings.not_understood or findings.questions):
         findings.not_understood.append(request.question)
-    _note_sites_sitting_out(draft, reading.asks)
     unread = list(dict.fromkeys(findings.not_understood))
-    return Contract.model_validate(
+    return parse_document(
         {
             **draft.parts(),
             "question": request.question,
@@ -65,7 +67,9 @@ def plan(request: PlanRequest) -> Contract:
                 if words != request.question
             ]
             + _covariates_that_cost_sites(draft),
-        }
+        },
+        Contract,
+        source="The plan for this question",
     )
 
 
@@ -85,13 +89,34 @@ class _Reading:
         for note in scanned.notes:
             self.findings.assume(note)
         asks = []
-        for clause in clauses_of(with_everyone(scanned.pieces, self.holdings, self.findings), text):
+        for clause in clauses_of(
+            with_everyone(self._with_definitions(scanned.pieces, text), text, self.holdings, self.findings), text
+        ):
             reader = AskReader(clause, text, self.holdings.concepts)
             self.findings.not_understood += reader.not_understood
             for items in reader.ask.item_lists:
                 items[:] = [each for item in items for each in self._spread(item)]
             asks += [reader.ask] if clause.chunks or set(clause.actions) - {"describe", "ask"} else []
         return asks
+
+    def _with_definitions(self, pieces: list[Piece], text: Text) -> list[Piece]:
+        """In "kidney disease (eGFR < 60)" the brackets define what no site has a column for."""
+        kept: list[Piece] = []
+        opened = 0
+        for piece in pieces:
+            opened = len(kept) if piece.role == "open" else opened
+            named = kept[opened - 1] if piece.role == "close" and opened else None
+            if named and named.role == "flag" and named.concept and named.concept.name not in self.holdings.sources:
+                parts, unread = conditions_in(kept[opened + 1 :], self.holdings.concepts)
+                if parts and not unread:
+                    self.findings.assume(
+                        f'"{text.written(named.start, piece.end)}" is defined by what is in its brackets.'
+                    )
+                    del kept[opened - 1 :]
+                    piece = Piece("condition", named.start, piece.end, predicate=all_of(parts))
+            opened = 0 if piece.role == "close" or opened > len(kept) else opened
+            kept.append(piece)
+        return kept
 
     def _spread(self, item: Item) -> list[Item]:
         held = [name for name in _TREATMENTS if self.holdings.sites_with(name)]
@@ -130,7 +155,7 @@ class _Reading:
         ask.unclear |= last.unclear
         ask.sites, ask.dropped_sites = ask.sites or last.sites, ask.dropped_sites + last.dropped_sites
         if not ask.groups and (ask.refers_back or not (ask.by or ask.exposures or ask.population != kept)):
-            ask.groups = last.groups
+            ask.groups, ask.subgroups = last.groups, last.subgroups
 
     def revise(self, sentence: str) -> None:
         if found := guidance.LEAVE_OUT.match(sentence):
@@ -167,18 +192,6 @@ class _Reading:
                         ask.absorb(people)
             elif absent:
                 self.findings.not_understood.append(sentence)
-
-
-def _note_sites_sitting_out(draft: Draft, asks: list[Ask]) -> None:
-    chosen = {site for ask in asks for site in set(ask.sites or draft.adapters) - set(ask.dropped_sites)}
-    fields = draft.parts()["fields"]
-    for name in (name for name, field in fields.items() if field.derive is None):
-        for site in (site for site in draft.adapters if site in chosen and name not in draft.adapters[site]):
-            if all(site in sites for sites in draft.taking_part.values()):
-                continue
-            reason = "was not collected" if name in draft.holdings.sites[site].not_collected else "is not recorded"
-            place = draft.holdings.profiles[site].display_name
-            draft.findings.assume(f"{draft.label(name)} {reason} at {place}, which sits out the analyses that need it.")
 
 
 def _covariates_that_cost_sites(draft: Draft) -> list[Revision]:

@@ -16,6 +16,8 @@ ACTIONS = (
     *("compare", "differ", "describe", "ask", "count", "prevalence", "mean", "quantiles", "distribution", "missing"),
     *("table_one", "curve", "log_rank", "restricted_mean", "cumulative_incidence", "incidence", "competing"),
     "horizon",
+    "time_to",
+    "extreme",
 )
 _LEADS = ("by", "strata", "adjusted", "between", "interaction", "exclude")
 _OPENERS = ("compare", "describe", "ask", "count")
@@ -59,11 +61,24 @@ def _ends_clause(pieces: Sequence[Piece], at: int, start: int, text: Text) -> bo
         return not (at and pieces[at - 1].role == "versus")
     if pieces[at].role not in ("and", "comma"):
         return False
+    if _repeats_the_pattern(pieces[max(start, at - 40) : at], pieces[at + 1 : at + 8]):
+        return True
     following = next((p for p in pieces[at + 1 : at + 4] if text.word(p.start) not in ("then", "also", "please")), None)
     if following is None or not any(piece.role.partition(":")[0] in ACTIONS for piece in pieces[start:at]):
         return False
     asks = text.word(following.start) in _QUESTION_VERBS and "who" not in (piece.role for piece in pieces[start:at])
     return following.role.partition(":")[0] in _OPENERS or asks
+
+
+def _repeats_the_pattern(before: Sequence[Piece], after: Sequence[Piece]) -> bool:
+    """As in "BMI by sex and LDL by smoking", and "mean age in men and mean BMI in women"."""
+    earlier = [piece.role.partition(":")[0] for piece in before]
+    later = [role for piece in after if (role := piece.role.partition(":")[0]) not in ("filler", *ACTIONS)]
+    if later[:1] not in (["variable"], ["endpoint"]) or later[1:2] not in (["by"], ["among"]) or "adjusted" in earlier:
+        return False
+    first_subject = next((at for at, role in enumerate(earlier) if role in ("variable", "endpoint")), len(earlier))
+    marked = next((role for role in reversed(earlier[first_subject:]) if role in ("by", "among", "variable")), None)
+    return later[1] in earlier[first_subject:] and (later[1] == "by" or marked == "among")
 
 
 class _Chunker:
@@ -106,14 +121,24 @@ class _Chunker:
             self._lead("exclude")
         elif role in _LEADS:
             self._lead(role)
+        elif role == "among" and self._changes_meaning(word, before, following):
+            self._lead("among")
+            self.run.append(Piece("unknown", piece.start, piece.end))
         elif role == "among":
             self._among(piece, before)
         elif role in ("on", "using"):
-            treated = later and later[0].concept and later[0].concept.traits & {"drug", "treatment"}
+            concept = later[0].concept if later else None
+            treated = concept and (concept.traits & {"drug", "treatment"} or concept.name == "treatment")
             regressed = before not in ("person", "who", "have", "not") and {"effect", *MODELS} & set(
                 self.clause.actions
             )
-            if treated and self.run and not regressed:
+            plain = word == "on" and not {"compare", "differ", *LINKS, *MODELS} & set(self.clause.actions)
+            if (treated and (self.run or self.lead in ("have", "versus")) and not regressed) or (
+                plain and following != "variable"
+            ):
+                self.lead = (
+                    "among" if plain and not self.run and self.clause.chunks and self.lead == "subject" else self.lead
+                )
                 self.run.append(Piece("on", piece.start, piece.end))
             else:
                 self._lead("on")
@@ -141,6 +166,9 @@ class _Chunker:
             self.clause.actions["quantiles"] = piece
         elif role == "to" and before == "prevalence":
             self._lead("among")
+        elif role == "also_overall":
+            self.clause.actions[role] = piece
+            self._lead("by")
         elif role == "log":
             self.logged = True
         elif role == "their":
@@ -167,7 +195,7 @@ class _Chunker:
             lead = "by" if divides else "subject"
             self.clause.chunks.append(Chunk("variable", lead, [piece], after_link=self.linked, implied=implied))
             self.lead = "among" if divides else "subject"
-        elif with_more:
+        elif with_more or (role == "depends" and "effect" in self.clause.actions):
             self.lead = "by"
         elif not (role == "quantiles" and self.lead == "by"):
             self.lead = "subject"
@@ -187,6 +215,15 @@ class _Chunker:
             self.run += [Piece("filler", piece.start, piece.end)] if self.run else []
         else:
             self._lead("among")
+
+    @staticmethod
+    def _changes_meaning(word: str, before: str, following: str) -> bool:
+        """ "Age at death" is not age among the dead, and "had only chemotherapy" says more than "had chemotherapy"."""
+        if word == "from":
+            return following == "bound"
+        if word == "at":
+            return before == "variable" and following in ("flag", "variable", "endpoint")
+        return word in ("only", "just") and before in ("have", "with", "on") and following in ("flag", "condition")
 
     def _describes_people(self) -> bool:
         return self._has_people() and (self.lead == "among" or self.run[0].role == "person")

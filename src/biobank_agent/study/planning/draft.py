@@ -200,7 +200,7 @@ class Draft:
     ) -> str | None:
         """Adds an analysis that reads the fields `names`, and returns its id, if any of `sites` has them all."""
         meanings = [self.plain(cohort) for cohort in cohorts]
-        if empty := next((meaning for meaning in meanings if contradicts_itself(meaning)), None):
+        if empty := next((people for people in (*cohorts, *meanings) if contradicts_itself(people)), None):
             described = in_words(empty, {name: self.label(name) for name in fields_of(empty)})
             self.findings.unavailable[described] = "Nobody can meet all of these. Reword the question."
             return None
@@ -221,7 +221,20 @@ class Draft:
         id = _free_name(slug(id), self.analyses, analysis)
         self.analyses[id], self.taking_part[id] = analysis, able
         self._use(needed)
+        for site in (site for site in self.adapters if site in sites - able):
+            for name in (name for name in needed if site not in self.sites_with([name])):
+                self._note_sitting_out(site, name)
         return id
+
+    def _note_sitting_out(self, site: str, name: str) -> None:
+        derive = self.fields[name].derive
+        if derive and name not in self.holdings.sources:
+            for part in (part for part in derive.inputs() if site not in self.sites_with([part])):
+                self._note_sitting_out(site, part)
+            return
+        reason = "was not collected" if name in self.holdings.sites[site].not_collected else "is not recorded"
+        place = self.holdings.profiles[site].display_name
+        self.findings.assume(f"{self.label(name)} {reason} at {place}, which sits out the analyses that need it.")
 
     def _cohort(self, name: str, meaning: Predicate) -> str:
         name = _free_name(name, self.cohorts, meaning)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from biobank_agent.cohorts.bounds import Text
 from biobank_agent.cohorts.concepts import Concept
 from biobank_agent.cohorts.pieces import Piece
 from biobank_agent.cohorts.predicates import Comparison
@@ -12,7 +13,7 @@ from biobank_agent.study.planning.holdings import Holdings
 from biobank_agent.study.planning.matching import meaningful
 
 
-def with_everyone(pieces: Sequence[Piece], holdings: Holdings, findings: Findings) -> list[Piece]:
+def with_everyone(pieces: Sequence[Piece], text: Text, holdings: Holdings, findings: Findings) -> list[Piece]:
     """The pieces, with each such word turned into a plain word for people."""
     sexes = {
         str(p.predicate.value) for p in pieces if isinstance(p.predicate, Comparison) and p.predicate.field == "sex"
@@ -33,7 +34,8 @@ def with_everyone(pieces: Sequence[Piece], holdings: Holdings, findings: Finding
             describes = (
                 describes and "prevalence" not in (p.role for p in pieces[max(0, at - 2) : at])
             ) or after.startswith(("person", "endpoint"))
-            everyone = describes and _all_have(piece.concept, holdings, findings)
+            plural = text.written(piece.start, piece.end).casefold().endswith("cancers")
+            everyone = (describes or plural) and _all_have(piece.concept, holdings, findings)
         if everyone:
             kept[at] = replace(piece, role="person", concept=None, predicate=None)
     return kept

@@ -12,6 +12,7 @@ from biobank_agent.cohorts.predicates import All, AnyOf, Predicate, comparisons,
 
 MOST_PIECES = 80
 Side = Sequence[Piece]
+_PEOPLE = ("patients", "people", "participants", "those", "men", "males", "smokers", "users", "ics", "ensives")
 
 
 class GroupFinder:
@@ -40,14 +41,30 @@ class GroupFinder:
         # A second noun shows where the second group starts: "A and B patients with C patients".
         joints.sort(key=lambda at: not (run[at + 1].role == "person" or (eager and _between_nouns(run, at))))
         for at in joints:
-            if self._contrasted(run[:at], run[at + 1 :]):
+            if self._contrasted(run[:at], run[at + 1 :]) or self._two_peoples(run, at):
                 return [*self.sides(run[:at]), run[at + 1 :]]
         for at in joints if eager else ():
-            describes = run[at].role == "with" and _is_noun(run[at - 1]) and not _between_nouns(run, at)
+            describes = run[at].role == "with" and is_noun(run[at - 1]) and not _between_nouns(run, at)
             if not describes and all(any(piece.predicate for piece in side) for side in (run[:at], run[at + 1 :])):
                 in_list = run[at].role in ("and", "comma") and any(piece.role == "comma" for piece in run[:at])
                 return [*(self.sides(run[:at], eager) if in_list else [run[:at]]), run[at + 1 :]]
         return [run]
+
+    def _two_peoples(self, run: Side, at: int) -> bool:
+        """As in "smokers and diabetics", where each side has its own noun."""
+
+        def names_people(piece: Piece) -> bool:
+            written = self.text.written(piece.start, piece.end).casefold() if piece.end > piece.start else ""
+            return written.endswith(_PEOPLE) and "cancer" not in written
+
+        second = list(takewhile(lambda piece: piece.role not in ("with", "who", "and", "comma"), run[at + 1 :]))
+        described = all(any(piece.predicate for piece in side) for side in (run[:at], run[at + 1 :]))
+        return (
+            self.text.word(run[at].start) == "and"
+            and described
+            and any(map(names_people, run[:at]))
+            and any(map(names_people, second))
+        )
 
     def _contrasted(self, left: Side, right: Side) -> bool:
         first, (second, unread) = self.conditions(left)[0], self.conditions(right)
@@ -81,7 +98,7 @@ class GroupFinder:
         for side in sides:
             parts, unread = self.conditions(side)
             others = [piece for piece in unread if piece.role in ("rest", "not")]
-            if groups and others and len(unread) == len(others):
+            if groups and others and len(unread) == len(others) and (len(groups) == 1 or others[0].role == "rest"):
                 parts = self._rest(groups, parts, others[0], sides[0])
             else:
                 left += unread if parts or unread else side
@@ -102,7 +119,7 @@ class GroupFinder:
             )
             last = last or distinct[0][-1:]
             denied = last if self.text.word(word.start) == "neither" else [all_of(last)]
-            kept = [part for part in distinct[0] if part not in last]
+            kept = [part for part in distinct[0] if part not in last and not _kinds([part]) & _kinds(parts)]
             return [*parts, *kept, *(opposite(part, self.known) for part in denied)]
         earlier = [all_of(group) for group in distinct]
         return [opposite(earlier[0] if len(earlier) == 1 else AnyOf(any=earlier), self.known), *parts]
@@ -120,13 +137,13 @@ def _last_first(run: Side, roles: tuple[str, ...]) -> list[int]:
     return [at for at in range(len(run) - 2, 0, -1) if run[at].role in roles]
 
 
-def _is_noun(piece: Piece) -> bool:
+def is_noun(piece: Piece) -> bool:
     return piece.role == "person" or (piece.concept is not None and piece.concept.name in ("sex", "adult", "child"))
 
 
 def _between_nouns(run: Side, at: int) -> bool:
     second = takewhile(lambda piece: piece.role not in ("with", "to", "and", "comma"), run[at + 1 :])
-    return run[at].role in ("with", "to") and any(map(_is_noun, run[:at])) and any(map(_is_noun, second))
+    return run[at].role in ("with", "to") and any(map(is_noun, run[:at])) and any(map(is_noun, second))
 
 
 def _about(parts: list[Predicate], name: str) -> list[Predicate]:

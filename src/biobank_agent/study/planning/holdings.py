@@ -46,6 +46,9 @@ class Holdings:
         self.own: list[str] = []
         for site, offered in self.sites.items():
             for name, sources in offered.known.items():
+                if name.startswith("time_to_") and name not in concepts():
+                    label = f"Time to {concepts()[name.removeprefix('time_to_')].label.lower()}"
+                    self.concepts[name] = replace(concepts()["follow_up"], name=name, label=label, synonyms=())
                 if sources and name in self.concepts:
                     self.sources[name][site] = sources
         for site, offered in self.sites.items():
@@ -72,8 +75,13 @@ class Holdings:
 
     def _fitted(self, concept: Concept) -> Concept:
         best = [sources[0] for sources in self.sources[concept.name].values()]
-        columns = (name for source in best if not source.lookup and not source.since for name in _names(source))
-        plain_names = concept.name not in ("vital_status", "cause_of_death") and concept.unit != "month"
+        columns = (
+            name for source in best if not (source.lookup or source.since or source.really) for name in _names(source)
+        )
+        # A column called "female" or "death" must not take that word from its level.
+        plain_names = (
+            concept.name not in ("sex", "menopause", "vital_status", "cause_of_death") and concept.unit != "month"
+        )
         concept = replace(concept, synonyms=(*concept.synonyms, *(columns if plain_names else ())))
         if concept.type == "number":
             # Results stay in the sites' own unit when they all use the same one.
@@ -89,7 +97,8 @@ class Holdings:
             levels += sorted(
                 others.values(), key=lambda code: (float(code) if is_numeral(code) else 0, code.casefold())
             )
-        traits = concept.traits | ({"standalone"} if "open" in concept.traits else set())
+        own_levels = "open" in concept.traits and not all(source.really for source in best)
+        traits = concept.traits | ({"standalone"} if own_levels else set())
         return replace(concept, levels=tuple(levels[:MAX_LEVELS]), traits=traits if len(levels) > 1 else frozenset())
 
     def inputs(self, name: str) -> list[str]:

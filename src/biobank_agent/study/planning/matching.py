@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from biobank_agent.cohorts.concepts import YES_NO, Concept, concepts_by_words
+from biobank_agent.cohorts.concepts import YES_NO, Concept, concepts_called
 from biobank_agent.cohorts.lexicon import LONGEST_PHRASE
 from biobank_agent.cohorts.tables import items
 from biobank_agent.cohorts.units import conversion, unit_named
@@ -31,6 +31,8 @@ class Source:
     since: str | None = None
     lookup: Lookup | None = None
     note: str | None = None
+    really: str | None = None
+    """What the column holds, if that is only near to what is wanted. The researcher is asked."""
 
 
 @cache
@@ -74,14 +76,15 @@ def without_unit(name: str) -> Iterator[tuple[Words, str | None]]:
             yield name_words(name[: found.start()] + " " + name[found.end() :]), unit
     for size in (3, 2, 1):
         for start in range(len(words) - size + 1 if len(words) > size else 0):
-            spelling = "/".join(word for word in words[start : start + size] if word != "per")
-            if (len(spelling) > 2 or start + size == len(words)) and (unit := unit_named(spelling)):
+            parts = [word for word in words[start : start + size] if word != "per"]
+            unit = unit_named("/".join(parts)) or unit_named("".join(parts))
+            if unit and (len("".join(parts)) > 2 or start + size == len(words)):
                 yield words[:start] + words[start + size :], unit
 
 
 def named_concepts(name: str) -> Iterator[tuple[Concept, tuple[int, int], str | None]]:
     """The concepts that a name could stand for, each with its rank and any unit in the name."""
-    costs, index = qualifiers(), concepts_by_words()
+    costs = qualifiers()
     for words, unit in without_unit(name[:200]):
         if len(words) > LONGEST_PHRASE:
             continue
@@ -89,13 +92,12 @@ def named_concepts(name: str) -> Iterator[tuple[Concept, tuple[int, int], str | 
         for start in range((telling[0] if telling else len(words) - 1) + 1):
             for end in range(max(start, telling[-1] if telling else 0) + 1, len(words) + 1):
                 others = (*words[:start], *words[end:])
-                for concept in index.get(words[start:end], []):
+                for concept, place in concepts_called(words[start:end]):
                     if unit and not (concept.unit and conversion(unit, concept.unit, concept.name)):
                         continue
                     if concept.type != "date" and _changes_meaning(concept, others, words[start:end]):
                         continue
-                    place = list(map(name_words, (*concept.names, *concept.synonyms))).index(words[start:end])
-                    yield concept, (sum(costs[word] for word in others), place if place > 1 else 0), unit
+                    yield concept, (sum(costs[word] for word in others), place), unit
 
 
 def _changes_meaning(concept: Concept, others: Words, name: Words) -> bool:

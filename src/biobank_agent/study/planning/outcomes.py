@@ -19,8 +19,15 @@ class Outcome(NamedTuple):
         return [self.time, *fields_of(self.event)]
 
 
+def _described(draft: Draft, name: str) -> dict[str, str]:
+    """`name` is a usual endpoint, or any yes/no variable."""
+    if name in ENDPOINTS:
+        return ENDPOINTS[name]
+    return {"label": f"Time to {draft.label(name).lower()}", "time": f"time_to_{name}", "status": name, "event": "yes"}
+
+
 def recorded(draft: Draft, name: str) -> Outcome | None:
-    row = ENDPOINTS[name]
+    row = _described(draft, name)
     ways = [(row["time"], row["status"], row["event"])]
     if name == "dss":
         ways.append(("os_time", "cause_of_death", "died of disease"))
@@ -34,10 +41,9 @@ def outcome(draft: Draft, names: tuple[str, ...]) -> Outcome | None:
     """The endpoint, or the first of several. One that is not recorded is listed as unavailable."""
     found = {name: recorded(draft, name) for name in names}
     for name in (name for name, part in found.items() if part is None):
-        row = ENDPOINTS[name]
-        lacking = [
-            draft.label(part).lower() for part in (row["time"], row["status"]) if not draft.holdings.sites_with(part)
-        ]
+        row = _described(draft, name)
+        parts_lacking = {"its time": row["time"], "whether it happened": row["status"]}
+        lacking = [words for words, part in parts_lacking.items() if not draft.holdings.sites_with(part)]
         others = [other.name.lower() for key in ENDPOINTS if (other := recorded(draft, key))]
         reason = f"No site records {listed(lacking, 'or') or 'both its time and its event'}."
         instead = f" The sites have {listed(others)}, which cannot stand in for it." if others else ""

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from biobank_agent.cohorts.phrases import all_of
 from biobank_agent.cohorts.predicates import Comparison, Predicate, fields_of
 from biobank_agent.study.planning.analyses import Describing
-from biobank_agent.study.planning.asks import Ask, Item, endpoints_of
+from biobank_agent.study.planning.asks import Ask, Item
 from biobank_agent.study.planning.clauses import LINKS, MODELS
 from biobank_agent.study.planning.draft import Draft
 from biobank_agent.study.planning.outcomes import Outcome, outcome
@@ -17,6 +16,7 @@ _TOOLS_FOR = {
     **dict.fromkeys(("cumulative_incidence", "competing"), ("cumulative_incidence",)),
     "cox": ("cox", "propensity_weighting"),
     "curve": ("federated_kaplan_meier", "cumulative_incidence"),
+    "time_to": ("federated_kaplan_meier", "cox", "cumulative_incidence", "propensity_weighting", "incidence_rate"),
     "log_rank": ("log_rank",),
     "restricted_mean": ("restricted_mean_survival",),
     "incidence": ("incidence_rate",),
@@ -28,11 +28,15 @@ _TOOLS_FOR = {
 
 
 def answer(ask: Ask, draft: Draft) -> None:
-    if ask.unclear or not draft.available(name for part in (*ask.population, *ask.groups) for name in fields_of(part)):
+    if ask.unclear or not draft.available(
+        name for part in (*ask.population, *ask.groups, *ask.subgroups) for name in fields_of(part)
+    ):
         return
     findings, choosing = draft.findings, Modelling(ask, draft)
     if ask.groups and not set.intersection(*(set(fields_of(draft.plain(group))) for group in ask.groups)):
         findings.assume("The groups are defined by different variables, so a person may be in more than one.")
+    if ask.wants("extreme"):
+        findings.unavailable[ask.actions["extreme"]] = "An extreme is one person's value, so it is never released."
     if ask.compares_sites:
         findings.unavailable["Results for each site"] = "Sites' own figures stay private, so the results are pooled."
     if ask.wants("adjusted_for_these") and not ask.covariates:
@@ -63,7 +67,7 @@ class Modelling(Describing):
     def relate(self) -> None:
         ask = self.ask
         subjects, exposures, by = ask.subjects, list(ask.exposures), list(ask.by)
-        if ask.wants("cox") and not any(map(endpoints_of, subjects)):
+        if ask.wants("cox") and not any(map(self.endpoints, subjects)):
             subjects, exposures = [Item("survival", endpoints=("os",))], [*subjects, *exposures]
         elif not subjects and ask.groups:
             subjects, by = by, []
@@ -75,11 +79,11 @@ class Modelling(Describing):
         ):
             return
         stratified = (
-            all(map(self.is_timed, subjects)) and (adjusted or ask.wants("cox")) and (exposures or by or ask.groups)
+            all(map(self.endpoints, subjects)) and (adjusted or ask.wants("cox")) and (exposures or by or ask.groups)
         )
         by += [] if stratified else ask.strata
         if not exposures and ask.groups:
-            self.cohorts = [all_of(ask.population)]
+            self.cohorts = self.ungrouped
             exposures = [Item("the groups", self.draft.of_groups(ask.groups))]
         elif not exposures:
             exposures, by = by, []
@@ -120,8 +124,8 @@ class Modelling(Describing):
 
     def _model(self, item: Item, exposures: list[Item], cohorts: list[Predicate], strata: list[str]) -> None:
         ask = self.ask
-        if self.is_timed(item):
-            found = outcome(self.draft, endpoints_of(item))
+        if self.endpoints(item):
+            found = outcome(self.draft, self.endpoints(item))
             if found and ask.wants("propensity"):
                 self._weight(exposures, cohorts, found.fields, time=found.time, event=found.event)
             elif found:

@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any
 
 from biobank_agent.cohorts.bounds import Text
+from biobank_agent.cohorts.concepts import concepts
 from biobank_agent.cohorts.lexicon import standard_lexicon
 from biobank_agent.cohorts.phrases import definition_of
 from biobank_agent.cohorts.pieces import Scanner

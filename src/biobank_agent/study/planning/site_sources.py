@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from biobank_agent.cohorts.concepts import YES_NO, Concept, concepts
-from biobank_agent.cohorts.units import unit_named
+from biobank_agent.cohorts.concepts import YES_NO, Concept, concepts, concepts_called
+from biobank_agent.cohorts.units import is_duration, unit_named
 from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.cohorts.words import name_words
 from biobank_agent.study.fields import Lookup
@@ -24,6 +24,13 @@ from biobank_agent.study.profile import ColumnProfile, LongTableProfile, Profile
 
 ENDPOINTS = {row["name"]: row for row in read_table("endpoints")}
 MOST_CODED_LEVELS = 6
+_NEARLY = (
+    ("diabetes", "type_2_diabetes"),
+    ("glucose", "fasting_glucose"),
+    ("ethnicity", "race"),
+    ("race", "ethnicity"),
+)
+_TIME_WORDS = ("time", "to", "until", "tte", "t", "fu", "in")
 _YES_OR_NO = ColumnProfile(name="", kind="category", codes=list(YES_NO))
 _NOT_THE_CONDITION = {"family", "no", "suspected", "risk", "screening", "due", "pre", "non", "without", "gestational"}
 
@@ -54,8 +61,12 @@ class SiteSources:
         self.own = [own for column in columns if column.name not in self.matched and (own := _own_variable(column))]
         self._add_durations()
         self._complete_endpoints()
+        self._add_times_to_conditions()
         for table in profile.tables:
             self._add_lookups(table, question_words)
+        for wanted, near in _NEARLY:
+            if (offered := self._first(near)) and not offered.really:
+                self._offer(wanted, replace(offered, really=concepts()[near].label))
 
     def _first(self, name: str) -> Source | None:
         return self.known[name][0] if self.known.get(name) else None
@@ -100,6 +111,17 @@ class SiteSources:
             self._offer(with_time[0]["status"], status)
         if survival := self._first("os_time"):
             self._offer("follow_up", survival)
+
+    def _add_times_to_conditions(self) -> None:
+        """A condition with a time of its own, as in "stroke" and "days_to_stroke", is an endpoint too."""
+        for concept, source in list(self.own):
+            for words, _ in without_unit(source.column.name) if concept.type == "number" else ():
+                named = concepts_called(tuple(word for word in words if word not in _TIME_WORDS))
+                timed = {"time", "to", "tte"}.intersection(words) and (source.unit is None or is_duration(source.unit))
+                if timed and named and "condition" in named[0][0].traits:
+                    self._offer(f"time_to_{named[0][0].name}", source)
+                    self.own.remove((concept, source))
+                    break
 
     def _add_lookups(self, table: LongTableProfile, question_words: set[str]) -> None:
         names = {code: name_words(name) for code, name in table.codes.items() if name}

@@ -1,10 +1,11 @@
 """The words that a question may use: the vocabulary's, and the sites' own."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from biobank_agent.cohorts.bounds import Text, operators
-from biobank_agent.cohorts.concepts import Concept
+from biobank_agent.cohorts.concepts import Concept, concepts
 from biobank_agent.cohorts.lexicon import Lexicon, Sense, stands_alone
 from biobank_agent.cohorts.spelling import mended
 from biobank_agent.cohorts.units import unit_named
@@ -16,7 +17,15 @@ from biobank_agent.study.planning.site_sources import ENDPOINTS
 
 MOST_CHOICES = 8
 _NONE = "none"
+_SIDE = r"(above|over|below|under|(?:older|younger|more|less) than)"
+_BOTH_SIDES = re.compile(rf"\b{_SIDE} (?:and|vs\.?|versus) {_SIDE} (\d+(?:\.\d+)?)( ?[\w%/]+)?", re.IGNORECASE)
 _ALSO_LEVELS = (("control",), ("test",), ("case",))
+
+
+def _in_full(found: re.Match[str]) -> str:
+    """ "Above and below 65" names its limit once."""
+    first, second, limit, following = found.groups("")
+    return f"{first} {limit}{following if unit_named(following) else ''} versus {second} {limit}{following}"
 
 
 class Terms:
@@ -27,7 +36,7 @@ class Terms:
         lexicon.add_keywords({"role": f"endpoint:{name}", "phrases": row["phrases"]} for name, row in ENDPOINTS.items())
         lexicon.keywords |= {("overall",): "overall", (";",): "stop", ("+",): "and"}
         self._add_sites()
-        standard = [concept for name, concept in holdings.concepts.items() if name not in holdings.own]
+        standard = [concept for name, concept in holdings.concepts.items() if name in concepts()]
         held = [concept for concept in standard if holdings.sites_with(concept.name)]
         own = [holdings.concepts[name] for name in holdings.own]
         # A plain name outranks a site's own column, which outranks a synonym: ERBB2 may be a gene's expression.
@@ -38,10 +47,15 @@ class Terms:
         parts = self._parts_of_names(own)
         lexicon.add_concepts(concept for concept in standard if not holdings.sites_with(concept.name))
         for words, senses in parts.items():
+            if len(words) > 1 and any(
+                s.concept in held for s in lexicon.senses.get(words[:1], ()) if not senses[0].exact
+            ):
+                continue  # "HER2 positivity" is about HER2, and not the start of "HER2 positivity method"
             absent = lexicon.senses.get(words)
             if absent is None:
-                # Two telling words that only one name has are enough: "ST depression" for "ST depression on exercise".
-                lone = len(senses) == 1 and len(self._telling(words)) > 1
+                # All but one word of a single name is enough: "ST depression" for "ST depression on exercise".
+                kept, whole = len(self._telling(words)), len(self._telling(name_words(senses[0].concept.label)))
+                lone = len(senses) == 1 and kept > 1 and whole - kept == 1
                 lexicon.senses[words] = [senses[0]._replace(exact=True)] if lone else senses
             elif not holdings.sites_with(absent[0].concept.name) and "cancer" not in absent[0].concept.name:
                 lexicon.senses[words] = senses + absent
@@ -50,12 +64,25 @@ class Terms:
         self._known_words = {word for words in (*phrases, *levels) for word in words}
 
     def text(self, written: str) -> Text:
+        written = _BOTH_SIDES.sub(_in_full, written)
         tokens = tokens_of(written)
         for at, token in enumerate(tokens):
             if not unit_named(token.word) and (word := mended(token.word, self._known_words)):
                 self.findings.assume(f'"{written[token.start : token.end]}" is read as "{word}".')
                 tokens[at] = token._replace(word=word)
-        return Text(written, list(self._with_sites_in_full(tokens)))
+        return Text(written, list(self._with_sites_in_full(self._closed_up(tokens))))
+
+    def _closed_up(self, tokens: list[Token]) -> list[Token]:
+        """So that "small cell" finds the level "smallcell"."""
+        closed: list[Token] = []
+        for token in tokens:
+            pair = (closed[-1].word, token.word) if closed else ("", "")
+            apart = pair in self.lexicon.senses or pair in self.lexicon.keywords or min(map(len, pair)) < 3
+            if not apart and any(sense.levels for sense in self.lexicon.senses.get(("".join(pair),), ())):
+                closed[-1] = Token("".join(pair), closed[-1].start, token.end)
+            else:
+                closed.append(token)
+        return closed
 
     def _with_sites_in_full(self, tokens: list[Token]) -> Iterator[Token]:
         """So that "sites A and B" reads as "site A and site B"."""

@@ -1,0 +1,61 @@
+# 50 more model-labelled questions, in the form of planner_questions.yaml, written after the first 100 had been used up.
+metabric:
+  - ["What is the overall survival of premenopausal patients with HER2-positive tumours?", "curve | menopause=='premenopausal' and her2=='positive' | time=os_time"]
+  - ["Do patients treated with hormone therapy tend to be older than those who were not?", "means | hormone_therapy=='yes'; hormone_therapy=='no' | fields=age"]
+  - ["Tabulate type of surgery against tumour stage", "table | *stage | field=surgery_type"]
+  - ["In ER-negative disease, what share of tumours are grade 3?", "prevalence | er=='negative' | condition=grade=='3'"]
+  - ["Is tumour size an independent predictor of survival after adjustment for grade and nodal status?", "cox | all | time=os_time covariates=tumor_size,grade,nodal_status"]
+  - ["Please plot GATA3 for PR-positive and PR-negative tumours", "histogram | pr=='positive'; pr=='negative' | field=gata3"]
+  - ["How many stage II patients older than 60 had a mastectomy?", "sizes | stage=='II' and age>60 and surgery_type=='mastectomy' |"]
+  - ["Compare 10-year survival for tumours up to 20 mm and above 20 mm", "survival_at | tumor_size<=20; tumor_size>20 | time=os_time times=120"]
+  - ["Recurrence rates in TNBC", "unavailable: relapse"]
+  - ["Contrast basal and luminal A tumours on age and tumor size", "means | subtype=='Basal'; subtype=='LumA' | fields=age", "means | subtype=='Basal'; subtype=='LumA' | fields=tumor_size"]
+  - ["Does FOXA1 expression predict survival in ER+ patients, controlling for age?", "cox | er=='positive' | time=os_time covariates=foxa1,age"]
+  - ["surivval by radiotherpy in node negative patients", "curve | positive_nodes<1 | time=os_time by=radiotherapy"]
+breast:
+  - ["Is menopausal status related to HER2 status?", "glm | all | family=binomial outcome=her2=='positive' covariates=menopause"]
+  - ["Among patients younger than 50, compare overall survival between ER-positive and ER-negative cancers", "curve | age<50 and er=='positive'; age<50 and er=='negative' | time=os_time"]
+  - ["Stage distribution for triple negative breast cancer", "table | TNBC | field=stage"]
+  - ["How many patients had radiation therapy?", "sizes | radiotherapy=='yes' |"]
+  - ["Median age for lumpectomy versus mastectomy", "quantiles | surgery_type=='breast conserving'; surgery_type=='mastectomy' | field=age"]
+heart:
+  - ["Is exercise-induced angina more frequent in men than in women?", "table | sex=='male'; sex=='female' | field=exang"]
+  - ["Average maximum heart rate by chest pain type", "means | *cp | fields=thalach"]
+  - ["What's the chance of heart disease for women under 50?", "table | sex=='female' and age<50 | field=heart_disease"]
+  - ["Fit a logistic model for heart disease with age, sex, chest pain type and maximum heart rate", "glm | all | family=binomial outcome=heart_disease=='yes' covariates=age,sex,cp,thalach"]
+  - ["Does cholesterol correlate with blood pressure among men?", "correlation | sex=='male' | fields=cholesterol,systolic_bp"]
+  - ["Number of people with systolic BP of 160 or higher", "sizes | systolic_bp>=160 |"]
+  - ["Compare the BMI of people with and without heart disease", "unavailable: bmi"]
+cnsim:
+  - ["Are triglycerides higher in obese participants?", "means | bmi>=30; bmi<30 | fields=triglycerides"]
+  - ["What percentage of diabetics take lipid-lowering medication?", "prevalence | diabetes=='yes' | condition=lipid_lowering=='yes'"]
+  - ["Influence of BMI on HDL after adjusting for triglycerides", "glm | all | family=gaussian outcome=hdl covariates=bmi,triglycerides"]
+  - ["Check missingness of glucose, HDL and BMI", "missing | all | fields=glucose,hdl,bmi"]
+  - ["Mean cholesterol where BMI is between 25 and 30", "means | bmi>=25 and bmi<=30 | fields=cholesterol"]
+lung:
+  - ["Is a higher ECOG score associated with shorter survival?", "cox | all | time=os_time covariates=ecog"]
+  - ["What fraction of women are alive at 6 months?", "survival_at | sex=='female' | time=os_time times=6"]
+  - ["Karnofsky score in patients above and below 65", "means | age>65; age<65 | fields=karnofsky"]
+pbc:
+  - ["Survival by histologic stage, with a log-rank test", "log_rank | all | time=os_time by=stage"]
+  - ["Do patients with hepatomegaly have lower albumin?", "means | hepatomegaly=='yes'; hepatomegaly=='no' | fields=albumin"]
+  - ["Hazard ratios for age, bilirubin and prothrombin time", "cox | all | time=os_time covariates=age,bilirubin,prothrombin_time"]
+  - ["How many on placebo had bilirubin over 2 mg/dL?", "sizes | treatment=='placebo' and bilirubin>2 |"]
+rotterdam:
+  - ["Among node-positive patients, does hormone therapy prolong overall survival?", "cox | positive_nodes>=1 | time=os_time covariates=hormone_therapy"]
+  - ["Compare time to relapse for chemotherapy vs none", "curve | chemotherapy=='yes'; chemotherapy=='no' | time=rfs_time"]
+  - ["Progression-free survival by grade", "unavailable: progression"]
+myeloid:
+  - ["Compare overall survival between the treatment arms", "curve | all | time=os_time by=treatment"]
+  - ["Is the sex ratio the same in both arms?", "table | *treatment | field=sex"]
+  - ["Two-year survival for women in arm B", "survival_at | sex=='female' and treatment=='B' | time=os_time times=24"]
+ovarian:
+  - ["Does residual disease affect survival, adjusted for age?", "cox | all | time=os_time covariates=resid_ds,age"]
+  - ["Mean age of patients without residual disease", "means | resid_ds=='no' | fields=age"]
+  - ["Kaplan-Meier estimate for everyone", "curve | all | time=os_time"]
+nwtco:
+  - ["Relapse-free survival by stage", "curve | all | time=rfs_time by=stage"]
+  - ["Is unfavourable histology associated with relapse, adjusted for stage and age?", "cox | all | time=rfs_time covariates=histology,stage,age"]
+  - ["How many children were under 2 years old?", "sizes | age<2 |"]
+  - ["What proportion of stage 4 patients relapsed?", "prevalence | stage=='IV' | condition=relapse=='event'"]
+  - ["Overall survival by histology", "unavailable: overall survival"]
