@@ -1,6 +1,6 @@
 """How often the built-in planner gives the expected plan. Needs ../shared/data, and R with `survival`.
 
-Add --misses tuning (or held-out, second or third) to list the questions of that set that it did not get right.
+Add --misses tuning (or another name in SETS) to list the questions of that set that it did not get right.
 """
 
 import ast
@@ -56,6 +56,7 @@ R_CATALOGS = {
     },
     "mgus2": {"ptime": MONTHS, "futime": MONTHS, "pstat": {"values": {"0": "no", "1": "yes"}}},
 }
+SETS = ("tuning", "held-out", "second", "third", "fourth")
 TOOLS = {
     "means": "numeric_sufficient_statistics",
     "histogram": "federated_histogram",
@@ -176,14 +177,14 @@ def verdict(contract, expected):
 def results(r_root, shared_sites=SHARED_SITES):
     """Each question's set, text and verdict."""
     number = 0
-    files = ("planner_questions.yaml", "planner_questions_second.yaml", "planner_questions_third.yaml")
+    files = ["planner_questions.yaml", *(f"planner_questions_{name}.yaml" for name in SETS[2:])]
     for name, rows in (pair for file in files for pair in yaml.safe_load((HERE / file).read_text()).items()):
         root = r_root / name if name in R_CATALOGS else shared_sites / name
         profiles = [open_site(folder).profile(5) for folder in sorted(root.iterdir())]
         for question, *expected in rows:
             number += 1
             contract = propose(PlanRequest(question, profiles, verify=lambda draft: {}))
-            part = "third" if number > 150 else "second" if number > 100 else "tuning" if number % 2 else "held-out"
+            part = SETS[(number - 1) // 50 if number > 100 else (number - 1) % 2]
             yield part, f"{name}|{question}", verdict(contract, expected)
 
 
@@ -192,7 +193,7 @@ def main():
         write_r_sites(Path(folder))
         rows = list(results(Path(folder)))
     print(f"{'set':10}{'right':>7}{'flagged':>9}{'silently wrong':>16}")
-    for half in sys.argv[2:] or ("tuning", "held-out", "second", "third"):
+    for half in sys.argv[2:] or SETS:
         counts = Counter(outcome for which, _, outcome in rows if which == half)
         print(f"{half:10}{counts['right']:7}{counts['flagged']:9}{counts['silently wrong']:16}")
     for half, question, outcome in rows:

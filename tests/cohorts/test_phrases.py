@@ -64,6 +64,7 @@ def test_a_phrase_is_captured_whole(phrase, meaning):
         ("diabetes and asthma or gout", ["and", "or"]),
         ("no tinnitus, diabetes", ["no tinnitus"]),
         ("heart disease (stroke)", ["(stroke)"]),
+        ("diabetes with or without asthma", ["with or without"]),
     ],
 )
 def test_what_is_not_captured_is_reported_as_written(phrase, uncaptured):

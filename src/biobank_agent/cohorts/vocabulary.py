@@ -41,14 +41,19 @@ def spellings_of(level: str) -> tuple[str, ...]:
     return (level, owners[0], *known[owners[0]]) if owners and owners[0] != _MISSING else (level,)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**16)
 def code_words(code: str) -> Words:
     """Signs count, since "ER+" is not "ER-"."""
     return tuple(word for word in words_of(code) if word[-1].isalnum() or word in ("+", "-", "<", "<=", ">", ">="))
 
 
+@cache
+def _words_for_missing() -> frozenset[Words]:
+    return frozenset(map(code_words, _spellings()[_MISSING]))
+
+
 def means_missing(code: str) -> bool:
-    return code_words(_ASIDE.sub("", code)) in map(code_words, _spellings()[_MISSING]) or code.strip() in ("?", ".")
+    return code_words(_ASIDE.sub("", code)) in _words_for_missing() or code.strip() in ("?", ".")
 
 
 def level_of(code: str, levels: Sequence[str]) -> str | None:

@@ -66,12 +66,14 @@ def tokens_of(text: str) -> list[Token]:
     return tokens
 
 
+@lru_cache(maxsize=2**16)
 def words_of(text: str) -> Words:
     if text.isascii() and text.replace(" ", "").isalpha():
         return tuple(map(plain, text.split()))
     return tuple(token.word for token in tokens_of(text))
 
 
+@lru_cache(maxsize=2**16)
 def name_words(name: str) -> Words:
     """The words of a column's name or a code, however they are joined, without punctuation."""
     return tuple(word for word in words_of(_CAMEL.sub(" ", name)) if word[-1].isalnum())

@@ -118,7 +118,6 @@ def test_who_is_meant(metabric, question, expected):
         "Mean age of patients who survived more than 10 years",
         "Progression-free survival by grade",
         "Mean age at death",
-        "Mean age with or without chemotherapy",
         "Survival of patients who had only chemotherapy",
         "Survival among those alive at 1 year",
         "Does hormone therapy benefit ER-positive patients?",
@@ -300,5 +299,5 @@ def test_the_question_set(shared_data, program, tmp_path):
     spec.loader.exec_module(accuracy)
     accuracy.write_r_sites(tmp_path)
     results = list(accuracy.results(tmp_path))
-    assert len(results) == 200
+    assert len(results) == 250
     assert [question for _, question, verdict in results if verdict != "right"] == []

@@ -83,7 +83,8 @@ class Describing:
         counted = ask.wants("prevalence", "count", "missing", "distribution", "logistic", "poisson", "table_one")
         needs_time = ask.months or ask.wants("cox", "curve", "incidence", "cumulative_incidence", "log_rank", "time_to")
         if usual := endpoints_of(item):
-            return usual if item.endpoints or needs_time or (not counted and recorded(self.draft, usual[0])) else ()
+            untimed = self.draft.holdings.sites_with(item.name or "") and not recorded(self.draft, usual[0])
+            return usual if item.endpoints or needs_time or not (counted or untimed) else ()
         if item.name and item.predicate and "condition" in self.draft.holdings.concepts[item.name].traits:
             modelled = (ask.exposures or ask.covariates) and not counted
             if ask.wants("time_to", "incidence") or ((needs_time or modelled) and recorded(self.draft, item.name)):

@@ -242,10 +242,12 @@ class AskReader:
             self._as_items(chunk, run)
 
     def _is_what_differs(self, run: Side, chunks: list[Chunk]) -> bool:
-        """As diabetes is in "do men and women differ in diabetes?"."""
+        """As diabetes is in "do men and women differ in diabetes?" and "the hazard ratio of smoking for diabetes"."""
         first = self.text.written(run[0].start, run[0].end).casefold()
         led = self.text.word(run[0].start - 1) in ("in", "for") and not first.endswith(("ics", "ers", "ives", "obese"))
         later = [chunk for chunk in chunks if chunk.pieces[0].start > run[0].start and chunk.lead == "among"]
+        if led and self.text.word(run[0].start - 1) == "for" and self.ask.wants(*MODELS):
+            return _is_list(run)
         nothing_else = all(c in later or (c.kind == "people" and c.lead not in ("by", "have")) for c in chunks)
         grouped = any(
             len(self.finder.sides(chunk.pieces, eager=True)) > 1 for chunk in chunks if chunk.pieces is not run
@@ -341,7 +343,8 @@ class AskReader:
         before = [item for chunk, item in free if not chunk.after_link]
         after = [item for chunk, item in free if chunk.after_link]
         on = [item for chunk, item in free if chunk.lead == "on"]
-        if timed := [item for item in items if item.endpoints]:
+        hazards = [item for item in items if endpoints_of(item) and ask.wants("cox")]
+        if timed := [item for item in items if item.endpoints] or hazards:
             return timed
         if ask.wants("effect") and on and len(on) < len(items):
             return on

@@ -106,14 +106,17 @@ class _Reading:
         for piece in pieces:
             opened = len(kept) if piece.role == "open" else opened
             named = kept[opened - 1] if piece.role == "close" and opened else None
-            if named and named.role == "flag" and named.concept and named.concept.name not in self.holdings.sources:
+            vague = opened > 1 and text.word(kept[opened - 2].start) in ("low", "high", "raised", "elevated")
+            undefined = (
+                named and named.role == "flag" and named.concept and named.concept.name not in self.holdings.sources
+            )
+            if named and (undefined or (vague and named.role == "variable")):
+                first = opened - 1 if undefined else opened - 2
                 parts, unread = conditions_in(kept[opened + 1 :], self.holdings.concepts)
                 if parts and not unread:
-                    self.findings.assume(
-                        f'"{text.written(named.start, piece.end)}" is defined by what is in its brackets.'
-                    )
-                    del kept[opened - 1 :]
-                    piece = Piece("condition", named.start, piece.end, predicate=all_of(parts))
+                    piece = Piece("condition", kept[first].start, piece.end, predicate=all_of(parts))
+                    self.findings.assume(f'"{text.written(piece.start, piece.end)}" is defined by its brackets.')
+                    del kept[first:]
             opened = 0 if piece.role == "close" or opened > len(kept) else opened
             kept.append(piece)
         return kept

@@ -182,10 +182,12 @@ class _Chunker:
 
     def _action(self, piece: Piece, later: list[Piece]) -> None:
         role, _, implied = piece.role.partition(":")
-        with_more = role == "differ" and self.before is not None and self.before.role == "with" and self._has_people()
+        before, following = self.before.role if self.before else "", later[0].role if later else ""
+        # "Patients with higher grade" and "at later stages" divide people.
+        graded = (before == "with" and self._has_people()) or (before == "among" and following == "variable")
         self._close()
         self.clause.actions.setdefault(role, piece)
-        self.opens_subject = self.before is not None and self.before.role in CONNECTIVES
+        self.opens_subject = before in CONNECTIVES
         if implied:
             # "Older patients" divides people by age; "are they older" asks for it.
             divides = (
@@ -195,7 +197,7 @@ class _Chunker:
             lead = "by" if divides else "subject"
             self.clause.chunks.append(Chunk("variable", lead, [piece], after_link=self.linked, implied=implied))
             self.lead = "among" if divides else "subject"
-        elif with_more or (role == "depends" and "effect" in self.clause.actions):
+        elif (role == "differ" and graded) or (role == "depends" and "effect" in self.clause.actions):
             self.lead = "by"
         elif not (role == "quantiles" and self.lead == "by"):
             self.lead = "subject"

@@ -112,10 +112,14 @@ class Terms:
             whole = self.lexicon.lone_levels(concept)
             for words, level in whole.items():
                 found.setdefault(words, {})[concept.name] = Sense(concept, (level,))
-            for word in {word for words in whole for word in words if len(word) > 4 and stands_alone((word,))}:
-                levels = tuple(level for level in concept.levels if word in name_words(level))
-                if levels and word not in ("cancer", "carcinoma", "breast", "tumor"):
-                    found.setdefault((word,), {}).setdefault(concept.name, Sense(concept, levels))
+            having: dict[str, list[str]] = {}
+            for level in dict.fromkeys(whole.values()):
+                for word in set(name_words(level)):
+                    having.setdefault(word, []).append(level)
+            for word, levels in having.items():
+                telling = len(word) > 4 and stands_alone((word,)) and len(levels) < len(concept.levels)
+                if telling and word not in ("cancer", "carcinoma", "breast", "tumor"):
+                    found.setdefault((word,), {}).setdefault(concept.name, Sense(concept, tuple(levels)))
         vocabulary = {words for concept in self.holdings.concepts.values() for words in map(name_words, concept.names)}
         for words, senses in found.items():
             if words in _ALSO_LEVELS:
