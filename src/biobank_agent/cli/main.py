@@ -1,16 +1,22 @@
 """The `biobank-agent` command."""
 
+import os
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
 from biobank_agent import __version__
-from biobank_agent.cli import genome
+from biobank_agent.cli import console, federation, genome, site, study
 from biobank_agent.cli.output import command_group, say, show
 from biobank_agent.core.errors import UserError
 
 app = command_group("Research on patient data that never leaves its owner.")
+app.add_typer(study.app)
+app.add_typer(console.app)
+app.add_typer(site.app, name="site")
+app.add_typer(federation.app, name="federation")
 app.add_typer(genome.app, name="genome")
 
 
@@ -28,6 +34,9 @@ def _options(
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that being stopped tidies up as Ctrl-C does
+    # Sites already work in parallel; a thread pool under each small matrix product would only contend with them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="biobank-agent")
     except UserError as error:

@@ -9,7 +9,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import AwareDatetime, Field
 
-from biobank_agent.core.digests import canonical
+from biobank_agent.core import digests
 from biobank_agent.core.documents import Model, now, read_document
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.files import write_json
@@ -39,7 +39,7 @@ class SigningKey:
 
     def sign(self, purpose: str, value: object) -> str:
         """`purpose` keeps a signature made for one use from serving another."""
-        return self._private.sign(canonical([purpose, value])).hex()
+        return self._private.sign(digests.canonical([purpose, value])).hex()
 
 
 def own_key() -> SigningKey:
@@ -49,7 +49,7 @@ def own_key() -> SigningKey:
 def is_signed(public: str, signature: str, purpose: str, value: object) -> bool:
     try:
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(public))
-        key.verify(bytes.fromhex(signature), canonical([purpose, value]))
+        key.verify(bytes.fromhex(signature), digests.canonical([purpose, value]))
     except (InvalidSignature, ValueError):
         return False
     return True
@@ -64,6 +64,11 @@ class Approval(Model):
     expires: AwareDatetime
     key: str
     signature: str
+
+    @property
+    def release(self) -> str:
+        """Names this one act of approval. The signature is left out, since its spelling could vary."""
+        return digests.digest(self.model_dump(exclude={"signature"}))
 
     def check_signature(self, digest: str) -> None:
         if not is_signed(self.key, self.signature, "approval", self.model_dump(exclude={"signature"})):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from biobank_agent.cohorts.evaluation import Categories, Column, Numbers, Truth, evaluate
+from biobank_agent.cohorts.evaluation import Categories, Column, Mask, Numbers, Truth, evaluate
 from biobank_agent.cohorts.predicates import Predicate
 
 
@@ -14,6 +14,10 @@ class Rows:
     columns: dict[str, Column]
     panels: dict[str, Numbers] = field(default_factory=dict)
     """People by members."""
+    site: str = ""
+
+    def column(self, name: str) -> Column:
+        return self.columns[name]
 
     def numbers(self, name: str) -> Numbers:
         column = self.columns[name]
@@ -27,3 +31,13 @@ class Rows:
 
     def truth(self, predicate: Predicate) -> Truth:
         return evaluate(predicate, self.columns, self.size)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a model's site half is given."""
+
+    rows: Rows
+    members: list[Mask]
+    """The people in each group that the request named."""
+    min_cell: int

@@ -1,0 +1,167 @@
+"""A study's conversation at the terminal. Prompts go to standard error, so that `--json` stays clean."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from biobank_agent.cli.output import emit, inert, say, working
+from biobank_agent.core.documents import parse_document
+from biobank_agent.core.errors import UserError
+from biobank_agent.study import api
+from biobank_agent.study.contract import Contract, OpenQuestion
+from biobank_agent.study.coordinator.brief import Brief
+from biobank_agent.study.coordinator.machine import Coordinator
+from biobank_agent.study.coordinator.run_folder import Decision, RunFolder, State, Status
+from biobank_agent.study.review import Review
+
+
+def prompt(text: str) -> str | None:
+    """None when there is nobody to ask."""
+    print(inert(text), end=" ", file=sys.stderr, flush=True)
+    line = sys.stdin.readline()
+    if not sys.stdin.isatty():
+        say("")
+    return line.strip() if line else None
+
+
+def confirm(yes: bool) -> None:
+    if not yes and prompt("Type APPROVE to approve:") != "APPROVE":
+        raise UserError("Not approved. To approve, type APPROVE or pass --yes.")
+
+
+def parse_answers(pairs: list[str] | None) -> dict[str, str]:
+    if any("=" not in pair for pair in pairs or []):
+        raise UserError("Write each answer as QUESTION=CHOICE, with the ids that the review shows.")
+    return {question: choice for question, _, choice in (pair.partition("=") for pair in pairs or [])}
+
+
+def brief(
+    question: str,
+    planner: str,
+    consent: bool,
+    purpose: str | None,
+    ethics_reference: str | None,
+    min_cell: int | None,
+    guidance: list[str] | None,
+    answers: list[str] | None,
+    researcher: str = "researcher",
+) -> Brief:
+    if planner != "builtin" and not consent and sys.stdin.isatty():
+        text = f"{planner} will be sent your question and each site's profile (no patient's row). Go on? [y/N]"
+        consent = (prompt(text) or "").lower() in ("y", "yes")
+    stated = {
+        "question": question,
+        "planner": planner,
+        "consent": consent,
+        "purpose": purpose,
+        "researcher": researcher,
+    }
+    options = {"ethics_reference": ethics_reference, "min_cell": min_cell, "guidance": guidance or []}
+    return parse_document({**stated, **options, "answers": parse_answers(answers)}, Brief, source="The request")
+
+
+def see_through(coordinator: Coordinator, by: str, yes: bool) -> None:
+    """Drive a study to its end, putting each review to the researcher."""
+    run = coordinator.run
+    while True:
+        with working("Working with the sites"):
+            status = coordinator.drive(until=[State.WAITING_FOR_APPROVAL])
+        if status.state is not State.WAITING_FOR_APPROVAL:
+            return api.require_completed(status)
+        review = run.review()
+        if not review.questions:
+            say(review.as_text())
+        decision = _decision(review, by, yes)
+        if decision is None:
+            reasons = " ".join([*review.blockers, *map(_choices_line, review.questions)]) or "It was not approved."
+            raise UserError(
+                f"Nothing was run. {reasons} The study waits in {run.path} for `biobank-agent approve-run`."
+            )
+        run.submit_decision(decision)
+
+
+def _decision(review: Review, by: str, yes: bool) -> Decision | None:
+    if review.questions:
+        answers = {}
+        for question in review.questions:
+            if (choice := _choose(question)) is None:
+                return None
+            answers[question.id] = choice
+        return _stated(review, "revise", by, answers=answers)
+    if yes:
+        return Decision.approving(review, by) if review.approvable else None
+    while True:
+        typed = prompt(f"Type {'APPROVE, ' * review.approvable}REVISE or REJECT:")
+        if typed == "APPROVE" and review.approvable:
+            return Decision.approving(review, by)
+        if typed is None or typed.upper() == "REJECT":
+            return None if typed is None else _stated(review, "reject", by)
+        if typed.upper() == "REVISE" and ((guidance := prompt("What should change?")) or review.revision_points):
+            return _stated(review, "revise", by, reason=guidance or "")
+
+
+def _stated(review: Review, decision: str, by: str, **details: Any) -> Decision:
+    stated = {"decision": decision, "by": by, "review_digest": review.digest, **details}
+    return parse_document(stated, Decision, source="The decision")
+
+
+def _choose(question: OpenQuestion) -> str | None:
+    say("\n".join([question.text, *(f"  {at}. {choice.label}" for at, choice in enumerate(question.choices, 1))]))
+    numbered = {str(at): choice.id for at, choice in enumerate(question.choices, 1)}
+    while (typed := prompt(f"Choose 1 to {len(numbered)}:")) is not None:
+        if typed in numbered:
+            return numbered[typed]
+    return None
+
+
+def _choices_line(question: OpenQuestion) -> str:
+    return " or ".join(f"--answer '{question.id}={choice.id}' ({choice.label})" for choice in question.choices) + "."
+
+
+def decide_waiting(run: RunFolder, decision: str, by: str, reason: str, answers: dict[str, str], yes: bool) -> None:
+    review = run.awaited_review()
+    say(review.as_text())
+    if decision == "approve" and review.approvable:
+        confirm(yes)
+    approving = decision == "approve"
+    run.submit_decision(
+        Decision.approving(review, by) if approving else _stated(review, decision, by, reason=reason, answers=answers)
+    )
+
+
+def take_up(run: RunFolder) -> None:
+    """Act on a decision here, if the study is an embedded one whose own process has gone."""
+    root = run.status().sites_root
+    if root and not run.is_driven():
+        status = Coordinator(run, api.connect(root), on_status=tell_of_waits).drive(until=[State.WAITING_FOR_APPROVAL])
+        if status.state is State.WAITING_FOR_APPROVAL:
+            say(run.review().as_text())
+        elif status.state is not State.REJECTED:
+            api.require_completed(status)
+
+
+def tell_of_waits(status: Status) -> None:
+    for site, whom in status.waiting_for.items():
+        say(f"Waiting for {'the steward of' if whom == 'steward' else 'another study at'} {site}.")
+
+
+def show_outcome(run: RunFolder, as_json: bool) -> None:
+    status = run.status()
+    outcome: dict[str, Any] = {"state": status.state, "run": str(run.path)}
+    if status.state is not State.COMPLETED:
+        return emit(as_json, outcome, f"The decision is recorded. The study is {status.state}.")
+    results, report = run.results(), run.path / "report.html"
+    sizes = [
+        f"{name}: {'withheld' if size.n is None else f'{size.n:,} people'}" for name, size in results.cohorts.items()
+    ]
+    emit(as_json, outcome | {"report": str(report)} | dict(results), "\n".join([*sizes, f"Report: {report}"]))
+
+
+def plan_summary(contract: Contract, path: Path) -> str:
+    lines = [f"{name}: {method.title(contract)}" for name, method in contract.analyses.items()]
+    lines += [f"Unavailable: {gap.concept}. {gap.reason}" for gap in contract.unavailable]
+    lines += [f"Not understood: {words}" for words in contract.not_understood]
+    lines += [
+        f"Open question: {question.text} Plan again with {_choices_line(question)}" for question in contract.questions
+    ]
+    return "\n".join([*lines, f"Proposal: {path}"])

@@ -1,0 +1,202 @@
+"""The commands of a study."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from biobank_agent.cli.output import JsonOption, YesOption, command_group, emit, say, working
+from biobank_agent.core.errors import UserError
+
+app = command_group("")
+
+SitesRoot = Annotated[Path, typer.Option("--sites-root", help="A folder with one folder per site.")]
+Output = Annotated[Path | None, typer.Option(help="A new folder for the run. By default, one in your home folder.")]
+OutputFile = Annotated[Path, typer.Option("--output", help="A new file for the contract.")]
+By = Annotated[str, typer.Option(help="Your name, for the approval.")]
+Planner = Annotated[str, typer.Option(help="builtin, codex, or provider:model.")]
+Consent = Annotated[bool, typer.Option("--consent", help="Let a model planner see the sites' profiles.")]
+Purpose = Annotated[str | None, typer.Option(help="Why the study is done, for the sites' stewards.")]
+Ethics = Annotated[str | None, typer.Option(help="The reference of its ethics approval.")]
+MinCell = Annotated[int | None, typer.Option(min=3, max=1000, help="No count below this is released [default: 5].")]
+Guidance = Annotated[list[str] | None, typer.Option(help='Steer the planner, as in "only women over 50".')]
+Answers = Annotated[
+    list[str] | None, typer.Option("--answer", metavar="QUESTION=CHOICE", help="Answer an open question.")
+]
+
+
+@app.command()
+def demo(yes: YesOption = False, output: Output = None, as_json: JsonOption = False) -> None:
+    """Run a study on three synthetic sites."""
+    from biobank_agent.study import demo
+
+    say("The demo's sites and patients are synthetic.")
+    ask(demo.QUESTION, demo.demo_sites(), output, yes, as_json=as_json)
+
+
+@app.command()
+def ask(
+    question: str,
+    sites_root: SitesRoot,
+    output: Output = None,
+    yes: YesOption = False,
+    by: By = "researcher",
+    planner: Planner = "builtin",
+    consent: Consent = False,
+    purpose: Purpose = None,
+    ethics_reference: Ethics = None,
+    min_cell: MinCell = None,
+    guidance: Guidance = None,
+    answers: Answers = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Plan, review, approve and run a study."""
+    from biobank_agent.cli import dialogue
+    from biobank_agent.study import api
+    from biobank_agent.study.coordinator.machine import Coordinator
+    from biobank_agent.study.coordinator.run_folder import RunFolder
+
+    brief = dialogue.brief(question, planner, consent, purpose, ethics_reference, min_cell, guidance, answers, by)
+    transport = api.connect(sites_root)
+    run = RunFolder.create(output or api.new_run_path(), sites_root)
+    run.submit_brief(brief)
+    dialogue.see_through(Coordinator(run, transport, on_status=dialogue.tell_of_waits), by, yes)
+    dialogue.show_outcome(run, as_json)
+
+
+@app.command()
+def plan(
+    question: Annotated[str, typer.Option(help="What you want to know, in plain words.")],
+    sites_root: SitesRoot,
+    output: OutputFile,
+    planner: Planner = "builtin",
+    consent: Consent = False,
+    purpose: Purpose = None,
+    ethics_reference: Ethics = None,
+    min_cell: MinCell = None,
+    guidance: Guidance = None,
+    answers: Answers = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Turn a question into a proposed contract."""
+    from biobank_agent.cli import dialogue
+    from biobank_agent.study import api
+
+    brief = dialogue.brief(question, planner, consent, purpose, ethics_reference, min_cell, guidance, answers)
+    with working("Planning"):
+        contract = api.plan(sites=sites_root, prompts=output.with_suffix(".prompts"), **brief.model_dump())
+    api.save(contract, output)
+    emit(as_json, contract.as_document(), dialogue.plan_summary(contract, output))
+
+
+@app.command()
+def review(file: Path, sites_root: SitesRoot, as_json: JsonOption = False) -> None:
+    """Show a contract in words, with each site's support for it."""
+    from biobank_agent.study import api
+
+    with working("Asking the sites"):
+        found = api.review(file, sites_root)
+    emit(as_json, found.model_dump() | {"approvable": found.approvable}, found.as_text())
+    if found.blockers:
+        raise UserError(f"{file} cannot be approved. {' '.join(found.blockers)}")
+
+
+@app.command()
+def approve(
+    file: Path,
+    by: By,
+    output: OutputFile,
+    yes: YesOption = False,
+    sites_root: Annotated[Path | None, typer.Option(help="Also have these sites check the contract.")] = None,
+    days: Annotated[float, typer.Option(min=0, max=3650, help="How long the approval lasts.")] = 30,
+    as_json: JsonOption = False,
+) -> None:
+    """Read a proposal and sign it."""
+    from biobank_agent.cli import dialogue
+    from biobank_agent.study import api
+
+    contract = api.load(file)
+    shown = api.review(contract, sites_root)
+    say(shown.as_text())
+    if shown.approvable:
+        dialogue.confirm(yes)
+    approved = api.approve(contract, by=by, shown=shown, days=days)
+    api.save(approved, output)
+    emit(as_json, approved.as_document(), f"Approved contract: {output}")
+
+
+@app.command()
+def run(
+    contract: Annotated[Path, typer.Option(help="An approved contract.")],
+    sites_root: SitesRoot,
+    output: Annotated[Path, typer.Option(help="A new folder for the run.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Run an approved contract."""
+    from biobank_agent.cli import dialogue
+    from biobank_agent.study import api
+    from biobank_agent.study.coordinator.run_folder import RunFolder
+
+    with working("Running the study"):
+        api.run(contract, sites_root, output, dialogue.tell_of_waits)
+    dialogue.show_outcome(RunFolder(output), as_json)
+
+
+@app.command()
+def approve_run(
+    run: Path,
+    decision: Annotated[Literal["approve", "reject", "revise"], typer.Option()],
+    by: By,
+    reason: Annotated[str, typer.Option(help="Why it is rejected, or what to revise.")] = "",
+    answers: Answers = None,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Decide on a study that is waiting for approval."""
+    from biobank_agent.cli import dialogue
+    from biobank_agent.study.coordinator.run_folder import RunFolder
+
+    folder = RunFolder.open(run)
+    dialogue.decide_waiting(folder, decision, by, reason, dialogue.parse_answers(answers), yes)
+    dialogue.take_up(folder)
+    dialogue.show_outcome(folder, as_json)
+
+
+@app.command()
+def verify(run: Path, as_json: JsonOption = False) -> None:
+    """Check a run's digests, checksums and audit chain."""
+    from biobank_agent.study.coordinator import verification
+
+    found = verification.verify(run)
+    sealer = "your key" if found.sealed_by_you else f"the key {found.sealed_by_key}"
+    emit(
+        as_json,
+        found,
+        f"Verified: {found.files} files and {found.audit_entries} log entries are unchanged. "
+        f"Approved by {found.approved_by}; sealed with {sealer}.",
+    )
+
+
+@app.command()
+def tools(
+    schema: Annotated[bool, typer.Option("--schema", help="Print the contract's JSON Schema.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """List the statistical methods."""
+    from biobank_agent.study.contract import Contract
+    from biobank_agent.study.methods.registry import describe_tools
+
+    listing: dict[str, Any] = describe_tools()
+    lines = [
+        f"{name} v{tool['version']}\n  {tool['summary']}\n  {', '.join(tool['parameters'])}"
+        for name, tool in listing.items()
+    ]
+    emit(as_json or schema, Contract.model_json_schema() if schema else {"tools": listing}, "\n".join(lines))
+
+
+@app.command()
+def key(as_json: JsonOption = False) -> None:
+    """Print your public key, for a steward to list."""
+    from biobank_agent.core.approvals import own_key
+
+    emit(as_json, {"key": own_key().public}, own_key().public)

@@ -1,0 +1,22 @@
+"""What a researcher asks for."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from biobank_agent.core.documents import Model
+from biobank_agent.study.contract import MAX_QUESTION
+
+
+class Brief(Model):
+    schema_version: Literal[1] = 1
+    question: str = Field(min_length=1, max_length=MAX_QUESTION)
+    researcher: str = Field("researcher", min_length=1, max_length=200)
+    planner: str = Field("builtin", max_length=200)
+    consent: bool = False
+    """To sites' profiles going to the planner, when that is a model."""
+    purpose: str | None = Field(None, max_length=2000)
+    ethics_reference: str | None = Field(None, max_length=200)
+    min_cell: int | None = Field(None, ge=3, le=1000)
+    guidance: list[str] = []
+    answers: dict[str, str] = {}

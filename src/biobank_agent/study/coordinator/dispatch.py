@@ -1,0 +1,86 @@
+"""Run an approved contract: open a release at every site, then share each round among all its analyses."""
+
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, TypeVar
+
+import numpy as np
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.contract import Contract
+from biobank_agent.study.coordinator.analyses import analyse
+from biobank_agent.study.coordinator.link import Link, expect
+from biobank_agent.study.messages import Answered, Begin, Begun, Close, Closed, Open, Ready, Round, Terms, Wait
+from biobank_agent.study.privacy.rounds import combine
+from biobank_agent.study.privacy.steps import Steps
+from biobank_agent.study.results import Results, SiteSummary
+
+T = TypeVar("T")
+Watch = Callable[[dict[str, str]], None]
+"""Called before each round and each wait, with whom the study waits for at which site. It may raise to stop it."""
+_LONGEST_PAUSE = 2.0
+
+
+@dataclass(frozen=True)
+class Findings:
+    results: Results
+    sites: dict[str, SiteSummary]
+
+
+def dispatch(link: Link, contract: Contract, watch: Watch = lambda waiting: None) -> Findings:
+    approval, sites = contract.check_approved(), sorted(contract.adapters)
+    try:
+        ready = _open(link, contract, watch)
+        replayed = next((site.finished_under for site in ready.values() if site.finished_under), None)
+        terms = replayed or Terms(
+            min_cell=max(contract.privacy.min_cell, *(site.min_cell for site in ready.values())),
+            trusted_sources=sorted(set.intersection(*(set(site.trusted_sources) for site in ready.values()))),
+            collected={name: site.collected for name, site in ready.items()},
+        )
+        begin = Begin(keys={name: site.key for name, site in ready.items()}, terms=terms, replay=bool(replayed))
+        envelopes = link.ask(begin, sites, Begun)[sites[0]].envelopes
+        results, summaries = _drive(analyse(contract, terms, approval.release), link, terms, envelopes, watch)
+        link.ask(Close(results=results), sites, Closed)
+    except Exception:
+        with suppress(UserError):
+            link.send(Close(), sites)
+        raise
+    return Findings(results, summaries)
+
+
+def _open(link: Link, contract: Contract, watch: Watch) -> dict[str, Ready]:
+    """A site serves one release at a time. Unless all are ready, all let go, so two studies cannot block each other."""
+    pause = 0.05
+    while True:
+        answers = link.send(Open(contract=contract), contract.adapters)
+        waiting = {site: answer.on for site, answer in answers.items() if isinstance(answer, Wait)}
+        ready = expect({site: answer for site, answer in answers.items() if site not in waiting}, Ready)
+        watch(dict(waiting))
+        if not waiting:
+            return ready
+        link.ask(Close(), ready, Closed)
+        time.sleep(pause * random.uniform(0.5, 1))
+        pause = min(1.5 * pause, _LONGEST_PAUSE)
+
+
+def _drive(steps: Steps[T], link: Link, terms: Terms, envelopes: dict[str, str], watch: Watch) -> T:
+    numbers = count()
+    answers: Any = None
+    while True:
+        try:
+            with np.errstate(all="ignore"):  # what cannot be computed becomes null
+                requests = steps.send(answers)
+        except StopIteration as finished:
+            outcome: T = finished.value
+            return outcome
+        answers = []
+        if requests:
+            watch({})
+            number = next(numbers)
+            round_ = Round(number=number, requests=requests, envelopes={} if number else envelopes)
+            shares = {site: reply.shares for site, reply in link.ask(round_, terms.collected, Answered).items()}
+            answers = combine(number, terms.min_cell, requests, shares)

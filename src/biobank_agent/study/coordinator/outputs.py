@@ -1,0 +1,49 @@
+"""Put a finished study's files into its run folder, and seal them."""
+
+import shutil
+from importlib import import_module
+from threading import Thread
+
+from biobank_agent.core.files import new_folder, write_json
+from biobank_agent.core.seals import write_manifest
+from biobank_agent.study.contract import Contract
+from biobank_agent.study.coordinator.dispatch import Findings
+from biobank_agent.study.coordinator.run_folder import RunFolder
+from biobank_agent.study.report.names import file_stem, file_stems
+from biobank_agent.study.report.writing import write_report
+
+__all__ = ["discard", "file_stem", "load_drawing_early", "write"]
+
+# Results come last: a folder that has them has everything.
+_OUTPUTS = ("figures", "tables", "sites", "report.md", "report.html", "manifest.json", "results.json")
+
+
+def load_drawing_early() -> None:
+    """Import the drawing library while the sites compute."""
+    Thread(target=import_module, args=["biobank_agent.study.report.figures"]).start()
+
+
+def write(run: RunFolder, contract: Contract, findings: Findings) -> None:
+    discard(run)
+    draft = run.server / ".outputs"
+    with new_folder(draft) as folder:
+        write_report(folder, contract, findings.results, findings.sites)
+        for site, stem in file_stems(findings.sites).items():
+            write_json(folder / "sites" / f"{stem}.json", findings.sites[site])
+        write_json(folder / "results.json", findings.results)
+    last = run.audit.append("completed", contract=contract.digest)
+    files = {path.relative_to(draft).as_posix(): path for path in draft.rglob("*")}
+    for path in [run.path / "contract.json", run.audit.path, *(run.server / "attempts").rglob("*")]:
+        files[path.relative_to(run.path).as_posix()] = path
+    write_manifest(draft / "manifest.json", "study", files, {"contract": contract.digest, "audit": last.digest})
+    for name in _OUTPUTS:
+        (draft / name).rename(run.path / name)
+    draft.rmdir()
+
+
+def discard(run: RunFolder) -> None:
+    for path in [*(run.path / name for name in reversed(_OUTPUTS)), *run.server.glob(".*outputs*")]:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)

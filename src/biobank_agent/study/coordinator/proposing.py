@@ -1,0 +1,71 @@
+"""Before any approval: ask sites for their profiles, have a planner propose, and have sites check the proposal."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.contract import Contract, Privacy
+from biobank_agent.study.coordinator.brief import Brief
+from biobank_agent.study.coordinator.link import Link, expect
+from biobank_agent.study.messages import Adapt, Adapted, Check, Checked, Discover, Discovered, Refused
+from biobank_agent.study.profile import Profile
+from biobank_agent.study.review import Review, build_review
+
+
+@dataclass(frozen=True)
+class Discovery:
+    profiles: list[Profile]
+    declined: dict[str, str]
+    """The reason of each site whose policy keeps it out."""
+
+
+def discover(link: Link, text: str = "", planner: str = "builtin") -> Discovery:
+    answers = link.send(Discover(words=re.findall(r"\w[\w.\-]*\w|\w", text)[:2000], planner=planner), link.sites)
+    declined = {site: one.reason for site, one in answers.items() if isinstance(one, Refused) and one.by_policy}
+    if len(declined) < len(answers):
+        answers = {site: answer for site, answer in answers.items() if site not in declined}
+    return Discovery([found.profile for found in expect(answers, Discovered).values()], declined)
+
+
+def discover_for(link: Link, brief: Brief) -> Discovery:
+    if brief.planner != "builtin" and not brief.consent:
+        raise UserError(
+            f"Planning with {brief.planner} sends it the sites' profiles, which needs your consent (--consent)."
+        )
+    return discover(link, " ".join([brief.question, *brief.guidance]), brief.planner)
+
+
+def propose(
+    link: Link,
+    brief: Brief,
+    discovery: Discovery,
+    keep_prompt: Callable[[str, str], None],
+    previous: Contract | None = None,
+) -> Contract:
+    from biobank_agent.study import planning  # a run of an approved contract never loads the vocabulary
+
+    request = planning.PlanRequest(
+        question=brief.question,
+        profiles=discovery.profiles,
+        verify=lambda draft: {site: reply.fields for site, reply in _check(link, draft).items()},
+        keep_prompt=keep_prompt,
+        guidance=brief.guidance,
+        answers=brief.answers,
+        previous=previous,
+        adapt_at_home=lambda site, fields: link.ask(Adapt(fields=dict(fields)), [site], Adapted)[site].adapters,
+    )
+    contract = planning.propose(request, brief.planner)
+    privacy = Privacy(min_cell=brief.min_cell) if brief.min_cell else contract.privacy
+    stated = {"purpose": brief.purpose, "ethics_reference": brief.ethics_reference, "privacy": privacy}
+    return contract.model_copy(update=stated).stamped()
+
+
+def review(
+    link: Link, contract: Contract, declined: dict[str, str] | None = None, previous: Contract | None = None
+) -> Review:
+    return build_review(contract, _check(link, contract), declined, previous)
+
+
+def _check(link: Link, contract: Contract) -> dict[str, Checked]:
+    return link.ask(Check(contract=contract), contract.adapters, Checked)

@@ -1,0 +1,157 @@
+"""Keep released sets of people either identical or at least k apart, so that subtraction isolates nobody.
+
+Every comparison goes through the blinded test, so a difference of none and of one look alike.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from biobank_agent.cohorts.evaluation import Mask
+from biobank_agent.core.digests import digest
+from biobank_agent.study.privacy.requests import Compare, EarlierSets, Remember, Substitute, Union
+from biobank_agent.study.privacy.steps import Steps, ask, together
+
+Swap = Literal["earlier", "whole", "sibling", "parts"]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    number: int
+    definition: str
+    """Equal for groups that are the same people by construction."""
+    whole: str
+    """The definition of everyone who has this group's measure."""
+
+
+@dataclass
+class Settlement:
+    names: dict[int, str] = field(default_factory=dict)
+    """Each group's set in the ledger."""
+    swaps: dict[int, Swap] = field(default_factory=dict)
+    gone: set[int] = field(default_factory=set)
+
+
+def settle(candidates: Sequence[Candidate], release: str) -> Steps[Settlement]:
+    """Settle the groups of one topic, none of them small."""
+    by_site = yield from ask(EarlierSets(groups=[each.number for each in candidates]))
+    earlier = list(dict.fromkeys(name for names in by_site.values() for name in names))
+    targets, swaps = yield from _nearest(candidates, earlier)
+    settlement = Settlement(swaps=swaps)
+    yield from _substitute({number: Union(group=number, of=[name]) for number, name in targets.items()}, settlement)
+
+    holders: dict[str, list[int]] = {}
+    for number, target in targets.items():
+        if number not in settlement.gone:
+            holders.setdefault(target, []).append(number)
+    known = set(earlier)
+    sets = {numbers[0]: numbers for numbers in holders.values()}
+    settlement.names = {
+        number: target if target in known else f"{release}.{numbers[0]}"
+        for target, numbers in holders.items()
+        for number in numbers
+    }
+    new = {numbers[0] for target, numbers in holders.items() if target not in known}
+    families = yield from _close_remainders(sets, new, earlier, settlement)
+
+    record = {settlement.names[number]: _union([number]) for number in sorted(new - settlement.gone)}
+    for family in families:
+        record[digest(sorted(settlement.names[number] for number in family))[:16]] = _union(family)
+    yield from ask(Remember(sets=record, names=settlement.names))
+    return settlement
+
+
+def _nearest(candidates: Sequence[Candidate], earlier: list[str]) -> Steps[tuple[dict[int, str], dict[int, Swap]]]:
+    """For each group, the set to use: an earlier release's, the whole table, an earlier group's, or its own."""
+    first: dict[str, Union] = {}
+    for each in candidates:
+        first.setdefault(each.whole, Union(group=each.number, of=[f"w{each.number}"]))
+    for each in candidates:
+        first.setdefault(each.definition, _union([each.number]))
+    names = [union.of[0] for union in first.values()]
+    near = yield from _compare("either", list(first.values()), earlier + names)
+    chosen: dict[str, str] = {}
+    for name, row in zip(names, near, strict=True):
+        close = [
+            other for other, is_near in zip(names, row[len(earlier) :], strict=True) if is_near and other in chosen
+        ]
+        if row[: len(earlier)].any():
+            chosen[name] = earlier[row.argmax()]
+        else:
+            # A group that was itself swapped is no longer released, so being near it is harmless.
+            chosen[name] = next((chosen[other] for other in close if other[0] == "w" or chosen[other] == other), name)
+    targets: dict[int, str] = {}
+    swaps: dict[int, Swap] = {}
+    for each in candidates:
+        own = first[each.definition].of[0]
+        targets[each.number] = target = chosen[own]
+        if target != own:
+            swaps[each.number] = "earlier" if target not in chosen else "whole" if target[0] == "w" else "sibling"
+    return targets, swaps
+
+
+def _close_remainders(
+    sets: Mapping[int, list[int]], new: set[int], earlier: list[str], settlement: Settlement
+) -> Steps[list[tuple[int, ...]]]:
+    """Where disjoint parts leave fewer than k of a whole over, make the two sides equal.
+
+    A new whole becomes the union of its parts. A whole released before cannot change, so a new part takes the
+    remainder. Returns the families whose union a later study must also be compared with.
+    """
+    numbers = list(sets)
+    if len(numbers) < 2:
+        return []
+    unions, names = [_union([number]) for number in numbers], [f"g{number}" for number in numbers]
+    apart, inside = yield from together([_compare("both", unions, names), _compare("first", unions, names)])
+    everything = range(len(numbers))
+    widest = _families(everything, apart)
+    within = [_families([i for i in everything if inside[i, whole] and i != whole], apart) for whole in everything]
+    families = [tuple(numbers[i] for i in f) for f in dict.fromkeys(widest + [f for fs in within for f in fs])]
+    if not families:
+        return []
+    near = yield from _compare("either", [_union(family) for family in families], earlier + names)
+
+    changes: dict[int, Union] = {}
+    frozen: set[int] = set(numbers) - new
+    for family, row in zip(families, near, strict=True):
+        parts = [f"g{number}" for number in family]
+        for whole, is_near in zip(numbers, row[len(earlier) :], strict=True):
+            if is_near and whole not in frozen and whole not in changes:
+                changes[whole] = Union(group=whole, of=parts)
+        last = next((number for number in reversed(family) if number not in frozen and number not in changes), None)
+        if row[: len(earlier)].any() and last is not None:
+            parts.remove(f"g{last}")
+            changes[last] = Union(group=last, of=[earlier[row.argmax()]], without=parts)
+            frozen.update(family)
+    swaps = {number: union.model_copy(update={"group": number}) for s, union in changes.items() for number in sets[s]}
+    if swaps:
+        yield from _substitute(swaps, settlement)
+        settlement.swaps.update(dict.fromkeys(swaps, "parts"))
+    return [family for family in families[: len(widest)] if new.intersection(family)]
+
+
+def _families(members: Iterable[int], apart: Mask) -> list[tuple[int, ...]]:
+    """From each member in turn, a largest run of mutually disjoint ones."""
+    ordered, found = list(members), {}
+    for start in range(len(ordered)):
+        family: list[int] = []
+        for member in ordered[start:] + ordered[:start]:
+            if apart[member, family].all():
+                family.append(member)
+        if len(family) > 1:
+            found[tuple(sorted(family))] = None
+    return list(found)
+
+
+def _union(numbers: Sequence[int]) -> Union:
+    return Union(group=numbers[0], of=[f"g{number}" for number in numbers])
+
+
+def _compare(count: Literal["either", "first", "both"], sets: list[Union], others: list[str]) -> Steps[Mask]:
+    small: Mask = yield from ask(Compare(count=count, sets=sets, others=others))
+    return small.reshape(len(sets), len(others))
+
+
+def _substitute(sets: Mapping[int, Union], settlement: Settlement) -> Steps[None]:
+    whole = yield from ask(Substitute(sets=list(sets.values())))
+    settlement.gone.update(number for number, is_whole in zip(sets, whole, strict=True) if not is_whole)

@@ -1,0 +1,176 @@
+"""At a site: the local answer to each request, before it is masked."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from biobank_agent.cohorts.evaluation import Numbers
+from biobank_agent.core.digests import canonical
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.privacy import requests as ask
+from biobank_agent.study.privacy.groups import Group
+from biobank_agent.study.privacy.membership import Membership
+from biobank_agent.study.privacy.moments import DOMINANT_SHARE, two_values
+from biobank_agent.study.privacy.noise import add_noise
+from biobank_agent.study.privacy.release_plan import cut_name
+from biobank_agent.study.privacy.requests import Point, Request, Sealed, Slice
+from biobank_agent.study.profile import rounded_count
+from biobank_agent.study.rows import Sample
+
+
+class Tallies:
+    def __init__(
+        self, people: Membership, min_cell: int, unseal: Callable[[Sealed], Numbers], shares_estimates: bool
+    ) -> None:
+        self._people = people
+        self._catalogue = people.catalogue
+        self._min_cell = min_cell
+        self._unseal = unseal
+        self._shares_estimates = shares_estimates
+        self._sorted: dict[Slice, Numbers] = {}
+        self._models: dict[bytes, Callable[[str, Numbers], Numbers]] = {}
+
+    def answer(self, request: Request) -> Any:
+        self._refuse_exact_answers_on_noised_groups(request)
+        people = self._people
+        match request:
+            case ask.Count(slices=slices) | ask.IsSmall(slices=slices):
+                return np.array([people.size(part) for part in slices], float)
+            case ask.IsSmallBetween():
+                return self._between(request.slice, request.ranges)
+            case ask.CountBetween():
+                self._record_cuts(request)
+                return self._between(request.slice, request.ranges)
+            case ask.EarlierCuts():
+                return list(self._earlier_cuts(request.slice))
+            case ask.IsNearCut():
+                # Two cuts of one column on the same people are nested, so their counts give the distance.
+                new, old = self._below(request.slice, request.points), self._below(request.slice, request.cuts)
+                return np.abs(new - old if request.paired else np.subtract.outer(new, old)).ravel()
+            case ask.EarlierSets():
+                return people.earlier_sets(request.groups)
+            case ask.Compare():
+                return people.compare(request, self._min_cell)
+            case ask.Substitute():
+                return people.substitute(request.sets)
+            case ask.Remember():
+                return people.remember(request)
+            case ask.Fold():
+                return people.fold(request.levels)
+            case ask.IsUniform():
+                return self._variety(request)
+            case ask.Magnitude():
+                return np.nansum(np.abs(people.values(request.slice)), axis=0)
+            case ask.IsDominated():
+                limit = DOMINANT_SHARE * self._unseal(request.magnitude)
+                return (np.abs(people.values(request.slice)) > limit).any(axis=0).astype(float)
+            case ask.Sums():
+                return self._sums(request)
+            case ask.Noised():
+                return self._noised(request.group)
+            case ask.Compute():
+                return self._compute(request)
+            case _:
+                raise UserError("That request has no tally.")
+
+    def _group(self, number: int) -> Group:
+        return self._catalogue.entries[number].group
+
+    def _refuse_exact_answers_on_noised_groups(self, request: Request) -> None:
+        if any(self._group(number).noise for number in _groups_measured(request)):
+            raise UserError("An exact answer was asked for where the contract promises noise.")
+
+    def _between(self, part: Slice, ranges: list[tuple[Point, Point]]) -> Numbers:
+        below = self._below(part, [point for pair in ranges for point in pair])
+        return below[1::2] - below[::2]
+
+    def _below(self, part: Slice, points: list[Point] | list[int] | list[str]) -> Numbers:
+        measure = self._group(part.include[0]).measure
+        assert measure and measure.grid
+        if part not in self._sorted:
+            self._sorted[part] = np.sort(self._people.values(part)[:, 0])
+        edges = measure.grid.values[[0 if isinstance(point, str) else point for point in points]]
+        below = np.searchsorted(self._sorted[part], edges, side="right" if measure.grid.closed_above else "left")
+        if named := {at: point for at, point in enumerate(points) if isinstance(point, str)}:
+            earlier = self._earlier_cuts(part)
+            below[list(named)] = [earlier.get(name, 0) for name in named.values()]
+        return below.astype(float)
+
+    def _earlier_cuts(self, part: Slice) -> dict[str, int]:
+        name = self._people.name(part)
+        return self._people.memory.cuts(name) if name and self._people.takes_part[part.include[0]] else {}
+
+    def _record_cuts(self, request: ask.CountBetween) -> None:
+        name, measure = self._people.name(request.slice), self._group(request.slice.include[0]).measure
+        if name and measure and measure.grid and self._people.takes_part[request.slice.include[0]]:
+            points = [high for _, high in request.ranges if isinstance(high, int)]
+            names = [cut_name(request.table, edge) for edge in measure.grid.values[points].tolist()]
+            counts = self._below(request.slice, points).astype(int).tolist()
+            self._people.memory.add_cuts(name, dict(zip(names, counts, strict=True)))
+
+    def _variety(self, request: ask.IsUniform) -> Numbers:
+        measure = self._group(request.slice.include[0]).measure
+        assert measure
+        table = measure.values(self._people.rows)
+        table = table[:, None] if table.ndim == 1 else table
+        low, high = two_values(table)
+        values = table[self._people.mask(request.slice)]
+        held = np.isfinite(values).sum(axis=0)
+        differing = [held - (values == common).sum(axis=0) for common in (0, low, high)]
+        if request.narrow:
+            differing = [np.where(np.isnan(low), differing[0], 0)] * 3
+        return np.concatenate([held, *differing]).astype(float)
+
+    def _sums(self, request: ask.Sums) -> Numbers:
+        values = np.delete(self._people.values(request.slice), request.skip, axis=1)
+        if request.centre is None:
+            return np.concatenate([np.isfinite(values).sum(axis=0), np.nansum(values, axis=0)])
+        about = np.nan_to_num(values - request.centre, copy=False)
+        squares = about.T @ about if request.products else np.einsum("ij,ij->j", about, about)
+        return np.concatenate([about.sum(axis=0), squares.ravel()])
+
+    def _noised(self, number: int) -> Numbers:
+        group = self._group(number)
+        if not group.noise:
+            raise UserError("Noise was asked for where the contract has none.")
+        answer = add_noise(
+            group.noise, self._people.values(Slice(include=(number,))), group.measure and group.measure.grid
+        )
+        return answer if self._people.takes_part[number] else np.zeros(len(answer))
+
+    def _compute(self, request: ask.Compute) -> Any:
+        (analysis,) = {self._catalogue.entries[number].analysis for number in request.groups}
+        is_open = request.channel is ask.Channel.OPEN
+        if is_open and not self._shares_estimates:
+            return None
+        if (key := canonical([request.groups, request.setup])) not in self._models:
+            members = [self._people.mask(Slice(include=(number,))) for number in request.groups]
+            sample = Sample(self._people.rows, members, self._min_cell)
+            method = self._catalogue.methods[analysis or ""]
+            self._models[key] = method.at_site(self._catalogue.contract, sample, request.setup)
+        with np.errstate(all="ignore"):  # a fit that diverges is recognised by the coordinator
+            answer = self._models[key](request.step, np.array(request.at))
+        return [value if np.isfinite(value) else None for value in answer.tolist()] if is_open else answer
+
+    def usable_rows(self) -> dict[str, int | None]:
+        usable = {}
+        for analysis, numbers in self._catalogue.numbers.items():
+            counted = [n for n in numbers.values() if self._people.takes_part[n] and not self._group(n).noise]
+            # A group without a measure is only there to count who was left out.
+            counted = [n for n in counted if self._group(n).measure] or counted
+            if counted:
+                anyone = np.bitwise_or.reduce([self._people.bits(Slice(include=(n,))) for n in counted])
+                usable[analysis] = rounded_count(int(np.bitwise_count(anyone).sum()), self._min_cell)
+        return usable
+
+
+def _groups_measured(request: Request) -> list[int]:
+    slices = [*getattr(request, "slices", []), *([request.slice] if hasattr(request, "slice") else [])]
+    numbers = [number for part in slices for number in part.include + part.exclude]
+    if isinstance(request, ask.Compute):
+        numbers += request.groups
+    if isinstance(request, ask.Compare | ask.Substitute):
+        names = [name for union in request.sets for name in union.of + union.without] + getattr(request, "others", [])
+        numbers += [union.group for union in request.sets] + [int(name[1:]) for name in names if name[0] in "gw"]
+    return numbers

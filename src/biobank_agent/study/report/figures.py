@@ -1,0 +1,283 @@
+"""Charts as SVG. Margins are set by hand, since automatic layout would draw each figure twice."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from threading import Lock
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
+
+from biobank_agent.study.charts import Bars, Chart, Curves, Forest, Histograms, Scatter
+from biobank_agent.study.methods.shared.distributions import format_number
+from biobank_agent.study.report.tables import sentence_case
+from biobank_agent.study.results import Row
+
+WIDTH = 7.0
+MAX_SERIES = 12
+MAX_LINES = 40
+_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#882255"]  # colour-blind safe
+_INK = "#222222"
+_STYLE = {
+    "font.size": 9.5,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Arial", "Helvetica"],
+    "svg.fonttype": "none",
+    "svg.hashsalt": "biobank-agent",
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+}
+_drawing = Lock()  # matplotlib's settings are global
+
+
+def draw(chart: Chart) -> bytes | None:
+    """None if there is nothing to show."""
+    match chart:
+        case Forest():
+            return _svg(lambda: _forest(chart)) if chart.items else None
+        case _ if not any(chart.series.values()):
+            return None
+        case Histograms():
+            return _svg(lambda: _histograms(chart))
+        case Bars():
+            return _svg(lambda: _bars(chart))
+        case Curves():
+            return _svg(lambda: _curves(chart))
+        case Scatter():
+            return _svg(lambda: _scatter(chart))
+
+
+def draw_flow(sites: Sequence[str], cohorts: Sequence[str]) -> bytes:
+    return _svg(lambda: _flow(sites, cohorts)) or b""
+
+
+def _svg(make: Callable[[], Figure | None]) -> bytes | None:
+    with _drawing, rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph")  # the reader's own fonts draw the text
+        if (figure := make()) is None:
+            return None
+        FigureCanvasSVG(figure).print_svg(svg := io.BytesIO(), metadata={"Date": None, "Creator": None})  # type: ignore[no-untyped-call]
+        return svg.getvalue()
+
+
+def _axes(
+    height: float, left: float = 0.8, right: float = 0.3, below: float = 0.6, above: float = 0.2
+) -> tuple[Figure, Axes]:
+    """A plot of this height, with these margins in inches."""
+    total = height + below + above
+    figure = Figure(figsize=(WIDTH, total))
+    return figure, figure.add_axes((left / WIDTH, below / total, 1 - (left + right) / WIDTH, height / total))
+
+
+def _colour(at: int) -> str:
+    return _COLOURS[at % len(_COLOURS)]
+
+
+def _short(label: str, width: int = 42) -> str:
+    line = "".join(character if character.isprintable() else " " for character in label)
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def _room_for(labels: Sequence[str]) -> float:
+    return max(0.8, 0.3 + 0.075 * max(map(len, labels)))
+
+
+def _legend_rows(names: Sequence[str]) -> tuple[int, float]:
+    columns = max(1, int(5.5 / (0.6 + 0.075 * max(len(_short(name)) for name in names))))
+    return columns, 0.2 + 0.22 * -(-len(names) // columns)
+
+
+def _legend(axes: Axes, handles: Sequence[object], names: Sequence[str]) -> None:
+    # A label that starts with an underscore would be dropped.
+    labels = [f"\u200b{_short(name)}" for name in names]
+    axes.legend(
+        handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=_legend_rows(names)[0], borderaxespad=0.3
+    )  # type: ignore[arg-type]
+
+
+def _histograms(chart: Histograms) -> Figure | None:
+    series = {name: rows for name, rows in list(chart.series.items())[:MAX_SERIES] if sum(row["n"] for row in rows)}
+    edges = np.unique([row["upper"] for rows in series.values() for row in rows[:-1]])
+    if not len(edges):
+        return None
+    shares = {name: _cumulative_shares(rows, edges) for name, rows in series.items()}
+    if len(edges) > 30:
+        # Hundreds of narrow bins would be noise to the eye, so they are drawn regrouped. The table has them all.
+        low, high = (
+            f(np.interp(q, share[1], share[0]) for share in shares.values()) for f, q in ((min, 0.002), (max, 0.995))
+        )
+        edges = np.asarray(MaxNLocator(28, steps=[1, 2, 5, 10]).tick_values(low, high))
+        step = edges[1] - edges[0]
+    else:
+        edges = np.unique(np.concatenate([share[0] for share in shares.values()]))
+        step = np.median(np.diff(edges))
+    figure, axes = _axes(2.8, above=_legend_rows(list(series))[1])
+    handles = []
+    for at, (bounds, share) in enumerate(shares.values()):
+        heights = np.diff(np.interp(edges, bounds, share)) / np.diff(edges) * step
+        axes.stairs(heights, edges, fill=True, color=_colour(at), alpha=0.18)
+        handles.append(axes.stairs(heights, edges, color=_colour(at), linewidth=1.6))
+    _legend(axes, handles, [f"{name} (n = {sum(row['n'] for row in rows):,})" for name, rows in series.items()])
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(
+        xlabel=f"{sentence_case(_short(chart.x_label, 50))}; the two end bins are open",
+        ylabel=f"Share of cohort per {step:.3g}",
+    )
+    return figure
+
+
+def _cumulative_shares(rows: list[Row], edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Bin bounds and the share below each. An open bin is drawn as wide as its neighbour."""
+    inner = [row["upper"] for row in rows[:-1]] or [edges[0], edges[-1]][: min(len(edges), 2)]
+    widths = np.diff(inner) if len(inner) > 1 else np.diff(edges) if len(edges) > 1 else [abs(edges[0]) / 2 or 1]
+    bounds = np.array([inner[0] - widths[0], *inner[: len(rows) - 1], inner[-1] + widths[-1]])
+    upto = np.cumsum([0, *(row["n"] for row in rows)])
+    return (bounds.clip(0) if inner[0] > 0 else bounds), upto / upto[-1]
+
+
+def _bars(chart: Bars) -> Figure:
+    series = dict(list(chart.series.items())[:MAX_SERIES])
+    levels = list(dict.fromkeys(level for values in series.values() for level in values))[:MAX_LINES]
+    labels, thickness = [_short(level) for level in levels], 0.8 / len(series)
+    height = len(levels) * (0.12 + 0.2 * len(series)) + 0.1
+    figure, axes = _axes(height, left=_room_for(labels), right=0.5, above=_legend_rows(list(series))[1])
+    handles = []
+    for at, values in enumerate(series.values()):
+        shown = {
+            place - 0.4 + (at + 0.5) * thickness: values[level] for place, level in enumerate(levels) if level in values
+        }
+        handles.append(axes.barh(list(shown), list(shown.values()), thickness * 0.92, color=_colour(at)))
+        for place, value in shown.items():
+            axes.text(value, place, f" {value:.1f}" if value >= 1 else f" {value:.2f}", va="center", size=8.5)
+    _legend(axes, handles, list(series))
+    axes.set_yticks(range(len(levels)), labels)
+    axes.tick_params(axis="y", length=0)
+    axes.set(xlabel=sentence_case(_short(chart.x_label, 70)), ylim=(len(levels) - 0.5, -0.5))
+    return figure
+
+
+def _curves(chart: Curves) -> Figure:
+    series = dict(list(chart.series.items())[:MAX_SERIES])
+    names, line = [_short(name, 30) for name in series], 0.2
+    figure, axes = _axes(3.0, left=_room_for(names) + 0.2, below=0.9 + line * len(series))
+    end = max(rows[-1]["time"] for rows in series.values()) or 1
+    ticks = [tick for tick in MaxNLocator(7, steps=[1, 2, 5, 6, 10]).tick_values(0, end) if 0 <= tick <= end]
+    below, handles = axes.get_xaxis_transform(), []
+    for at, (name, rows) in enumerate(series.items()):
+        # Survival is known only at the released times, so these are joined by lines: steps would lag behind it.
+        times = [0, *(row["time"] for row in rows)]
+        value, lower, upper = ([chart.start, *(row[key] for row in rows)] for key in (chart.value, "lower", "upper"))
+        axes.fill_between(
+            times, np.array(lower, float), np.array(upper, float), color=_colour(at), alpha=0.15, linewidth=0
+        )
+        handles += axes.plot(
+            times, value, color=_colour(at), linewidth=1.8, marker="o", markersize=2.5 * (len(rows) < 60)
+        )
+        y, at_risk = -(0.87 + line * at) / 3, [chart.sizes[name], *(row["at_risk"] for row in rows)]
+        axes.text(-0.06, y, names[at], transform=axes.transAxes, ha="right", color=_colour(at), size=8.5)
+        for tick in ticks:
+            count = f"{round(np.interp(tick, times, at_risk)) if tick else at_risk[0]:,}" if tick <= times[-1] else "–"
+            axes.text(tick, y, count, transform=below, ha="center", size=8.5)
+    axes.text(-0.06, -0.67 / 3, "At risk", transform=axes.transAxes, ha="right", weight="bold", size=8.5)
+    axes.text(0.02, 0.03 if chart.start else 0.94, chart.caption, transform=axes.transAxes)
+    axes.legend(
+        handles, [f"\u200b{_short(name)}" for name in series], loc="best" if len(series) > 3 else _free_corner(chart)
+    )
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.set(
+        xlabel=chart.x_label,
+        ylabel=chart.y_label,
+        xticks=ticks,
+        xlim=(0, end * 1.02),
+        ylim=(0, 1.02 if chart.start else None),
+    )
+    return figure
+
+
+def _free_corner(chart: Curves) -> str:
+    ends = [rows[-1][chart.value] for rows in chart.series.values()]
+    return "upper left" if not chart.start else "lower right" if min(ends) > 0.3 else "upper right"
+
+
+def _forest(chart: Forest) -> Figure:
+    names, estimates, lowers, uppers = zip(*chart.items[:MAX_LINES], strict=True)
+    labels, places = [_short(name, 38) for name in names], np.arange(len(names))
+    figure, axes = _axes(0.32 * len(labels) + 0.2, left=_room_for(labels), right=1.9)
+    if chart.null is not None:
+        axes.axvline(chart.null, color="#888888", linewidth=0.8, linestyle="--")
+    axes.hlines(places, lowers, uppers, color=_COLOURS[0], linewidth=1.6)
+    axes.plot(estimates, places, "s", color=_COLOURS[0], markersize=5)
+    for place, *numbers in zip(places, estimates, lowers, uppers, strict=True):
+        text = "{} ({} to {})".format(*map(format_number, numbers))
+        axes.text(1.03, place, text, transform=axes.get_yaxis_transform(), va="center", size=8.5)
+    if chart.log:
+        axes.set_xscale("log")
+        span = max(*uppers, 1) / min(*lowers, 1)
+        axes.xaxis.set_major_locator(MaxNLocator(4) if span < 4 else LogLocator(subs=(1, 2, 5) if span < 100 else (1,)))
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.set_yticks(places, labels)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.set(xlabel=f"{chart.x_label} (95% CI)", ylim=(len(labels) - 0.4, -0.6))
+    return figure
+
+
+def _scatter(chart: Scatter) -> Figure:
+    series = {name: np.array(points) for name, points in chart.series.items() if points}
+    figure, axes = _axes(3.6, right=2.5 if chart.diagonal else 0.6, above=_legend_rows(list(series))[1])
+    span = np.ptp(np.concatenate(list(series.values())), axis=0) + 1e-300
+    handles = []
+    for name, points in series.items():
+        # Points that would be drawn on top of each other are drawn once, which keeps a 20,000-gene figure small.
+        distinct = points[np.unique(np.rint(points / span * 200), axis=0, return_index=True)[1]]
+        colour = "#9aa3ab" if name == "others" else _colour(len(handles))
+        style = "o-" if chart.diagonal else "o"
+        handles += axes.plot(
+            *distinct.T, style, markersize=5 if len(points) < 50 else 3, color=colour, markeredgewidth=0
+        )
+    placed: list[np.ndarray] = []
+    for name, *point in chart.labels:
+        if not any((np.abs(np.array(point) - other) < span * [0.12, 0.04]).all() for other in placed):
+            placed.append(np.array(point))
+            axes.annotate(_short(name, 14), (point[0], point[1]), xytext=(4, 2), textcoords="offset points", size=8)
+    if chart.diagonal:
+        axes.plot([0, 1], [0, 1], color="#888888", linewidth=0.8, linestyle="--", zorder=0)
+        axes.set(xlim=(0, 1), ylim=(0, 1))
+    _legend(axes, handles, list(series))
+    axes.set(xlabel=_short(chart.x_label, 70), ylabel=chart.y_label)
+    return figure
+
+
+def _flow(sites: Sequence[str], cohorts: Sequence[str]) -> Figure:
+    rows = [_at_most_four(sites, "sites"), ["Pooled as masked sums"], _at_most_four(cohorts, "cohorts")]
+    figure, axes = _axes(2.3, 0.05, 0.05, 0.05, 0.05)
+    axes.set_axis_off()
+    for boxes, y, fill in zip(rows, (0.83, 0.5, 0.15), ("#f2f4f6", "#ffffff", "#e3f0f8"), strict=True):
+        for at, text in enumerate(boxes):
+            name, _, size = text.rpartition("\n")
+            lines = [*textwrap.wrap(_short(name, 60), 76 // max(len(boxes), 2) - 1)[:2], size]
+            x, box = (at + 0.5) / len(boxes), {"boxstyle": "round,pad=0.5", "facecolor": fill, "edgecolor": "#8a949c"}
+            axes.plot(
+                [x, x, 0.5, 0.5],
+                [y, *[(y + 0.5) / 2 - 0.035 * np.sign(y - 0.5)] * 2, 0.5],
+                color="#8a949c",
+                linewidth=0.9,
+            )
+            axes.text(x, y, "\n".join(lines), ha="center", va="center", bbox=box, color=_INK, size=9)
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    return figure
+
+
+def _at_most_four(boxes: Sequence[str], kind: str) -> list[str]:
+    return list(boxes) if len(boxes) <= 4 else [*boxes[:3], f"and {len(boxes) - 3} more {kind}"]

@@ -1,0 +1,227 @@
+"""A contract in words, with what the sites said of it. An approval binds this document's digest."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from biobank_agent.core.digests import digest
+from biobank_agent.core.documents import Model
+from biobank_agent.study.contract import Contract, OpenQuestion, Unavailable
+from biobank_agent.study.messages import Checked
+from biobank_agent.study.methods.base import listed
+from biobank_agent.study.methods.dynamic import Dynamic
+from biobank_agent.study.privacy.catalogue import Catalogue
+from biobank_agent.study.templating import render
+from biobank_agent.study.wording import adapter_words, changes_between, derivation_words
+
+_UNITS_APART = 5
+"""Typical values this many times apart, at two sites, suggest different units."""
+
+
+class Support(Model):
+    status: Literal["ok", "unchecked", "derived", "not_collected", "problem"]
+    how: str
+    remarks: list[str] = []
+
+
+class FieldReview(Model):
+    label: str
+    definition: str
+    sites: dict[str, Support]
+
+
+class AnalysisReview(Model):
+    tool: str
+    version: int
+    title: str
+    explanation: str
+    parameters: str
+    sites: list[str]
+    source_digest: str | None = None
+    source: str | None = None
+    """Present for an AGENT-GENERATED tool."""
+
+
+class Review(Model):
+    schema_version: Literal[1] = 1
+    contract_digest: str
+    question: str
+    purpose: str | None
+    ethics_reference: str | None
+    planner: str | None
+    recommendation: str
+    blockers: list[str]
+    """While there is one, the proposal cannot be approved."""
+    revision_points: list[str]
+    warnings: list[str]
+    changes: list[str]
+    sites: dict[str, str]
+    """Each site's display name."""
+    cohorts: dict[str, str]
+    fields: dict[str, FieldReview]
+    analyses: dict[str, AnalysisReview]
+    privacy: list[str]
+    assumptions: list[str]
+    unavailable: list[Unavailable]
+    not_understood: list[str]
+    questions: list[OpenQuestion]
+
+    @property
+    def digest(self) -> str:
+        return digest(self)
+
+    @property
+    def approvable(self) -> bool:
+        return not self.blockers
+
+    def as_text(self) -> str:
+        return render("review.txt", review=self)
+
+    __str__ = as_text
+
+
+def build_review(
+    contract: Contract,
+    checked: Mapping[str, Checked] | None = None,
+    declined: Mapping[str, str] | None = None,
+    previous: Contract | None = None,
+) -> Review:
+    """Without `checked`, the sites have not been asked. `declined` has the reasons of sites that sent no profile."""
+    checked = checked or {}
+    fields = {name: _field_review(contract, name, checked) for name in contract.fields}
+    collected = {
+        site: {name for name in contract.fields_at(site) if fields[name].sites[site].status != "not_collected"}
+        for site in contract.adapters
+    }
+    trusted = set.intersection(*[set(reply.trusted_sources) for reply in checked.values()] or [set()])
+    sites = Catalogue(contract, trusted).sites_by_analysis(collected)
+    blockers = list(_blockers(contract, checked, sites))
+    warnings = [f"{site} does not take part. {reason}" for site, reason in (declined or {}).items()]
+    warnings += _warnings(contract, checked, sites)
+    return Review(
+        contract_digest=contract.digest,
+        **contract.model_dump(include={"question", "purpose", "ethics_reference", "planner", "assumptions"}),
+        recommendation=_recommendation(contract, blockers, warnings, bool(checked)),
+        blockers=blockers,
+        revision_points=[revision.point for revision in contract.revisions],
+        warnings=warnings,
+        changes=changes_between(previous, contract) if previous else [],
+        sites={site: checked[site].display_name if site in checked else site for site in contract.adapters},
+        cohorts={name: contract.in_words(predicate) for name, predicate in contract.cohorts.items()},
+        fields=fields,
+        analyses={name: _analysis_review(contract, name, sites[name]) for name in contract.analyses},
+        privacy=list(_privacy(contract, checked, trusted)),
+        unavailable=contract.unavailable,
+        not_understood=contract.not_understood,
+        questions=contract.questions,
+    )
+
+
+def _field_review(contract: Contract, name: str, checked: Mapping[str, Checked]) -> FieldReview:
+    def support(site: str) -> Support:
+        adapter = contract.adapters[site].get(name)
+        if adapter is None:
+            derived = name in contract.fields_at(site)
+            return (
+                Support(status="derived", how="derived")
+                if derived
+                else Support(status="not_collected", how="not collected")
+            )
+        check = checked[site].fields.get(name) if site in checked else None
+        if check is None:
+            return Support(status="unchecked", how=adapter_words(adapter))
+        how = adapter_words(adapter) + ": not collected" * (check.status == "not_collected")
+        return Support(status=check.status, how=how, remarks=check.problems + check.warnings)
+
+    sites = {site: support(site) for site in contract.adapters}
+    return FieldReview(label=contract.label(name, True), definition=derivation_words(contract, name), sites=sites)
+
+
+def _analysis_review(contract: Contract, name: str, sites: list[str]) -> AnalysisReview:
+    method = contract.analyses[name]
+    parameters = method.model_dump(mode="json", exclude_defaults=True, exclude={"tool", "row_source", "server_source"})
+    return AnalysisReview(
+        tool=method.tool,
+        version=contract.stamped().tool_versions[method.tool],
+        title=method.title(contract),
+        explanation=method.explain(contract),
+        parameters="; ".join(
+            f"{key}: {_plainly(value)}"
+            for key, value in parameters.items()
+            if not hasattr(getattr(method, key, None), "model_dump")  # a predicate is in the explanation
+        ),
+        sites=sites,
+        source_digest=method.source_digest if isinstance(method, Dynamic) else None,
+        source=f"{method.row_source.strip()}\n\n{method.server_source.strip()}"
+        if isinstance(method, Dynamic)
+        else None,
+    )
+
+
+def _plainly(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_plainly, value))
+    return value if isinstance(value, str) else f"{value:.12g}" if isinstance(value, float) else json.dumps(value)
+
+
+def _blockers(contract: Contract, checked: Mapping[str, Checked], sites: Mapping[str, list[str]]) -> Iterator[str]:
+    yield from (f"Answer this first: {question.text}" for question in contract.questions)
+    yield from contract.outdated_tools()
+    for site, reply in checked.items():
+        yield from (f"{site} refuses. {reason}" for reason in reply.refusals if reason not in contract.outdated_tools())
+        for name, check in reply.fields.items():
+            yield from (f"At {site}, the adapter for '{name}' does not fit. {problem}" for problem in check.problems)
+    if not contract.analyses and not contract.questions:
+        reasons = [f"{gap.concept}: {gap.reason}" for gap in contract.unavailable]
+        reasons += [f'Not understood: "{words}".' for words in contract.not_understood]
+        yield " ".join(["Nothing in the question can be answered at these sites.", *reasons])
+    elif contract.analyses and not any(sites.values()):
+        yield "No site collects all the fields of any analysis."
+
+
+def _warnings(contract: Contract, checked: Mapping[str, Checked], sites: Mapping[str, list[str]]) -> Iterator[str]:
+    for name in contract.fields:
+        checks = {site: reply.fields[name] for site, reply in checked.items() if name in reply.fields}
+        for site, check in checks.items():
+            yield from (f"{contract.label(name)} at {site}: {warning}" for warning in check.warnings)
+        typical = {site: check.typical for site, check in checks.items() if check.typical and check.typical > 0}
+        if typical and contract.fields[name].unit and max(typical.values()) >= _UNITS_APART * min(typical.values()):
+            values = listed(f"about {value:g} at {site}" for site, value in typical.items())
+            yield f"Check the units of {contract.label(name)}: it is typically {values}."
+    yield from (f"No site collects all the fields of '{name}'." for name, found in sites.items() if not found)
+
+
+def _recommendation(contract: Contract, blockers: list[str], warnings: list[str], sites_asked: bool) -> str:
+    if blockers:
+        return "Revise: this proposal cannot be approved as it stands."
+    if contract.revisions:
+        return "Revise, or approve if the points below do not matter to you."
+    if contract.not_understood:
+        return "Approve only if the words that were not understood do not matter; otherwise revise."
+    count = f"{len(contract.analyses)} {'analysis' if len(contract.analyses) == 1 else 'analyses'}"
+    gaps = f" It leaves out {listed(gap.concept for gap in contract.unavailable)}." if contract.unavailable else ""
+    support = f"The sites support the {count} below." if sites_asked else f"The sites will check the {count} when run."
+    lead = "Approve after reading the warnings." if warnings else "Approve."
+    return f"{lead} {support}{gaps} {contract.recommendation or ''}".strip()
+
+
+def _privacy(contract: Contract, checked: Mapping[str, Checked], trusted: set[str]) -> Iterator[str]:
+    min_cell = max([contract.privacy.min_cell, *(reply.min_cell for reply in checked.values())])
+    strictest = "the strictest of this contract and the sites" if checked else "or more if a site demands it"
+    yield f"No count below {min_cell} is released ({strictest}). Smaller cells are merged or withheld."
+    yield "Rows stay at their sites. " + (
+        "Sites send masked sums, so only totals over sites can be read."
+        if len(contract.adapters) > 1
+        else "With one site, the totals are that site's own."
+    )
+    yield f"A group within {min_cell - 1} people of one released before is answered on the earlier rows, and marked."
+    if stewards := [site for site, reply in checked.items() if reply.steward_approval]:
+        yield f"After your approval, the study waits for the steward of {listed(stewards)}."
+    for name, method in contract.analyses.items():
+        if isinstance(method, Dynamic):
+            exact = method.source_digest in trusted
+            yield f"'{name}' is " + (
+                "exact: every steward trusts its source."
+                if exact
+                else "clipped and noised, unless every steward trusts its source."
+            )

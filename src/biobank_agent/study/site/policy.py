@@ -1,0 +1,114 @@
+"""A site's own rules: `policy.yaml`."""
+
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from biobank_agent.core.documents import Model, parse_document, read_plain
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.methods.shared.noised import Noised
+from biobank_agent.study.privacy.catalogue import Catalogue
+
+
+def _as_texts(value: Any) -> Any:
+    """A key that is present and blank allows nothing, and must never be read as "no rule"."""
+    items = [] if value is None else value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str) for item in items):
+        raise ValueError('put each entry in quotes, as in "007": YAML would read it as another value')
+    return items
+
+
+Texts = Annotated[list[str] | None, BeforeValidator(_as_texts)]
+PublicKey = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Keys = Annotated[dict[str, PublicKey] | None, BeforeValidator(lambda value: value or {})]
+
+
+class PolicyRefusal(UserError):
+    """The site's own decision, as against a fault."""
+
+
+class Policy(Model):
+    schema_version: Literal[1] = 1
+    min_cell_count: int = Field(5, ge=1, le=1000)
+    min_sites: int = Field(1, ge=1)
+    allowed_tools: Texts = None
+    exposed_columns: Texts = None
+    opted_out: Texts = None
+    trusted_researchers: Keys = None
+    allowed_models: Texts = None
+    own_model: str | None = None
+    studies_per_researcher: int | None = Field(None, ge=0)
+    require_purpose: bool = False
+    steward_approval: bool = False
+    noise: Literal["optional", "required"] = "optional"
+    epsilon_budget: float = Field(10, ge=0)
+    share_site_estimates: bool = False
+    peer_keys: Keys = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keys_in_any_case(cls, rules: Any) -> Any:
+        if not isinstance(rules, dict):
+            raise ValueError("write one rule per line, as in `min_cell_count: 5`, with a space after the colon")
+        spelled = {"_".join(key.lower().replace("-", " ").split()): value for key, value in rules.items()}
+        if len(spelled) < len(rules):
+            raise ValueError("a rule is written twice; keep one")
+        return spelled
+
+    @property
+    def min_cell(self) -> int:
+        return max(self.min_cell_count, 3)
+
+    def check_researcher(self, key: str) -> None:
+        if self.trusted_researchers is not None and key not in self.trusted_researchers.values():
+            raise PolicyRefusal(f"It does not list your key. Ask its steward to add {key} to trusted_researchers.")
+
+    def allows_model(self, planner: str) -> bool:
+        return planner == "builtin" or _allows(self.allowed_models, planner)
+
+    def objections(self, site: str, catalogue: Catalogue, collected: Mapping[str, Collection[str]]) -> list[str]:
+        contract, found = catalogue.contract, []
+        if self.require_purpose and not (
+            (contract.purpose or "").strip() and (contract.ethics_reference or "").strip()
+        ):
+            found.append("It needs a purpose and an ethics reference (--purpose and --ethics-reference).")
+        for entry, sites in zip(catalogue.entries, catalogue.sites_by_group(collected), strict=True):
+            if site not in sites:
+                continue
+            what = f"the analysis '{entry.analysis}'" if entry.analysis else f"the cohort '{entry.group.cohort}'"
+            if len(sites) < self.min_sites:
+                found.append(f"It takes part only among {self.min_sites} or more sites, and {what} has {len(sites)}.")
+            if entry.analysis and not _allows(self.allowed_tools, tool := contract.analyses[entry.analysis].tool):
+                found.append(f"It does not allow the tool {tool}.")
+            if self.noise == "required" and not entry.group.noise:
+                found.append("It releases only noised results: use noised_count, noised_histogram or noised_mean.")
+        return list(dict.fromkeys(found))
+
+
+def epsilon_spent(site: str, catalogue: Catalogue, collected: Collection[str]) -> float:
+    noised = {entry.analysis for entry in catalogue.entries if entry.group.noise and entry.includes(site, collected)}
+    return sum(m.epsilon for name, m in catalogue.methods.items() if name in noised and isinstance(m, Noised))
+
+
+def policy_path(folder: Path) -> Path | None:
+    # A policy that is overlooked for its spelling would leave the site open.
+    found = [
+        path for path in folder.iterdir() if path.name.lower().removesuffix(".txt") in ("policy.yaml", "policy.yml")
+    ]
+    if len(found) > 1 or (found and found[0].suffix.lower() == ".txt"):
+        raise UserError(f"{folder} has {' and '.join(path.name for path in found)}. Keep one, named policy.yaml.")
+    return found[0] if found else None
+
+
+def read_policy(folder: Path) -> Policy:
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder.")
+    path = policy_path(folder)
+    return parse_document(read_plain(path) or {}, Policy, source=str(path)) if path else Policy()
+
+
+def _allows(patterns: list[str] | None, name: str) -> bool:
+    return patterns is None or any(fnmatchcase(name, pattern.strip()) for pattern in patterns)

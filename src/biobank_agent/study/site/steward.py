@@ -1,0 +1,130 @@
+"""What a data steward does: set a site up, decide on studies and agent-written tools, and see what left."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from biobank_agent.core.audit import Entry
+from biobank_agent.core.documents import Model
+from biobank_agent.core.errors import UserError
+from biobank_agent.core.files import write_atomic
+from biobank_agent.study.methods.dynamic import Dynamic
+from biobank_agent.study.review import Review, build_review
+from biobank_agent.study.site.check import SiteCheck, check_site
+from biobank_agent.study.site.data import open_site
+from biobank_agent.study.site.policy import policy_path, read_policy
+from biobank_agent.study.site.records import Records, StudyRecord
+from biobank_agent.study.site.store import Store
+from biobank_agent.study.templating import render
+
+_SHORTEST_PREFIX = 8
+_COLUMNS_SUGGESTED = 500
+
+
+class PendingStudy(Model):
+    digest: str
+    by: str
+    researcher: str
+    """The name under which the policy lists the approver's key, or the key."""
+    review: Review
+
+
+class Pending(Model):
+    studies: list[PendingStudy]
+    tools: dict[str, Dynamic]
+    """Agent-written sources that have been proposed here and are not trusted, by digest."""
+
+
+class Steward:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.policy = folder, read_policy(folder)
+        self.store = Store(folder)
+        self._records = Records(self.store)
+
+    def init(self) -> Path:
+        if existing := policy_path(self.folder):
+            raise UserError(f"{existing} already exists and will not be overwritten. Edit it, or move it away first.")
+        columns = [json.dumps(name) for name in open_site(self.folder).column_names[:_COLUMNS_SUGGESTED]]
+        write_atomic(path := self.folder / "policy.yaml", render("policy.yaml", columns=columns), overwrite=False)
+        self.store.log.append("set up", key=self.store.identity.public)
+        return path
+
+    def check(self) -> SiteCheck:
+        data = open_site(self.folder, exposed=self.policy.exposed_columns, opted_out=self.policy.opted_out or ())
+        return check_site(data, self.policy.min_cell)
+
+    def pending(self) -> Pending:
+        names = {key: name for name, key in (self.policy.trusted_researchers or {}).items()}
+        studies = [
+            PendingStudy(
+                digest=s.digest, by=s.by, researcher=names.get(s.researcher, s.researcher), review=self._own_part(s)
+            )
+            for s in self._records.studies()
+            if s.state == "pending"
+        ]
+        trusted = self._records.trusted_sources()
+        offered = {digest: tool for digest, tool in self.store.all("offered source").items() if digest not in trusted}
+        return Pending(studies=studies, tools={digest: Dynamic.model_validate_json(t) for digest, t in offered.items()})
+
+    def decide(self, digest: str, allow: bool, reason: str = "") -> str:
+        pending = [study for study in self._records.studies() if study.state == "pending"]
+        digest = _completed(digest, (study.digest for study in pending), "pending study")
+        for study in pending:
+            if study.digest == digest:
+                self._records.save(study, state="allowed" if allow else "rejected", reason=reason)
+        self.store.log.append("steward approved" if allow else "steward rejected", digest=digest, reason=reason)
+        return digest
+
+    def trust_tool(self, digest: str, trust: bool = True) -> str:
+        digest = digest.strip().lower()
+        if len(digest) != 64 or digest.strip("0123456789abcdef"):
+            digest = _completed(digest, self.store.all("offered source"), "proposed source")
+        elif self.store.get("contract", digest):
+            raise UserError(
+                "That is a contract's digest. A tool is trusted by its source digest, which `site pending` shows."
+            )
+        self.store.put_json("trusted source", digest, trust)
+        self.store.commit()
+        self.store.log.append("tool trusted" if trust else "trust withdrawn", digest=digest)
+        return digest
+
+    def log(self) -> list[Entry]:
+        return self.store.log.entries()
+
+    def what_left(self, release: str) -> dict[str, Any]:
+        """Each request of one release with this site's answer before masking, and what the researcher was given."""
+        release = _completed(release, (study.release for study in self._records.studies()), "release")
+        record = self._records.study(release)
+        assert record
+        rounds = [
+            [{"asked": asked, "answer": np.asarray(it).tolist()} for asked, it in self._records.round(release, number)]
+            for number in range(record.rounds)
+        ]
+        return {"study": record, "pooled_results": self.store.get_json("results", release), "rounds": rounds}
+
+    def _own_part(self, study: StudyRecord) -> Review:
+        review = build_review(self._records.contract(study.digest))
+        fields = {
+            name: field.model_copy(update={"sites": {study.site: field.sites[study.site]}})
+            for name, field in review.fields.items()
+            if field.sites[study.site].status != "not_collected"
+        }
+        analyses = {name: analysis for name, analysis in review.analyses.items() if study.site in analysis.sites}
+        # A planner's remarks can quote other sites' columns.
+        others: dict[str, Any] = {key: [] for key in ("assumptions", "unavailable", "not_understood", "warnings")}
+        return review.model_copy(
+            update={"fields": fields, "analyses": analyses, "recommendation": "", "revision_points": []} | others
+        )
+
+
+def _completed(prefix: str, digests: Iterable[str], what: str) -> str:
+    prefix = prefix.strip().lower()
+    matches = {digest for digest in digests if digest.startswith(prefix)}
+    if len(matches) != 1 or len(prefix) < _SHORTEST_PREFIX:
+        raise UserError(
+            f"No single {what} here starts with '{prefix}'. Give at least {_SHORTEST_PREFIX} characters of it."
+        )
+    return matches.pop()
