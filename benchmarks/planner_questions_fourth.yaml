@@ -42,7 +42,7 @@ lung:
 pbc:
   - ["Compare copper levels in the placebo and D-penicillamine groups", "means | treatment=='placebo'; treatment=='D-penicillamine' | fields=copper"]
   - ["Survival of patients whose bilirubin exceeds 3 mg/dL compared with the rest", "curve | bilirubin>3; bilirubin<=3 | time=os_time"]
-  - ["Is ascites more frequent at later stages?", "table | *stage | field=ascites"]
+  - ["Is ascites more frequent at later stages?", "prevalence | all | condition=ascites=='yes' by=stage"]
   - ["Effect of albumin on survival in women", "cox | sex=='female' | time=os_time covariates=albumin"]
 veteran:
   - ["Does cell type influence survival when controlling for Karnofsky score?", "cox | all | time=os_time covariates=histology,karnofsky"]

@@ -6,7 +6,7 @@ from planning_sites import Sites, write_site
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.llm.codex import offered_tools
-from biobank_agent.study.planning.site_agent import propose_adapters
+from biobank_agent.study.planning.site_agent import adapt_at_home
 from biobank_agent.study.profile import Profile
 
 QUESTION = "Describe overall survival"
@@ -141,8 +141,19 @@ def test_a_site_can_keep_its_profile_at_home(sites, model):
             QUESTION,
             "ollama:mock",
             keep_prompt=lambda name, text: kept.append(text),
-            adapt_at_home=lambda site, fields: propose_adapters(fields, own, "ollama:mock"),
+            adapt_at_home=lambda site, fields: adapt_at_home(fields, own, "ollama:mock"),
         )
     assert contract.adapters["a"]["os_time"].column == "os_years"
     assert len(kept) == 1
     assert "os_years" not in kept[0]
+
+
+@pytest.mark.slow
+def test_the_plan_command_with_codex(program, sites, model, cli, tmp_path):
+    program("codex")
+    command = ["plan", "--question", QUESTION, "--sites-root", tmp_path / "sites", "--planner", "codex"]
+    with model(TIME, STATUS) as seen:
+        cli(*command, "--output", tmp_path / "refused.json", code=1)
+        assert seen.requests == []
+        cli(*command, "--output", tmp_path / "plan.json", "--consent")
+    assert json.loads((tmp_path / "plan.json").read_text())["adapters"]["a"]["os_time"]["multiplier"] == 12

@@ -145,7 +145,7 @@ def _site_adapters(
     profile: Profile, draft: Contract, request: PlanRequest, model: str, keep: Callable[[str], None], findings: Findings
 ) -> dict[str, Adapter]:
     def verify(adapters: dict[str, Adapter]) -> Mapping[str, FieldCheck]:
-        trial = draft.model_copy(update={"adapters": {profile.site: adapters}})
+        trial = draft.model_copy(update={"adapters": {profile.site: adapters}, "analyses": {}})
         return request.verify(trial).get(profile.site, {}) if adapters else {}
 
     if not profile.withheld:
