@@ -46,6 +46,9 @@ class Method(Model):
     version: ClassVar[int] = 1
     """Raise it with any change that can alter a result."""
 
+    within_sites: ClassVar[bool] = False
+    """Whether its estimates compare people only with others at their own site."""
+
     def title(self, contract: Contract) -> str:
         raise NotImplementedError
 

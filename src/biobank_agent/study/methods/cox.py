@@ -42,6 +42,8 @@ class TimeToEventRegression(Regression):
     event: Event
     horizon: Horizon | None = None
 
+    within_sites: ClassVar[bool] = True
+
     def outcome_fields(self, contract: Contract) -> list[str]:
         return [*numbers(contract, self.time).fields, *indicator(contract, self.event).fields]
 

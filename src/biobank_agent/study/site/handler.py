@@ -128,12 +128,20 @@ class Site:
         return m.Discovered(profile=profile)
 
     def _adapt(self, request: m.Adapt, policy: Policy) -> m.Adapted:
-        from biobank_agent.study.planning.site_agent import adapt_at_home
+        from biobank_agent.study.planning.site_agent import propose_adapters
 
         if not policy.own_model:
             raise UserError("It has no model of its own.")
-        profile = self._site_data(policy).profile(policy.min_cell, list(request.fields))
-        return m.Adapted(adapters=adapt_at_home(request.fields, profile, policy.own_model))
+        data, fields = self._site_data(policy), request.fields
+        profile = data.profile(policy.min_cell, list(fields))
+        return m.Adapted(
+            adapters=propose_adapters(
+                fields,
+                profile,
+                policy.own_model,
+                verify=lambda adapters: data.verify(fields, adapters, policy.min_cell),
+            )
+        )
 
     def _check(self, contract: Contract, policy: Policy, researcher: str) -> m.Checked:
         if contract.approval:
