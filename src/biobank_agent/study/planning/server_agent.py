@@ -97,7 +97,7 @@ def _prompt(request: PlanRequest) -> str:
             for id, choice in request.answers.items()
         ],
         previous_plan=previous
-        and previous.model_dump(mode="json", include={"fields", "cohorts", "analyses"}, exclude_defaults=True),
+        and previous.model_dump(mode="json", include={"fields", "cohorts", "analyses"}, exclude_none=True),
         tools=_tools(),
         profiles=[shown(profile) for profile in request.profiles],
     )
