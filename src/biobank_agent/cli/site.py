@@ -51,7 +51,7 @@ def pending(folder: Folder, as_json: JsonOption = False) -> None:
     """Show the studies and agent-written tools that wait for your decision."""
     found = _steward(folder).pending()
     parts = [
-        f"STUDY {study.digest}\n  From {study.by!r} (key: {study.researcher})\n\n{study.review.as_text()}"
+        f"STUDY {study.digest}\n  Approved by {study.by!r} with the key of {study.researcher}\n\n{study.review}"
         for study in found.studies
     ]
     for digest, tool in found.tools.items():

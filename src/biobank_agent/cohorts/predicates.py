@@ -17,7 +17,7 @@ Value = StrictFloat | StrictStr
 class Comparison(Model):
     field: str
     op: Operator
-    value: Value | list[Value] | Literal[True] | None = None
+    value: Annotated[Value | list[Value] | Literal[True] | None, Field(union_mode="left_to_right")] = None
 
     @model_validator(mode="after")
     def _value_fits_operator(self) -> Self:

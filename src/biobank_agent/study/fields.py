@@ -1,9 +1,9 @@
 """What a study measures (fields), and where each site keeps it (adapters)."""
 
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, SerializerFunctionWrapHandler, model_serializer, model_validator
 from pydantic import Field as Key
 
 from biobank_agent.cohorts.predicates import Predicate, fields_of
@@ -22,7 +22,14 @@ def _increasing(edges: list[float]) -> list[float]:
 Edges = Annotated[list[float], Key(min_length=1, max_length=5000), AfterValidator(_increasing)]
 
 
-class Cut(Model):
+class _Derivation(Model):
+    @model_serializer(mode="wrap")
+    def _with_its_kind(self, plain: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """The kind is a default, and must be written even where defaults are left out."""
+        return {"kind": self.__dict__["kind"], **plain(self)}
+
+
+class Cut(_Derivation):
     """Groups cut from a number: level i is [edge i-1, edge i), so there is one more level than edges."""
 
     kind: Literal["cut"] = "cut"
@@ -33,7 +40,7 @@ class Cut(Model):
         return [self.field]
 
 
-class Product(Model):
+class Product(_Derivation):
     """A product of powers. BMI is {"weight": 1, "height": -2}."""
 
     kind: Literal["product"] = "product"
@@ -44,7 +51,7 @@ class Product(Model):
         return list(self.powers)
 
 
-class Sum(Model):
+class Sum(_Derivation):
     """A weighted sum. Pulse pressure is {"systolic": 1, "diastolic": -1}."""
 
     kind: Literal["sum"] = "sum"
@@ -55,7 +62,7 @@ class Sum(Model):
         return list(self.weights)
 
 
-class Cases(Model):
+class Cases(_Derivation):
     """The first level whose predicate is true, in the order of the field's levels; missing if none is."""
 
     kind: Literal["cases"] = "cases"
@@ -70,7 +77,7 @@ class Endpoint(Model):
     event: Predicate
 
 
-class FirstEvent(Model):
+class FirstEvent(_Derivation):
     """The time of a composite endpoint: the earliest event among its parts or, with none, the shortest follow-up."""
 
     kind: Literal["first_event"] = "first_event"

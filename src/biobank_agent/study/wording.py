@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.fields import Adapter, Cases, Cut, FirstEvent, Lookup, Product, Sum
 from biobank_agent.study.methods.base import listed
@@ -24,8 +25,16 @@ def adapter_words(adapter: Adapter) -> str:
             by_level.setdefault(level or "missing", []).append(code)
     for missing in adapter.missing:
         by_level.setdefault("missing", []).append(missing if isinstance(missing, str) else f"{missing:g}")
-    recoded = "; ".join(f"{', '.join(codes)} → {level}" for level, codes in by_level.items())
+    recoded = "; ".join(f"{_codes_words(level, codes)} → {level}" for level, codes in by_level.items())
     return f"{source} ({recoded})" if recoded else source
+
+
+def _codes_words(level: str, codes: list[str]) -> str:
+    """Planners list every known spelling of a level. Only those are abridged: any other code is always shown."""
+    spellings = [code for code in codes[1:] if level_of(code, [level]) == level]
+    if len(spellings) < 2:
+        return ", ".join(codes)
+    return ", ".join(code for code in codes if code not in spellings) + " and synonyms"
 
 
 def _lookup_words(lookup: Lookup, value: str) -> str:

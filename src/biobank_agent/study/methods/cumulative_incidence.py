@@ -51,7 +51,8 @@ class CumulativeIncidence(FollowUp):
         spared = Not(negated=self.endings()["event"])
         for key, group in list(groups.items()):
             if isinstance(key, tuple) and key[2] == "all":
-                groups[*key[:2], "spared"] = replace(group, where=All(all=[group.where, spared]))
+                where = All(all=[group.where, spared])
+                groups[*key[:2], "spared"] = replace(group, where=where, parts=group.parts[1:])
         return groups
 
     def run(self, pool: Pool) -> Steps[Result]:

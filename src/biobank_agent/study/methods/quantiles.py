@@ -47,4 +47,4 @@ class Quantiles(Method):
             rows.append({"cohort": cohort, "probability": probability, "value": value, "n": bins.total, **edges})
             if value is None:
                 notes.append(f"In {cohort}, the {probability:g} quantile is withheld: it lies among the few extremes.")
-        return Result(rows=rows, notes=[*notes, "Lower and upper bound the bin that holds each quantile."])
+        return Result(rows=rows, notes=[*notes, "Each quantile is interpolated within the range shown beside it."])

@@ -3,7 +3,7 @@
 Every comparison goes through the blinded test, so a difference of none and of one look alike.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -22,6 +22,8 @@ class Candidate:
     """Equal for groups that are the same people by construction."""
     whole: str
     """The definition of everyone who has this group's measure."""
+    parts: frozenset[str]
+    """The definitions of the groups that make up exactly this one."""
 
 
 @dataclass
@@ -32,8 +34,8 @@ class Settlement:
     gone: set[int] = field(default_factory=set)
 
 
-def settle(candidates: Sequence[Candidate], release: str) -> Steps[Settlement]:
-    """Settle the groups of one topic, none of them small."""
+def settle(candidates: Sequence[Candidate], release: str, measured: bool) -> Steps[Settlement]:
+    """Settle the groups of one topic, none of them small. Unless they are `measured`, only their sizes are released."""
     by_site = yield from ask(EarlierSets(groups=[each.number for each in candidates]))
     earlier = list(dict.fromkeys(name for names in by_site.values() for name in names))
     targets, swaps = yield from _nearest(candidates, earlier)
@@ -52,7 +54,14 @@ def settle(candidates: Sequence[Candidate], release: str) -> Steps[Settlement]:
         for number in numbers
     }
     new = {numbers[0] for target, numbers in holders.items() if target not in known}
-    families = yield from _close_remainders(sets, new, earlier, settlement)
+    holder = {
+        each.definition: holders[targets[each.number]][0]
+        for each in candidates
+        if each.number not in swaps.keys() | settlement.gone
+    }
+    exact = {(holder.get(each.definition), frozenset(map(holder.get, each.parts))) for each in candidates}
+    # Sizes alone show only how many people lack a field, which is not worth moving anyone into a part to hide.
+    families = yield from _close_remainders(sets, new, earlier if measured else [], exact, settlement)
 
     record = {settlement.names[number]: _union([number]) for number in sorted(new - settlement.gone)}
     for family in families:
@@ -91,12 +100,13 @@ def _nearest(candidates: Sequence[Candidate], earlier: list[str]) -> Steps[tuple
 
 
 def _close_remainders(
-    sets: Mapping[int, list[int]], new: set[int], earlier: list[str], settlement: Settlement
+    sets: Mapping[int, list[int]], new: set[int], earlier: list[str], exact: Collection[object], settlement: Settlement
 ) -> Steps[list[tuple[int, ...]]]:
     """Where disjoint parts leave fewer than k of a whole over, make the two sides equal.
 
     A new whole becomes the union of its parts. A whole released before cannot change, so a new part takes the
-    remainder. Returns the families whose union a later study must also be compared with.
+    remainder. Pairs in `exact` are equal by construction. Returns the families whose union a later study must
+    also be compared with.
     """
     numbers = list(sets)
     if len(numbers) < 2:
@@ -116,7 +126,7 @@ def _close_remainders(
     for family, row in zip(families, near, strict=True):
         parts = [f"g{number}" for number in family]
         for whole, is_near in zip(numbers, row[len(earlier) :], strict=True):
-            if is_near and whole not in frozen and whole not in changes:
+            if is_near and whole not in frozen and whole not in changes and (whole, frozenset(family)) not in exact:
                 changes[whole] = Union(group=whole, of=parts)
         last = next((number for number in reversed(family) if number not in frozen and number not in changes), None)
         if row[: len(earlier)].any() and last is not None:

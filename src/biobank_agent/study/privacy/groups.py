@@ -48,6 +48,8 @@ class Group:
     as_asked: bool = False
     """A model's rows: never swapped for earlier rows, beyond the swap of its cohort."""
     noise: Noise | None = None
+    parts: tuple[Hashable, ...] = ()
+    """The groups that make up exactly this one, whatever the data."""
 
     @property
     def fields(self) -> list[str]:

@@ -124,7 +124,8 @@ class Protection:
         open_ = [number for number in numbers if number not in self.withheld and not entries[number].group.as_asked]
         topics = _clusters({n: [(site, self.catalogue.topic(n, site)) for site in self.sites[n]] for n in open_})
         settlements = yield from together(
-            settle([self._candidate(n) for n in topic], self._release) for topic in topics
+            settle([self._candidate(n) for n in topic], self._release, bool(entries[topic[0]].group.measure))
+            for topic in topics
         )
         for settlement in settlements:
             self._names |= settlement.names
@@ -158,8 +159,10 @@ class Protection:
 
         parent = self.catalogue.arms_of(number)
         arm = None if parent is None else (self.catalogue.entries[parent].group.fields, group.arm and group.arm.level)
+        own = definition(self.catalogue.contract.cohorts[group.cohort], group.where, arm)
+        siblings = self.catalogue.numbers.get(self.catalogue.entries[number].analysis or "", {})
         return Candidate(
-            number, definition(self.catalogue.contract.cohorts[group.cohort], group.where, arm), definition()
+            number, own, definition(), frozenset(self._candidate(siblings[k]).definition for k in group.parts)
         )
 
     def _origin(self, number: int) -> object:

@@ -44,14 +44,16 @@ class Divided(Method):
     def divided_groups(
         self, contract: Contract, usable: Predicate, parts: Mapping[str, Predicate], measure: Measure | None
     ) -> Groups:
-        """A group for each part of each level of each cohort."""
+        """A group for each part of each level of each cohort. A part named "all" is the union of the others."""
         groups: Groups = {}
         for cohort in self.cohorts:
             if self.by:
                 groups[cohort] = Group(cohort, levels(contract, self.by), usable, as_asked=True)
             for level in range(len(contract.fields[self.by].levels) if self.by else 1):
                 for part, where in parts.items():
-                    groups[cohort, level, part] = Group(cohort, measure, where, Arm(cohort, level) if self.by else None)
+                    others = tuple((cohort, level, other) for other in parts if other != part) if part == "all" else ()
+                    arm = Arm(cohort, level) if self.by else None
+                    groups[cohort, level, part] = Group(cohort, measure, where, arm, parts=others)
         return groups
 
     def subgroups(self, pool: Pool, notes: list[str]) -> list[Subgroup]:

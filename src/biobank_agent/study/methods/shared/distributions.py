@@ -50,5 +50,9 @@ def format_number(value: float) -> str:
     if size and not 1e-4 <= size < 1e15:
         return f"{value:.3g}"
     return (
-        f"{value:,.0f}" if size >= 1000 or value == round(value) else f"{value:.1f}" if size >= 100 else f"{value:#.3g}"
+        f"{value:,.0f}"
+        if size >= 1000 or round(value, 9) == round(value)
+        else f"{value:.1f}"
+        if size >= 100
+        else f"{value:#.3g}"
     )
