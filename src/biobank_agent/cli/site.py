@@ -56,9 +56,8 @@ def pending(folder: Folder, as_json: JsonOption = False) -> None:
     ]
     for digest, tool in found.tools.items():
         source = "\n".join(f"  | {line}" for line in f"{tool.row_source}\n{tool.server_source}".splitlines())
-        parts.append(
-            f"AGENT-GENERATED TOOL {digest}\n  It sees {', '.join(tool.fields)}, and is noised unless trusted.\n{source}"
-        )
+        terms = f"It sees {', '.join(tool.fields)}, and is noised unless trusted."
+        parts.append(f"AGENT-GENERATED TOOL {digest}\n  {terms}\n{source}")
     emit(as_json, found, "\n\n".join(parts) or "Nothing is pending.")
 
 

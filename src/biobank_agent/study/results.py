@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -40,7 +40,7 @@ class Result(Model):
     """Further tables by name, such as medians."""
 
     @classmethod
-    def joined(cls, parts: Iterable[Self]) -> Self:
+    def joined(cls, parts: Iterable["Result"]) -> "Result":
         parts = list(parts)
         names = dict.fromkeys(name for part in parts for name in part.tables)
         return cls.model_construct(

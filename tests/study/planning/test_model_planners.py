@@ -6,7 +6,7 @@ from planning_sites import Sites, write_site
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.llm.codex import offered_tools
-from biobank_agent.study.planning.site_agent import adapt_at_home
+from biobank_agent.study.planning.site_agent import propose_adapters
 from biobank_agent.study.profile import Profile
 
 QUESTION = "Describe overall survival"
@@ -141,7 +141,7 @@ def test_a_site_can_keep_its_profile_at_home(sites, model):
             QUESTION,
             "ollama:mock",
             keep_prompt=lambda name, text: kept.append(text),
-            adapt_at_home=lambda site, fields: adapt_at_home(fields, own, "ollama:mock"),
+            adapt_at_home=lambda site, fields: propose_adapters(fields, own, "ollama:mock"),
         )
     assert contract.adapters["a"]["os_time"].column == "os_years"
     assert len(kept) == 1

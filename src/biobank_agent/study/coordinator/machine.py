@@ -115,7 +115,8 @@ class Coordinator:
         else:
             assert request
             contract = request
-        review = proposing.review(self.link, contract, self._discovery and self._discovery.declined, previous)
+        declined = self._discovery.declined if self._discovery else None
+        review = proposing.review(self.link, contract, declined, previous)
         write_json(run.attempt() / "proposal.json", contract.as_document())
         write_json(run.attempt() / "review.json", review)
         run.audit.append(

@@ -125,7 +125,7 @@ class _Trusted(Dynamic):
 
     def _totals(self, pool: Pool) -> Steps[tuple[list[Row], Result]]:
         notes = pool.withheld_notes(self.cohorts)
-        heads = {}
+        heads: dict[tuple[str, int], str] = {}
         for cohort in (cohort for cohort in self.cohorts if not pool.why_withheld(cohort)):
             points = pool.arms(cohort).points
             heads |= {(cohort, at): name for at, name in zip(points, level_names(self.groups_, points), strict=False)}

@@ -57,4 +57,4 @@ class NoisedHistogram(Noised):
         series = {name: [row | {"n": row["n"] or 0} for row in rows] for name, rows in result.by("cohort").items()}
         if self.edges:
             return [Histograms(series, contract.label(self.field, with_unit=True))]
-        return [Bars({name: {row["level"]: row["n"] for row in rows} for name, rows in series.items()}, "People")]
+        return [Bars({name: {str(row["level"]): row["n"] for row in rows} for name, rows in series.items()}, "People")]

@@ -13,7 +13,7 @@ from biobank_agent.study.methods.shared.distributions import special
 from biobank_agent.study.methods.shared.tables import independence_tests
 from biobank_agent.study.privacy.groups import Groups
 from biobank_agent.study.privacy.steps import Steps, together
-from biobank_agent.study.results import Result
+from biobank_agent.study.results import Result, Row
 
 if TYPE_CHECKING:
     from biobank_agent.study.contract import Contract
@@ -37,7 +37,8 @@ class Prevalence(Divided):
 
     def run(self, pool: Pool) -> Steps[Result]:
         notes: list[str] = []
-        rows, tests, counts = [], [], {}
+        rows: list[Row] = []
+        tests, counts = [], {}
         for subgroup in self.subgroups(pool, notes):
             keys = [subgroup.key("cases"), subgroup.key("others")]
             if reason := next(filter(None, map(pool.why_withheld, keys)), None):

@@ -12,11 +12,12 @@ from biobank_agent.cohorts.predicates import Not, Predicate
 from biobank_agent.study.charts import Bars, Chart
 from biobank_agent.study.methods.base import SiteModel, indicator, listed, numbers
 from biobank_agent.study.methods.glm import SiteGlm, fit_glm, outcome_measure, outcome_words
+from biobank_agent.study.methods.shared.cross_site import coefficient_row
 from biobank_agent.study.methods.shared.design import Covariates, Design, Layout
 from biobank_agent.study.methods.shared.follow_up import Event, Horizon, Time, by_horizon, follow_up_words
 from biobank_agent.study.methods.shared.likelihoods import CoxLikelihood, Family, GlmLikelihood, cross_product
 from biobank_agent.study.methods.shared.newton import inverse, maximise
-from biobank_agent.study.methods.shared.regression import Prepared, Regression, coefficient_row
+from biobank_agent.study.methods.shared.regression import Prepared, Regression
 from biobank_agent.study.methods.shared.risk_sets import RiskSets
 from biobank_agent.study.privacy.steps import Steps, Withheld
 from biobank_agent.study.results import Result, Row
@@ -169,7 +170,7 @@ class _SitePropensity(SiteGlm):
         sides = [self._outcome != 0, self._outcome != (np.nan if self._study.time else 1)]
         return [
             *super().cells(_),
-            *(np.count_nonzero(arm & side) for arm in (self._treated, ~self._treated) for side in sides),
+            *(int((arm & side).sum()) for arm in (self._treated, ~self._treated) for side in sides),
         ]
 
     def weigh(self, coefficients: Numbers) -> Numbers:
@@ -187,7 +188,7 @@ class _SitePropensity(SiteGlm):
             columns = np.vstack([self.model.columns[:1], treatment])
             self._effect = GlmLikelihood(study.family, columns, self._outcome, weights=weights)
         sums = []
-        for arm in (self._treated.astype(float), 1.0 - self._treated):
+        for arm in (self._treated.astype(float), (~self._treated).astype(float)):
             held = weights * arm
             totals = [arm.sum(), held.sum(), held @ held, held @ self._outcome]
             sums += [totals, self.columns @ arm, np.diag(cross_product(self.columns, arm)), self.columns @ held]

@@ -109,11 +109,6 @@ def propose_adapters(
     return adapters | waiting | _panels(fields, profile)
 
 
-def adapt_at_home(fields: Mapping[str, Field], profile: Profile, model: str) -> dict[str, Adapter]:
-    """What a site runs with its own model. Only adapters leave, so nothing is asked and no reason is given."""
-    return propose_adapters(fields, profile, model)
-
-
 def _panels(fields: Mapping[str, Field], profile: Profile) -> dict[str, Adapter]:
     """Members go by their names, so no model is needed."""
     columns = {

@@ -29,7 +29,7 @@ def blind(masks: Masks, counts: Integers, thresholds: Integers, round_: int) -> 
     shares = factors * terms
     for sign, stream in masks.pair_streams((round_, TESTS, 0), 4 * size):
         shares += sign * (np.frombuffer(stream, "<i4") & PRIME)
-    return (shares % PRIME).astype("<u4").tobytes()
+    return np.asarray(shares % PRIME, "<u4").tobytes()
 
 
 def are_small(shares: Iterable[bytes], thresholds: Sequence[int] | Integers) -> Mask:

@@ -142,7 +142,7 @@ def _close_remainders(
 
 def _families(members: Iterable[int], apart: Mask) -> list[tuple[int, ...]]:
     """From each member in turn, a largest run of mutually disjoint ones."""
-    ordered, found = list(members), {}
+    ordered, found = list(members), dict[tuple[int, ...], None]()
     for start in range(len(ordered)):
         family: list[int] = []
         for member in ordered[start:] + ordered[:start]:

@@ -149,7 +149,7 @@ class Membership:
             return self._pack(np.ones(self.rows.size, bool))
         if (key := (measure.kind, measure.fields)) not in self._measurable:
             finite = np.isfinite(measure.values(self.rows))
-            self._measurable[key] = self._pack(finite if finite.ndim == 1 else finite.all(axis=1))
+            self._measurable[key] = self._pack(finite if finite.ndim == 1 else np.asarray(finite.all(axis=1)))
         return self._measurable[key]
 
     def _union(self, union: Union) -> Bits:

@@ -134,9 +134,8 @@ class Tallies:
         group = self._group(number)
         if not group.noise:
             raise UserError("Noise was asked for where the contract has none.")
-        answer = add_noise(
-            group.noise, self._people.values(Slice(include=(number,))), group.measure and group.measure.grid
-        )
+        grid = group.measure.grid if group.measure else None
+        answer = add_noise(group.noise, self._people.values(Slice(include=(number,))), grid)
         return answer if self._people.takes_part[number] else np.zeros(len(answer))
 
     def _compute(self, request: ask.Compute) -> Any:

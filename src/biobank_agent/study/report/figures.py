@@ -5,6 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from threading import Lock
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import rc_context
@@ -95,12 +96,12 @@ def _legend_rows(names: Sequence[str]) -> tuple[int, float]:
     return columns, 0.2 + 0.22 * -(-len(names) // columns)
 
 
-def _legend(axes: Axes, handles: Sequence[object], names: Sequence[str]) -> None:
+def _legend(axes: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
     # A label that starts with an underscore would be dropped.
     labels = [f"\u200b{_short(name)}" for name in names]
     axes.legend(
         handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=_legend_rows(names)[0], borderaxespad=0.3
-    )  # type: ignore[arg-type]
+    )
 
 
 def _histograms(chart: Histograms) -> Figure | None:
@@ -202,14 +203,14 @@ def _curves(chart: Curves) -> Figure:
     return figure
 
 
-def _free_corner(chart: Curves) -> str:
+def _free_corner(chart: Curves) -> Literal["upper left", "lower right", "upper right"]:
     ends = [rows[-1][chart.value] for rows in chart.series.values()]
     return "upper left" if not chart.start else "lower right" if min(ends) > 0.3 else "upper right"
 
 
 def _forest(chart: Forest) -> Figure:
     names, estimates, lowers, uppers = zip(*chart.items[:MAX_LINES], strict=True)
-    labels, places = [_short(name, 38) for name in names], np.arange(len(names))
+    labels, places = [_short(name, 38) for name in names], list(range(len(names)))
     figure, axes = _axes(0.32 * len(labels) + 0.2, left=_room_for(labels), right=1.9)
     if chart.null is not None:
         axes.axvline(chart.null, color="#888888", linewidth=0.8, linestyle="--")
@@ -237,7 +238,7 @@ def _scatter(chart: Scatter) -> Figure:
     series = {name: np.array(points) for name, points in chart.series.items() if points}
     figure, axes = _axes(3.6, right=2.5 if chart.diagonal else 0.6, above=_legend_rows(list(series))[1])
     span = np.ptp(np.concatenate(list(series.values())), axis=0) + 1e-300
-    handles = []
+    handles: list[Any] = []
     for name, points in series.items():
         # Points that would be drawn on top of each other are drawn once, which keeps a 20,000-gene figure small.
         distinct = points[np.unique(np.rint(points / span * 200), axis=0, return_index=True)[1]]

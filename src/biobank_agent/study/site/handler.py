@@ -152,7 +152,7 @@ class Site:
         except PolicyRefusal as refusal:
             self._store.log.append("refused", reason=str(refusal))
             return stranger.model_copy(update={"refusals": [str(refusal)]})
-        release = contract.approval and contract.approval.release
+        release = contract.approval.release if contract.approval else None
         if release and (record := self._records.study(release)) and record.state == "finished":
             return stranger
         data, trusted = self._site_data(policy), self._trusted(policy)

@@ -78,7 +78,9 @@ def _meta_analysis(cohort: str, term: str, by_site: Mapping[str, Numbers], ratio
     ]
     return Result(
         tables={
-            "site_estimates": [head | {"site": site} | coefficient_row(*pair, ratio) for site, pair in by_site.items()],
+            "site_estimates": [
+                head | {"site": site} | coefficient_row(b, se, ratio) for site, (b, se) in by_site.items()
+            ],
             "meta_analysis": [head | _random_effects(pairs, ratio)],
             "leave_one_out": left_out if len(by_site) > 2 else [],
         }
@@ -88,7 +90,7 @@ def _meta_analysis(cohort: str, term: str, by_site: Mapping[str, Numbers], ratio
 def _random_effects(pairs: Numbers, ratio: bool) -> Row:
     """DerSimonian and Laird. R: metafor::rma(method = "DL")."""
     estimates, weights, df = pairs[:, 0], pairs[:, 1] ** -2, len(pairs) - 1
-    q = weights @ (estimates - np.average(estimates, weights=weights)) ** 2
+    q = float(weights @ (estimates - np.average(estimates, weights=weights)) ** 2)
     excess = max(q - df, 0) if df else 0
     tau_squared = excess and excess / (weights.sum() - weights @ weights / weights.sum())
     weights = 1 / (1 / weights + tau_squared)

@@ -56,11 +56,11 @@ class Curve:
         before = np.cumsum(leaving[::-1])[::-1]
         after = np.append(before[1:], 0)
         factors = _ratio(after, before) ** _ratio(exits, leaving)
-        return cls(np.repeat(nodes, 3), before, first, exits, after, np.cumprod(factors))
+        return cls(np.repeat(nodes, 3), before, first, exits, after, np.cumprod(factors, dtype=float))
 
     @property
     def size(self) -> int:
-        return round(self.before[0])
+        return round(float(self.before[0]))
 
     def step_at(self, times: Sequence[float] | Numbers) -> np.ndarray:
         """The step of the tied events at each time."""

@@ -211,7 +211,7 @@ def _spline_curves(values: Numbers, knots: Sequence[float]) -> list[Numbers]:
     *inner, next_to_last, last = knots
 
     def cube(knot: float) -> Numbers:
-        return np.maximum(values - knot, 0) ** 3 / (last - knots[0]) ** 2
+        return np.asarray(np.maximum(values - knot, 0) ** 3 / (last - knots[0]) ** 2)
 
     gap = last - next_to_last
     return [cube(k) - cube(next_to_last) * (last - k) / gap + cube(last) * (next_to_last - k) / gap for k in inner]

@@ -118,7 +118,7 @@ class CoxLikelihood:
             np.divide(self._still_at_risk(weighted * column), total, out=mean)
         events = self.sets.events
         log_likelihood = self._weights[events] @ linear[events] - self._mean_weight @ np.log(total)
-        return _Hazards(risk, self._mean_weight / total, means, log_likelihood)
+        return _Hazards(risk, self._mean_weight / total, means, float(log_likelihood))
 
     def _derivatives(self, hazards: _Hazards, per_event: Numbers) -> tuple[Numbers, Numbers]:
         score = self._at_events @ (self._weights[self.sets.events] * per_event) - hazards.means @ (

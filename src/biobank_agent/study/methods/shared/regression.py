@@ -184,7 +184,7 @@ class Regression(Method):
         checks = []
         for crossing in self.crossings(design):
             names = listed(design.label(field_of(one)) for one in crossing)
-            sides = [len(design.folded_levels(one)) if one in design.categories else 3 for one in crossing]  # type: ignore[arg-type]
+            sides = [len(design.folded_levels(one)) if one in design.categories else 3 for one in crossing]
             fault = (
                 f"a combination of {names} has" if crossing[1:] else f"{names} is constant, or one of its values has"
             )
@@ -264,7 +264,7 @@ class SiteRegression:
 
     def cells(self, _: Numbers) -> list[int]:
         counts = [
-            np.count_nonzero(np.logical_and.reduce([members, *sides]))
+            int(np.count_nonzero(np.logical_and.reduce([members, *sides])))
             for crossing in self.method.crossings(self.design)
             for sides in product(*map(self._sides, crossing))
             for members in self.classes
@@ -316,7 +316,7 @@ class SiteRegression:
             for members in self.classes
         ]
         sizes = [np.abs(design.values(one, self.rows, self.people)) for one in self.method.summed(design)]
-        safe = min([*self.cells(_), *map(np.count_nonzero, by_level)], default=0) >= self.sample.min_cell
+        safe = min([*self.cells(_), *(int(cell.sum()) for cell in by_level)], default=0) >= self.sample.min_cell
         safe = safe and not any((size > DOMINANT_SHARE * size.sum()).any() for size in sizes)
         return self._own.estimates_and_errors() * (1 if safe else np.nan)
 

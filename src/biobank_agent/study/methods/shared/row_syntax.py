@@ -47,8 +47,8 @@ def check_source(source: str, name: str) -> None:
         raise ValueError(f"{name}(), line {error.lineno}: {error.msg}") from None
     except (RecursionError, MemoryError):
         raise ValueError(f"{name}() is nested too deeply") from None
-    function, *rest = module.body or [None]
-    if rest or not isinstance(function, ast.FunctionDef) or function.name != name:
+    function = module.body[0] if len(module.body) == 1 else None
+    if not isinstance(function, ast.FunctionDef) or function.name != name:
         raise ValueError(f"the source must hold only the function {name}(), with no imports or other statements")
     arguments = function.args
     if len(arguments.args) != 1 or len(list(ast.walk(arguments))) != 2 or function.decorator_list or function.returns:

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+SYNC := $(UV) sync --locked --compile-bytecode --inexact
+
+.PHONY: demo install test check lint bench
+
+demo: | $(UV)
+	@$(SYNC) --quiet --no-default-groups
+	@$(BIN)/biobank-agent demo --yes
+
+install: | $(UV)
+	$(SYNC) --all-extras
+
+test: install
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+
+check: lint
+	$(BIN)/pytest -n auto --maxprocesses 4 -m quick
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: | $(UV)
+	$(SYNC) --all-extras --group bench
+	$(BIN)/python benchmarks/run_all.py
+
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv

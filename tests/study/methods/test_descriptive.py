@@ -1,0 +1,127 @@
+"""Descriptive methods on sites equal R's on the pooled rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from studies import analysis, column, named, people, release, where
+
+ARMS = {name: where("rx", "eq", name) for name in ("Obs", "Lev", "Lev+5FU")}
+TWO_ARMS = dict(list(ARMS.items())[:2])
+
+
+@pytest.fixture(scope="module")
+def colon(r):
+    kept = "rx, age, nodes, time, status, differ, obstruct"
+    return r.data(
+        f'`rownames<-`(transform(subset(colon, etype == 2, c({kept})), differ = c("a", "b", "c")[differ]), NULL)'
+    )
+
+
+def test_means_and_welchs_t_test(r, sites, colon):
+    result = sites(colon).one("numeric_sufficient_statistics", TWO_ARMS, fields=["nodes"])
+    truth = r(
+        """x <- na.omit(d$nodes[d$rx == "Obs"]); t <- t.test(x, d$nodes[d$rx == "Lev"])
+        unname(c(length(x), mean(x), sd(x), t$statistic, t$parameter, t$p.value, t$conf.int))""",
+        colon,
+    )
+    first, test, (gap,) = result.rows[0], result.tests[0], result.tables["difference_in_means"]
+    found = [first["n"], first["mean"], first["sd"], test.statistic, test.df, test.p, gap["lower"], gap["upper"]]
+    assert found == approx(truth, rel=1e-9)
+
+
+def test_anova(r, sites, colon):
+    result = sites(colon).one("numeric_sufficient_statistics", ARMS, fields=["age"])
+    truth = r("sapply(c(FALSE, TRUE), function(same) oneway.test(age ~ rx, d, var.equal = same)$p.value)", colon)
+    assert [test.p for test in result.tests] == approx(truth, rel=1e-9)
+
+
+def test_chi_square(r, sites, colon):
+    result = sites(colon).one("categorical_contingency", ARMS, field="differ")
+    truth = r("t <- chisq.test(d$rx, d$differ); unname(c(t$statistic, t$parameter, t$p.value))", colon)
+    assert [result.tests[0].statistic, result.tests[0].df, result.tests[0].p] == approx(truth, rel=1e-9)
+
+
+@pytest.mark.parametrize("counts", [[[6, 5], [9, 120]], [[5, 6, 7], [8, 60, 90]], [[5, 5, 6], [7, 30, 9], [6, 20, 41]]])
+def test_fishers_test_comes_first_where_chi_square_does_not_hold(r, sites, counts):
+    cells = [(f"r{i}", f"c{j}") for i, row in enumerate(counts) for j, n in enumerate(row) for _ in range(n)]
+    table = pd.DataFrame(cells, columns=["row", "level"])
+    cohorts = {name: where("row", "eq", name) for name in table.row.unique()}
+    result = sites(table).one("categorical_contingency", cohorts, field="level")
+    assert result.tests[0].name == "Fisher's exact test"
+    assert result.tests[0].p == approx(r("fisher.test(d$row, d$level, workspace = 2e7)$p.value", table), rel=1e-6)
+
+
+def test_table_one_with_standardised_differences(r, sites, colon):
+    result = sites(colon).one("table_one", TWO_ARMS, fields=["age", "differ"])
+    truth = r(
+        """a <- subset(d, rx == "Obs"); b <- subset(d, rx == "Lev")
+        p <- lapply(list(a, b), function(x) c(prop.table(table(x$differ)))[-1]); gap <- p[[1]] - p[[2]]
+        spread <- Reduce(`+`, lapply(p, function(x) diag(x) - outer(x, x))) / 2
+        c(abs(mean(a$age) - mean(b$age)) / sqrt((var(a$age) + var(b$age)) / 2), sqrt(gap %*% solve(spread, gap)))""",
+        colon,
+    )
+    assert [column(result, "smd", field=name)[0] for name in ("age", "differ")] == approx(truth, rel=1e-9)
+
+
+def test_correlation(r, sites, colon):
+    (row,) = sites(colon).one("correlation", fields=["age", "nodes"]).rows
+    truth = r("t <- cor.test(d$age, d$nodes); unname(c(t$estimate, t$conf.int, t$p.value))", colon)
+    assert [row[key] for key in ("r", "lower", "upper", "p")] == approx(truth, rel=1e-9)
+
+
+def test_prevalence_and_incidence(r, sites, colon):
+    analyses = {
+        "share": analysis("prevalence", condition=where("obstruct", "eq", 1), by="rx"),
+        "rate": analysis("incidence_rate", time="time", event=where("status", "eq", 1), by="rx"),
+    }
+    found = sites(colon).study(analyses).analyses
+    truth = r(
+        """s <- subset(d, rx == "Lev"); b <- binom.test(sum(s$obstruct), nrow(s))
+        p <- poisson.test(sum(s$status), sum(s$time) / 1000)
+        unname(c(b$estimate, b$conf.int, p$estimate, p$conf.int))""",
+        colon,
+    )
+    share, rate = found["share"].rows[0], found["rate"].rows[0]
+    assert [*map(share.get, ("prevalence", "lower", "upper")), *map(rate.get, ("rate", "lower", "upper"))] == approx(
+        truth
+    )
+    assert not found["rate"].notes
+
+
+def test_quantiles_are_close_and_nobodys_own_value(sites):
+    table = people(2000)
+    values = column(sites(table).one("quantiles", field="marker", probabilities=[0.1, 0.25, 0.5, 0.75, 0.9]), "value")
+    assert values == approx(table.marker.quantile([0.1, 0.25, 0.5, 0.75, 0.9]).tolist(), abs=0.03 * table.marker.std())
+    assert not table.marker.isin(values).any()
+
+
+def test_panel_scan(r, sites):
+    random, genes = np.random.default_rng(1), [f"G{number}" for number in range(40)]
+    table = people(150)
+    table[genes] = random.normal(8, 1, (150, 40)) + np.outer(table.arm == "treated", np.arange(40) < 5)
+    table.loc[:20, "G7"], table["G39"] = np.nan, (table.index < 2) * 1.0
+    federation = sites(table)
+    cohorts = {name: where("arm", "eq", name) for name in ("control", "treated")}
+    contract = federation.contract(analysis("panel_scan", cohorts, panel="genes"), cohorts)
+    contract["fields"]["genes"] = {"type": "panel", "members": genes}
+    for adapters in contract["adapters"].values():
+        adapters["genes"] = {"panel": {}}
+    rows = {row["member"]: row for row in release(contract, federation.root).analyses["it"].rows}
+    truth = r('unname(p.adjust(sapply(d[paste0("G", 0:38)], function(x) t.test(x ~ d$arm)$p.value), "BH"))', table)
+    assert [rows[gene]["q"] for gene in genes[:-1]] == approx(truth, rel=1e-8)
+    assert rows["G39"]["difference"] is None
+
+
+def test_cohorts_that_share_people_are_not_tested_against_each_other(sites):
+    cohorts = {"older": where("years", "gt", 40), "younger": where("years", "lt", 70)}
+    result = sites(people()).one("categorical_contingency", cohorts, field="arm")
+    assert len(result.rows) == 4
+    assert not result.tests
+
+
+def test_yates_correction_is_given_beside_pearson(r, sites, colon):
+    table = colon.assign(blocked=colon.obstruct.map({0: "no", 1: "yes"}))
+    result = sites(table).one("categorical_contingency", TWO_ARMS, field="blocked")
+    truth = r('with(subset(d, rx != "Lev+5FU"), chisq.test(rx, blocked))$p.value', table)
+    assert named(result, "Chi-square with Yates").p == approx(truth)

@@ -1,0 +1,105 @@
+"""Binned survival estimates against R's on the pooled rows. The limits here are the errors that the docs state."""
+
+import numpy as np
+import pytest
+from pytest import approx
+from studies import analysis, column, people, where
+
+EVENT = where("event", "eq", 1)
+DATA_SETS = {
+    "lung": "with(lung, data.frame(time, event = status - 1, arm = c('m', 'f')[sex]))",
+    "veteran": "with(veteran, data.frame(time, event = status, arm = 'one'))",
+    "colon": "with(subset(colon, etype == 2), data.frame(time, event = status, arm = rx))",
+    "pbc": "with(pbc, data.frame(time, event = 1 * (status == 2), arm = ifelse(edema > 0, 'yes', 'no')))",
+    "gbsg": "with(gbsg, data.frame(time = rfstime, event = status, arm = c('no', 'yes')[hormon + 1]))",
+    "rotterdam in years": "with(rotterdam, data.frame(time = ceiling(dtime / 365), event = death, arm = size))",
+    "flchain": "with(flchain, data.frame(time = futime, event = death, arm = sex))",
+    "nwtco": "with(nwtco, data.frame(time = edrel, event = rel, arm = paste0('h', histol)))",
+}
+
+
+@pytest.fixture(scope="module", params=DATA_SETS)
+def table(r, request):
+    return r.data(DATA_SETS[request.param]).assign(site=lambda t: [f"s{row % 3}" for row in range(len(t))])
+
+
+def test_curves_and_log_rank(r, sites, table):
+    result = sites(table).one("federated_kaplan_meier", time="time", event=EVENT, by="arm")
+    truth = r(
+        """list(curves = lapply(split(d, d$arm), function(s) with(survfit(Surv(time, event) ~ 1, s),
+                data.frame(time, survival = surv, lower, upper, left = n.risk - n.event - n.censor))),
+             test = if (length(unique(d$arm)) > 1) survdiff(Surv(time, event) ~ arm + strata(site), d)$chisq else 0)""",
+        table,
+    )
+    assert sum(test.statistic for test in result.tests) == approx(truth["test"], rel=1e-9)
+    assert set(column(result, "group")) == set(table.arm)
+    errors = []
+    for row in result.rows:
+        exact = [point for point in truth["curves"][row["group"]] if point["time"] <= row["time"]][-1]
+        if exact["left"] >= 30:
+            errors.append([abs(row[key] - exact[key]) for key in ("survival", "lower", "upper")])
+    assert np.max(errors) < 0.02
+
+
+def test_restricted_mean_and_named_times(r, sites, table):
+    times = np.quantile(table.time, [0.3, 0.6]).round().tolist()
+    endpoint = {"time": "time", "event": EVENT}
+    analyses = {
+        "mean": analysis("restricted_mean_survival", horizon=times[1], **endpoint),
+        "at": analysis("survival_at", times=times, **endpoint),
+    }
+    found = sites(table).study(analyses).analyses
+    mean, error, *survival = r(
+        f"""f <- survfit(Surv(time, event) ~ 1, d); mean <- summary(f, rmean = {times[1]})$table
+        unname(c(mean[c("rmean", "se(rmean)")], summary(f, times = c({times[0]}, {times[1]}))$surv))""",
+        table,
+    )
+    (row,) = found["mean"].rows
+    assert row["mean"] == approx(mean, rel=0.01)
+    assert row["std_error"] == approx(error, rel=0.03)
+    assert column(found["at"], "survival") == approx(survival, abs=0.015)
+
+
+def test_cumulative_incidence(r, sites):
+    table = r.data(
+        "with(mgus2, data.frame(time = ifelse(pstat == 1, ptime, futime), cause = ifelse(pstat == 1, 1, 2 * death)))"
+    )
+    causes = {"event": where("cause", "eq", 1), "competing": where("cause", "eq", 2)}
+    rows = [row for row in sites(table).one("cumulative_incidence", time="time", **causes).rows if row["at_risk"] >= 30]
+    times = ", ".join(str(row["time"]) for row in rows)
+    truth = r(
+        f"s <- summary(survfit(Surv(time, factor(cause)) ~ 1, d), times = c({times})); "
+        "list(incidence = s$pstate[, 2], lower = s$lower[, 2], upper = s$upper[, 2])",
+        table,
+    )
+    assert len(rows) > 10
+    for key, exact in truth.items():
+        assert [row[key] for row in rows] == approx(exact, abs=0.002)
+
+
+def test_stated_times_and_a_trial_that_ends_on_one_day(sites):
+    death = np.random.default_rng(2).exponential(100, 900).round(2)
+    table = people(900).assign(time=np.minimum(death, 60), event=1 * (death <= 60))
+    result = sites(table).one("federated_kaplan_meier", time="time", event=EVENT, edges=[12, 24, 36, 48])
+    assert column(result, "time") == [12, 24, 36, 48]
+    assert column(result, "survival") == approx([(death > time).mean() for time in (12, 24, 36, 48)])
+
+
+def test_a_few_censored_people_cannot_be_counted_by_subtraction(sites):
+    found = [
+        sites(people(100).assign(time=lambda t: t.years, event=lambda t, spared=spared: 1 * (t.index >= spared)))
+        .one("federated_kaplan_meier", time="time", event=EVENT)
+        .model_dump()
+        for spared in (0, 2)
+    ]
+    assert found[0] == found[1]
+    assert found[0]["tables"]["median_survival"][0]["events"] == 100
+
+
+def test_a_small_arm_joins_its_neighbour_and_negative_times_are_left_out(sites):
+    table = people(300).assign(time=lambda t: t.years - 100 * (t.index < 7), event=lambda t: t.index % 2)
+    table.loc[20:22, "arm"] = "unusual"
+    result = sites(table).one("federated_kaplan_meier", time="time", event=EVENT, by="arm")
+    sizes = {row["group"]: row["n"] for row in result.tables["median_survival"]}
+    assert list(sizes) == ["control", "treated + unusual"]
+    assert sum(sizes.values()) == 293
