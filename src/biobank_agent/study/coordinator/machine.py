@@ -24,6 +24,7 @@ from biobank_agent.study.messages import Transport
 T = TypeVar("T")
 PATIENCE = timedelta(days=7)
 _POLL_SECONDS = 0.05
+_STOPPED = "The study was stopped."
 
 
 class _Ended(Exception):
@@ -71,7 +72,8 @@ class Coordinator:
         except _Ended as end:
             self._enter(end.state, end.detail)
         except UserError as error:
-            self._enter(State.FAILED, str(error))
+            # A transport gives up its wait for a slow site when the study is stopped.
+            self._enter(*((State.ABORTED, _STOPPED) if self._is_stopped() else (State.FAILED, str(error))))
         except KeyboardInterrupt:
             self._enter(State.ABORTED, "The study was interrupted.")
             raise
@@ -233,8 +235,11 @@ class Coordinator:
             raise _Ended(State.EXPIRED, f"The study waited too long for {what}. Start it again.")
 
     def _check_abort(self) -> None:
-        if self._stopped() or self.run.abort_requested():
-            raise _Ended(State.ABORTED, "The study was stopped.")
+        if self._is_stopped():
+            raise _Ended(State.ABORTED, _STOPPED)
+
+    def _is_stopped(self) -> bool:
+        return self._stopped() or self.run.abort_requested()
 
     def _enter(self, state: State, detail: str = "") -> None:
         if state.is_final and state is not State.COMPLETED:

@@ -29,8 +29,9 @@ from biobank_agent.study.site.store import Store
 class Site:
     """One site for the length of one study."""
 
-    def __init__(self, folder: Path, name: str | None = None) -> None:
-        self.folder, self.name = folder, name or folder.name
+    def __init__(self, folder: Path, name: str | None = None, peer_keys: dict[str, str] | None = None) -> None:
+        """`peer_keys` stands in when the policy has none. On a federation it is never None, so keys are pinned."""
+        self.folder, self.name, self._peer_keys = folder, name or folder.name, peer_keys
         self._store = Store(folder)
         self._records = Records(self._store)
         self._releasing = self._store.release_lock()
@@ -58,6 +59,11 @@ class Site:
             if self._release is None:
                 self._store.close()
             return m.Reply(body=answer).model_dump_json().encode()
+
+    def close(self) -> None:
+        """The coordinator has gone: log and unlock a release that it left open."""
+        with self._one_at_a_time:
+            self._end_release(None)
 
     def _accept(self, message: bytes) -> m.Task:
         if len(message) > m.MAX_MESSAGE_BYTES:
@@ -99,6 +105,8 @@ class Site:
         if release:
             raise UserError("A message came out of order, during a release.")
         policy = read_policy(self.folder)
+        if policy.peer_keys is None:
+            policy = policy.model_copy(update={"peer_keys": self._peer_keys})
         if isinstance(body, m.Open):
             return self._open(body.contract, policy, task.session)
         phase = "catalog" if isinstance(body, m.Discover) else "adapters"
@@ -162,6 +170,10 @@ class Site:
         refusals = contract.outdated_tools() + policy.objections(self.name, catalogue, collected)
         epsilon = epsilon_spent(self.name, catalogue, collected[self.name])
         refusals += budget_objections(policy, self._records, release, researcher, epsilon)
+        if policy.peer_keys is not None and (unknown := sorted({*contract.adapters} - {*policy.peer_keys, self.name})):
+            refusals.append(
+                f"It has no key for {', '.join(unknown)}. Its steward lists other sites' keys in peer_keys."
+            )
         self._offer_sources(contract)
         return m.Checked(
             display_name=data.display_name,
