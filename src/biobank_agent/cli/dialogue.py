@@ -1,18 +1,49 @@
 """A study's conversation at the terminal. Prompts go to standard error, so that `--json` stays clean."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import typer
+
 from biobank_agent.cli.output import emit, inert, say, working
 from biobank_agent.core.documents import parse_document
-from biobank_agent.core.errors import UserError
+from biobank_agent.core.errors import BusyError, UserError
+from biobank_agent.core.home import home
+from biobank_agent.flare.engine import FederationEngine, FlareEngine, SimulatorEngine, engine_of
 from biobank_agent.study import api
 from biobank_agent.study.contract import Contract, OpenQuestion
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.machine import Coordinator
 from biobank_agent.study.coordinator.run_folder import Decision, RunFolder, State, Status
+from biobank_agent.study.messages import Transport
 from biobank_agent.study.review import Review
+
+Place = Path | FlareEngine
+"""Where the sites are: a sites root for the embedded engine, or behind NVFlare."""
+
+
+def place(sites_root: Path | None, admin_kit: Path | None, engine: str | None = None) -> Place:
+    if admin_kit and not sites_root and engine != "embedded":
+        return FederationEngine(admin_kit)
+    if sites_root and not admin_kit:
+        return SimulatorEngine(home("simulator"), sites_root) if engine == "nvflare" else sites_root
+    raise typer.BadParameter("give --sites-root for sites on this machine, or --admin-kit for an NVFlare federation")
+
+
+def connect(sites: Place, run: RunFolder | None = None) -> AbstractContextManager[Transport]:
+    return nullcontext(api.connect(sites)) if isinstance(sites, Path) else sites.connect(run)
+
+
+@contextmanager
+def new_study(sites: Place, path: Path) -> Iterator[Coordinator]:
+    """The sites are reached first, so that a wrong address leaves no folder behind."""
+    connection = connect(sites, RunFolder(path))
+    run = RunFolder.create(path, sites) if isinstance(sites, Path) else sites.create(path)
+    with connection as transport:
+        yield Coordinator(run, transport, on_status=tell_of_waits)
 
 
 def prompt(text: str) -> str | None:
@@ -129,15 +160,31 @@ def decide_waiting(run: RunFolder, decision: str, by: str, reason: str, answers:
     )
 
 
-def take_up(run: RunFolder) -> None:
-    """Act on a decision here, if the study is an embedded one whose own process has gone."""
+def place_of(run: RunFolder) -> Place | None:
     root = run.status().sites_root
-    if root and not run.is_driven():
-        status = Coordinator(run, api.connect(root), on_status=tell_of_waits).drive(until=[State.WAITING_FOR_APPROVAL])
+    return Path(root) if root else engine_of(run)
+
+
+def take_up(run: RunFolder) -> None:
+    """Act on a decision here, if the study's own process has gone."""
+    if not run.is_driven() and (sites := place_of(run)):
+        with connect(sites, run) as transport:
+            status = Coordinator(run, transport, on_status=tell_of_waits).drive(until=[State.WAITING_FOR_APPROVAL])
         if status.state is State.WAITING_FOR_APPROVAL:
             say(run.review().as_text())
         elif status.state is not State.REJECTED:
             api.require_completed(status)
+
+
+def resume(run: RunFolder, by: str, yes: bool) -> None:
+    if (status := run.status()).state.is_final:
+        return api.require_completed(status)
+    if run.is_driven():
+        raise BusyError(f"Another process is running the study in {run.path}.")
+    if (sites := place_of(run)) is None:
+        raise UserError(f"{run.path} does not say where its sites are. Start the study again.")
+    with connect(sites, run) as transport:
+        see_through(Coordinator(run, transport, on_status=tell_of_waits), by, yes)
 
 
 def tell_of_waits(status: Status) -> None:

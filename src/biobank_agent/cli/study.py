@@ -10,7 +10,8 @@ from biobank_agent.core.errors import UserError
 
 app = command_group("")
 
-SitesRoot = Annotated[Path, typer.Option("--sites-root", help="A folder with one folder per site.")]
+SitesRoot = Annotated[Path | None, typer.Option("--sites-root", help="A folder with one folder per site.")]
+AdminKit = Annotated[Path | None, typer.Option(help="Your kit for a running federation, in place of --sites-root.")]
 Output = Annotated[Path | None, typer.Option(help="A new folder for the run. By default, one in your home folder.")]
 OutputFile = Annotated[Path, typer.Option("--output", help="A new file for the contract.")]
 By = Annotated[str, typer.Option(help="Your name, for the approval.")]
@@ -26,20 +27,32 @@ Answers = Annotated[
 
 
 @app.command()
-def demo(yes: YesOption = False, output: Output = None, as_json: JsonOption = False) -> None:
+def demo(
+    yes: YesOption = False,
+    output: Output = None,
+    ui: Annotated[bool, typer.Option("--ui", help="Open the console on them instead.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The console's port.")] = 8765,
+    as_json: JsonOption = False,
+) -> None:
     """Run a study on three synthetic sites."""
     from biobank_agent.study import demo
 
     say("The demo's sites and patients are synthetic.")
-    ask(demo.QUESTION, demo.demo_sites(), output, yes, as_json=as_json)
+    if ui:
+        from biobank_agent.cli.console import serve_sites
+
+        serve_sites(demo.demo_sites(), port)
+    else:
+        ask(demo.QUESTION, demo.demo_sites(), output, yes, as_json=as_json)
 
 
 @app.command()
 def ask(
     question: str,
-    sites_root: SitesRoot,
+    sites_root: SitesRoot = None,
     output: Output = None,
     yes: YesOption = False,
+    admin_kit: AdminKit = None,
     by: By = "researcher",
     planner: Planner = "builtin",
     consent: Consent = False,
@@ -53,22 +66,21 @@ def ask(
     """Plan, review, approve and run a study."""
     from biobank_agent.cli import dialogue
     from biobank_agent.study import api
-    from biobank_agent.study.coordinator.machine import Coordinator
-    from biobank_agent.study.coordinator.run_folder import RunFolder
 
+    sites = dialogue.place(sites_root, admin_kit)
     brief = dialogue.brief(question, planner, consent, purpose, ethics_reference, min_cell, guidance, answers, by)
-    transport = api.connect(sites_root)
-    run = RunFolder.create(output or api.new_run_path(), sites_root)
-    run.submit_brief(brief)
-    dialogue.see_through(Coordinator(run, transport, on_status=dialogue.tell_of_waits), by, yes)
-    dialogue.show_outcome(run, as_json)
+    with dialogue.new_study(sites, output or api.new_run_path()) as coordinator:
+        coordinator.run.submit_brief(brief)
+        dialogue.see_through(coordinator, by, yes)
+        dialogue.show_outcome(coordinator.run, as_json)
 
 
 @app.command()
 def plan(
     question: Annotated[str, typer.Option(help="What you want to know, in plain words.")],
-    sites_root: SitesRoot,
     output: OutputFile,
+    sites_root: SitesRoot = None,
+    admin_kit: AdminKit = None,
     planner: Planner = "builtin",
     consent: Consent = False,
     purpose: Purpose = None,
@@ -83,19 +95,21 @@ def plan(
     from biobank_agent.study import api
 
     brief = dialogue.brief(question, planner, consent, purpose, ethics_reference, min_cell, guidance, answers)
-    with working("Planning"):
-        contract = api.plan(sites=sites_root, prompts=output.with_suffix(".prompts"), **brief.model_dump())
+    with working("Planning"), dialogue.connect(dialogue.place(sites_root, admin_kit)) as sites:
+        contract = api.plan(sites=sites, prompts=output.with_suffix(".prompts"), **brief.model_dump())
     api.save(contract, output)
     emit(as_json, contract.as_document(), dialogue.plan_summary(contract, output))
 
 
 @app.command()
-def review(file: Path, sites_root: SitesRoot, as_json: JsonOption = False) -> None:
+def review(file: Path, sites_root: SitesRoot = None, admin_kit: AdminKit = None, as_json: JsonOption = False) -> None:
     """Show a contract in words, with each site's support for it."""
+    from biobank_agent.cli import dialogue
     from biobank_agent.study import api
 
-    with working("Asking the sites"):
-        found = api.review(file, sites_root)
+    place, contract = dialogue.place(sites_root, admin_kit), api.load(file)
+    with working("Asking the sites"), dialogue.connect(place) as sites:
+        found = api.review(contract, sites)
     emit(as_json, found.model_dump() | {"approvable": found.approvable}, found.as_text())
     if found.blockers:
         raise UserError(f"{file} cannot be approved. {' '.join(found.blockers)}")
@@ -128,18 +142,35 @@ def approve(
 @app.command()
 def run(
     contract: Annotated[Path, typer.Option(help="An approved contract.")],
-    sites_root: SitesRoot,
     output: Annotated[Path, typer.Option(help="A new folder for the run.")],
+    sites_root: SitesRoot = None,
+    engine: Annotated[
+        Literal["embedded", "nvflare"] | None, typer.Option(help="With --sites-root, nvflare uses its simulator.")
+    ] = None,
+    admin_kit: AdminKit = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run an approved contract."""
     from biobank_agent.cli import dialogue
     from biobank_agent.study import api
+
+    sites, approved = dialogue.place(sites_root, admin_kit, engine), api.load(contract)
+    approved.check_approved()
+    with working("Running the study"), dialogue.new_study(sites, output) as coordinator:
+        coordinator.run.submit_proposal(approved)
+        api.require_completed(coordinator.drive())
+    dialogue.show_outcome(coordinator.run, as_json)
+
+
+@app.command()
+def resume(run: Path, by: By = "researcher", yes: YesOption = False, as_json: JsonOption = False) -> None:
+    """Go on with a study whose process was cut off."""
+    from biobank_agent.cli import dialogue
     from biobank_agent.study.coordinator.run_folder import RunFolder
 
-    with working("Running the study"):
-        api.run(contract, sites_root, output, dialogue.tell_of_waits)
-    dialogue.show_outcome(RunFolder(output), as_json)
+    folder = RunFolder.open(run)
+    dialogue.resume(folder, by, yes)
+    dialogue.show_outcome(folder, as_json)
 
 
 @app.command()
