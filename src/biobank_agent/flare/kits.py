@@ -115,6 +115,7 @@ class Kit:
             raise BusyError(f"Process {running.pid} already serves {self.folder}.")
         self.check_in_date()
         if self.role == "server":
+            (self.folder / "jobs").mkdir(exist_ok=True)
             try:
                 socket.create_server(("127.0.0.1", self.port)).close()
             except OSError as error:
