@@ -7,6 +7,7 @@ from threading import Thread
 from biobank_agent.core.files import new_folder, write_json
 from biobank_agent.core.seals import write_manifest
 from biobank_agent.study.contract import Contract
+from biobank_agent.study.coordinator import bundle
 from biobank_agent.study.coordinator.dispatch import Findings
 from biobank_agent.study.coordinator.run_folder import RunFolder
 from biobank_agent.study.report.names import file_stem, file_stems
@@ -32,17 +33,20 @@ def write(run: RunFolder, contract: Contract, findings: Findings) -> None:
             write_json(folder / "sites" / f"{stem}.json", findings.sites[site])
         write_json(folder / "results.json", findings.results)
     last = run.audit.append("completed", contract=contract.digest)
+    facts = {"contract": contract.digest, "audit": last.digest}
+    bundle.write(run, contract, draft, facts)
     files = {path.relative_to(draft).as_posix(): path for path in draft.rglob("*")}
     for path in [run.path / "contract.json", run.audit.path, *(run.server / "attempts").rglob("*")]:
         files[path.relative_to(run.path).as_posix()] = path
-    write_manifest(draft / "manifest.json", "study", files, {"contract": contract.digest, "audit": last.digest})
+    write_manifest(draft / "manifest.json", "study", files, facts)
     for name in _OUTPUTS:
         (draft / name).rename(run.path / name)
     draft.rmdir()
 
 
 def discard(run: RunFolder) -> None:
-    for path in [*(run.path / name for name in reversed(_OUTPUTS)), *run.server.glob(".*outputs*")]:
+    drafts = [*run.server.glob(".*outputs*"), *run.server.glob(".benchmark_bundle*")]
+    for path in [*(run.path / name for name in (*reversed(_OUTPUTS), bundle.ARCHIVE, bundle.FOLDER)), *drafts]:
         if path.is_dir():
             shutil.rmtree(path)
         else:

@@ -1,11 +1,12 @@
-"""Check that a run folder is exactly what its study wrote."""
+"""Check that a run folder, or its benchmark bundle, is exactly what its study wrote."""
 
 from pathlib import Path
 
 from biobank_agent.core.approvals import own_key
-from biobank_agent.core.documents import Model
+from biobank_agent.core.documents import Model, read_document
 from biobank_agent.core.errors import UserError
-from biobank_agent.core.seals import check_manifest
+from biobank_agent.core.seals import Manifest, check_manifest
+from biobank_agent.study.coordinator import bundle
 from biobank_agent.study.coordinator.run_folder import RunFolder, State
 
 
@@ -21,13 +22,27 @@ class Verified(Model):
 
 
 def verify(path: Path) -> Verified:
+    """A run's bundle may be moved away, but while it is there it must be that run's."""
+    found, seal = _verify_one(path)
+    for copy in (path / bundle.FOLDER, path / bundle.ARCHIVE):
+        if copy.exists() and _verify_one(copy)[1] != seal:
+            raise UserError(f"{copy} is the bundle of another study.")
+    return found
+
+
+def _verify_one(path: Path) -> tuple[Verified, tuple[str, str]]:
+    """Also gives what tells one study from another: the key that sealed it and the end of its log."""
+    if path.is_file():
+        with bundle.unpacked(path) as folder:
+            return _verify_one(folder)
     if not (path / "manifest.json").exists():
         status = RunFolder.open(path).status()
         if status.state is not State.COMPLETED:
             raise UserError(f"This study has no results to verify: it is {status.state}. {status.detail}".strip())
     run = RunFolder(path)
     entries = run.audit.entries()
-    manifest = check_manifest(path, closed=["figures", "tables", "sites", "server/attempts"])
+    is_bundle = read_document(path / "manifest.json", Manifest).kind == bundle.KIND
+    manifest = check_manifest(path, closed=["."] if is_bundle else ["figures", "tables", "sites", "server/attempts"])
     contract = run.contract()
     if contract.status != "approved" or contract.approval is None:
         raise UserError(f"{path / 'contract.json'} is not approved.")
@@ -36,7 +51,7 @@ def verify(path: Path) -> Verified:
         raise UserError("The results are not those of the approved contract.")
     if not entries or entries[-1].digest != manifest.facts.get("audit"):
         raise UserError(f"{run.audit.path} does not end where the study left it.")
-    return Verified(
+    found = Verified(
         files=len(manifest.files),
         audit_entries=len(entries),
         contract_digest=contract.digest,
@@ -45,3 +60,4 @@ def verify(path: Path) -> Verified:
         sealed_by_key=manifest.key,
         sealed_by_you=manifest.key == own_key().public,
     )
+    return found, (manifest.key, entries[-1].digest)
