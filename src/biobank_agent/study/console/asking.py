@@ -1,0 +1,76 @@
+"""The pages outside any one study: the question, what the sites hold, and past studies."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.console import submissions
+from biobank_agent.study.console.context import Console, TheConsole, pages, study_url
+from biobank_agent.study.coordinator.run_folder import RunFolder, State
+from biobank_agent.web.forms import Submitted
+from biobank_agent.web.pages import go_to
+
+router = APIRouter()
+STUDIES_PER_PAGE = 25
+
+
+@router.get("/")
+def front(console: TheConsole) -> Response:
+    current = console.studies.current
+    return RedirectResponse(study_url(current), 303) if current else new_study(console)
+
+
+@router.get("/new")
+def new_study(console: TheConsole, start: str = "") -> Response:
+    earlier = console.studies.open(start) if start else None
+    return pages.page(
+        "new.html",
+        **question_form(console, "/studies"),
+        can_start=console.studies.engine is not None,
+        earlier=earlier and _asked(earlier),
+        reusable=start if earlier and earlier.status().state is State.COMPLETED else None,
+    )
+
+
+@router.post("/studies")
+def begin(request: Request, console: TheConsole, form: Submitted) -> Response:
+    brief = submissions.brief_from(form, console.planners)
+    reuse = form.choice("reuse")
+    plan = submissions.plan_to_reuse(console.studies.open(reuse), brief) if reuse else None
+    return go_to(request, study_url(console.studies.begin(brief, plan)))
+
+
+@router.get("/holdings")
+def holdings(console: TheConsole) -> Response:
+    try:
+        return pages.page("holdings.html", inventory=console.survey.inventory(), trouble=None)
+    except UserError as error:
+        return pages.page("holdings.html", inventory=None, trouble=str(error))
+
+
+@router.get("/holdings/search")
+def search_holdings(console: TheConsole, q: str = "") -> Response:
+    inventory = console.survey.inventory()
+    return pages.page("entries.html", inventory=inventory, entries=inventory.search(q))
+
+
+@router.get("/studies")
+def past_studies(console: TheConsole, q: str = "", page: int = 1) -> Response:
+    found = console.studies.listed(q)
+    last = max(1, -(-len(found) // STUDIES_PER_PAGE))
+    page = min(max(page, 1), last)
+    shown = found[(page - 1) * STUDIES_PER_PAGE : page * STUDIES_PER_PAGE]
+    return pages.page("studies.html", shown=shown, total=len(found), q=q, page=page, last=last)
+
+
+def question_form(console: Console, action: str) -> dict[str, Any]:
+    console.survey.start()
+    return {"action": action, "planners": console.planners, "inventory": console.survey.at_hand()}
+
+
+def _asked(run: RunFolder) -> dict[str, Any]:
+    brief = run.brief()
+    return brief.model_dump() if brief else {"question": run.status().question}

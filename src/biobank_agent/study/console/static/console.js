@@ -1,0 +1,97 @@
+import { keepDraft } from "/static/forms.js";
+
+const one = (selector) => document.querySelector(selector);
+
+document.addEventListener("click", ({ target }) => {
+  if (!target.matches("[data-example]")) return;
+  const box = target.form.elements.question;
+  box.value = target.textContent;
+  box.focus();
+  keepDraft(box.form);
+});
+
+// A draft that was brought back must not sit unseen in a closed section.
+for (const box of document.querySelectorAll("#decide details textarea")) box.closest("details").open ||= box.value !== "";
+
+const name = one("input[name=by]");
+if (name) {
+  name.value ||= localStorage.getItem("researcher") ?? "";
+  document.addEventListener("submit", () => localStorage.setItem("researcher", name.value));
+}
+
+async function load(place) {
+  place.innerHTML = await (await fetch(place.dataset.load)).text();
+  for (const piece of place.querySelectorAll("template[data-into]")) one(`#${piece.dataset.into}`).replaceChildren(piece.content);
+}
+
+function follow(page) {
+  const shown = {};
+  let source;
+
+  function update({ stage, message, parts }) {
+    if (stage !== page.dataset.stage) {
+      if (page.dataset.view === "working") return stop(), location.reload();
+      // What a person is reading or typing is never swapped under them.
+      one("#moved-on span").textContent = `This page is out of date. The study is now: ${message.toLowerCase()}.`;
+      one("#moved-on").hidden = one("form[aria-busy=true]") !== null;
+    }
+    for (const [part, html] of Object.entries(parts)) {
+      const place = one(`[data-live=${part}]`);
+      if (!place || shown[part] === html) continue;
+      const scrolled = place.querySelector("ul")?.scrollTop;
+      place.innerHTML = shown[part] = html;
+      if (scrolled) place.querySelector("ul").scrollTop = scrolled;
+    }
+    const announcer = one("#announcer");
+    if (announcer && announcer.textContent !== message) announcer.textContent = message;
+  }
+
+  function stop() {
+    source?.close();
+  }
+
+  // A browser allows six connections to a server, so a hidden tab gives its own back.
+  function listen() {
+    stop();
+    if (document.hidden) return;
+    source = new EventSource(page.dataset.events);
+    source.onmessage = ({ data }) => update(JSON.parse(data));
+    source.onopen = () => (one("#offline").hidden = true);
+    source.onerror = () => (one("#offline").hidden = false);
+  }
+
+  document.addEventListener("visibilitychange", listen);
+  listen();
+}
+
+function play() {
+  let timer;
+  let paused = matchMedia("(prefers-reduced-motion: reduce)").matches;
+
+  function schedule() {
+    clearTimeout(timer);
+    const bar = one("[data-next]");
+    if (!bar) return;
+    one("[data-pause]").textContent = paused ? "Play" : "Pause";
+    if (!paused) timer = setTimeout(advance, bar.dataset.wait, bar.dataset.next);
+  }
+
+  async function advance(url) {
+    const next = new DOMParser().parseFromString(await (await fetch(url)).text(), "text/html");
+    if (paused) return;
+    const hadFocus = document.activeElement.matches("[data-pause]");
+    one("main").replaceChildren(...next.querySelector("main").children);
+    if (hadFocus) one("[data-pause]")?.focus();
+    history.replaceState(null, "", url);
+    schedule();
+  }
+
+  document.addEventListener("click", ({ target }) => {
+    if (target.matches("[data-pause]")) (paused = !paused), schedule();
+  });
+  schedule();
+}
+
+document.querySelectorAll("[data-load]").forEach(load);
+document.querySelectorAll("[data-events]").forEach(follow);
+if (one("[data-next]")) play();
