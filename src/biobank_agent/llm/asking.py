@@ -35,13 +35,16 @@ def ask_model(
     keep_prompt: Callable[[str], None] = lambda text: None,
     attempts: int = ATTEMPTS,
     timeout: float | None = None,
+    through: Callable[[str], str] | None = None,
 ) -> M:
     """`model` is codex, codex:MODEL or provider:model. It is offered no tool.
 
     `check` lists an answer's faults, which go back to the model. Without `insist`, the last answer that fits the schema
-    is returned despite them. `keep_prompt` gets each prompt, exactly, before it is sent.
+    is returned despite them. `keep_prompt` gets each prompt, exactly, before it is sent. With `through`, a host's own
+    function answers each prompt, and `model` only names it in errors.
     """
-    check_model_name(model)
+    if through is None:
+        check_model_name(model)
     if model.partition(":")[0] == "codex":
         from biobank_agent.llm.codex import complete
     else:
@@ -53,7 +56,7 @@ def ask_model(
     text, answer, faults = first, None, [""]
     for _ in range(attempts):
         keep_prompt(text)
-        reply = complete(model, text, strict(json_schema), timeout or _timeout())
+        reply = through(text) if through else complete(model, text, strict(json_schema), timeout or _timeout())
         if len(reply) > MAX_ANSWER_CHARACTERS:
             raise ModelError(f"{model} rambled: its answer passed {MAX_ANSWER_CHARACTERS:,} characters.")
         try:
