@@ -17,16 +17,41 @@ TIMES_NORMAL = "x ULN"
 MIRRORED: dict[Operator, Operator] = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _LONGEST_UNIT = 10
 _SPELLED = {word: n for n, word in enumerate(words_of("zero one two three four five six seven eight nine ten"))}
-_OF_AGE = dict.fromkeys(map(words_of, ("old", "olds", "of age")), True)
+_SPELLED["twice"] = 2
+_OF_AGE = dict.fromkeys(map(words_of, ("old", "olds", "of age", "in age")), True)
+_UPPER_LIMITS = (
+    "uln;iuln;unl;upper limit of normal;upper limit normal;upper normal limit;normal upper limit;upper limit of the "
+    "normal;upper limit of normal range;upper limit of the normal range;upper limit of normal value;upper limit of "
+    "institutional normal;upper limit of the reference range;upper reference limit"
+).split(";")
 _NORMAL = dict.fromkeys(
     (
         words_of(f"{times} {whose} {limit}")
-        for times in ("", "x", "*", "times", "fold")
-        for whose in ("", "the", "institutional", "the institutional")
-        for limit in ("uln", "upper limit of normal", "upper limit of normal (uln)", "upper normal limit")
+        for times in ("", "x", "*", "times", "time", "fold", "times of", "x of")
+        for whose in ("", "the", "institutional", "the institutional", "the institution's", "the laboratory", "local")
+        for limit in _UPPER_LIMITS
     ),
     True,
-)
+) | dict.fromkeys(map(words_of, ("xuln", "x normal", "times normal", "times the normal")), True)
+_NORMAL_AGAIN = dict.fromkeys((words_of(f"({limit})") for limit in _UPPER_LIMITS), True)
+_RANGE_OPENERS = {
+    words_of(f"{start} {rest}"): "between" in f"{start} {rest}"
+    for starts, rests in (
+        (("between", "from"), ("", "age", "the age", "age of", "the age of")),
+        (("range", "ranging", "in the range", "within the range", "within", "in"), ("of", "from", "between", "")),
+        (("age range", "in the age range", "within the age range", "age group"), ("of", "from", "between", "")),
+    )
+    for start in starts
+    for rest in rests
+    if start not in ("within", "in")
+}
+"""Whether "and" can join the two ends."""
+_INCLUSIVE = {
+    words_of(frame.format(word)): not word.startswith("ex")
+    for frame in ("{}", ", {}", "({})")
+    for word in ("inclusive", "inclusively", "included", "both inclusive", "both included", "inclusive of limits")
+} | {words_of("(exclusive)"): False}
+_STRICT: dict[Operator, Operator] = {"ge": "gt", "le": "lt"}
 
 
 @cache
@@ -69,14 +94,16 @@ class Text:
 
     def amount(self, at: int) -> tuple[float, str | None, int] | None:
         """A number, its unit if one follows, and where they end."""
-        if found := longest(_NORMAL, self.words, at + (self.word(at) == "the")):
-            return 1, TIMES_NORMAL, found[1]
+        if normal := self._past_normal(at + (self.word(at) == "the")):
+            return 1, TIMES_NORMAL, normal
         value = self.tokens[at].number if at < len(self.tokens) else None
         value = _SPELLED.get(self.word(at)) if value is None else value
         if value is None:
             return None
-        if found := longest(_NORMAL, self.words, at + 1):
-            return value, TIMES_NORMAL, found[1]
+        if self._decimal_comma(at):
+            value, at = float(f"{self.word(at)}.{self.word(at + 2)}"), at + 2
+        if normal := self._past_normal(at + 1):
+            return value, TIMES_NORMAL, normal
         for end in range(min(len(self.words), at + 1 + _LONGEST_UNIT), at + 1, -1):
             written = self.written(at + 1, end)
             if written[0] != "(" and written[-1] not in "()" and written != "in" and (unit := unit_named(written)):
@@ -84,11 +111,25 @@ class Text:
                 return value, unit, age[1] if age else end
         return value, None, at + 1
 
+    def _past_normal(self, at: int) -> int | None:
+        found = longest(_NORMAL, self.words, at)
+        return found and (longest(_NORMAL_AGAIN, self.words, found[1]) or found)[1]
+
+    def _decimal_comma(self, at: int) -> bool:
+        """As in "< 1,5" and "18,5", but not the list "0,1,2"."""
+        if self.word(at + 1) != "," or at + 2 >= len(self.words):
+            return False
+        whole, part = self.word(at), self.word(at + 2)
+        if not (whole.isdecimal() and part.isdecimal() and len(part) < 3 and " " not in self.written(at, at + 3)):
+            return False
+        listed = self.word(at - 1) == "," or (self.word(at + 3) in (",", "or") and self.word(at + 4).isdecimal())
+        return not listed and (int(whole) > 4 or self.word(at - 1) in ("<", "<=", ">", ">=", "than"))
+
     def bound(self, at: int) -> Bound | None:
         bound = self._range(at) or self._one_sided(at)
         if bound is None:
             return None
-        if self.word(bound.end) == "(" and (again := self._one_sided(bound.end + 1)):
+        if self.word(bound.end) == "(" and (again := self._range(bound.end + 1) or self._one_sided(bound.end + 1)):
             # The same limit in another unit, as in "7 % (53 mmol/mol)".
             restated = again.unit and bound.unit and again.unit != bound.unit != TIMES_NORMAL != again.unit
             if restated and self.word(again.end) == ")":
@@ -100,40 +141,55 @@ class Text:
                 bound = Bound(both, other.end, either=joint == "or")
         if bound.bare and bound.unit is None and (listed := self._listed(bound)):
             return listed
-        for closing in (("inclusive",), (",", "inclusive"), ("(", "inclusive", ")")):
-            if tuple(self.words[bound.end : bound.end + len(closing)]) == closing:
-                return replace(bound, end=bound.end + len(closing))
-        return bound
+        closing = longest(_INCLUSIVE, self.words, bound.end)
+        agrees = closing and closing[0] and all(limit.op in _STRICT for limit in bound.limits)
+        return replace(bound, end=closing[1]) if closing and agrees else bound
 
     def _range(self, at: int) -> Bound | None:
         decade = self.tokens[at + 1].number if self.words[at : at + 3 : 2] == ["their", "s"] else None
         if decade and decade % 10 == 0:
             return Bound((Limit("ge", decade, "year"), Limit("lt", decade + 10, "year")), at + 3)
-        opening = self.word(at) in ("between", "from")
-        low = self.amount(at + opening)
-        if low and self.word(low[2]) in ("-", "to", "through", "~", "and" if self.word(at) == "between" else "to"):
-            high = self.amount(low[2] + 1)
-            if high and (low[0] < high[0] or low[1] not in (None, high[1])):
-                return Bound((Limit("ge", *low[:2]), Limit("le", *high[:2])), high[2])
+        between, start = longest(_RANGE_OPENERS, self.words, at) or (False, at)
+        low = self._range_end("ge", start)
+        if low and self.word(low[1]) in ("-", "to", "through", "~", "and" if between else "to"):
+            high = self._range_end("le", low[1] + 1)
+            if high and (low[0].value < high[0].value or low[0].unit not in (None, high[0].unit)):
+                return Bound((low[0], high[0]), high[1])
+        if low and self.word(low[1]).startswith("-") and (top := self.amount(low[1])) and low[0].value < -top[0]:
+            return Bound((low[0], Limit("le", -top[0], top[1])), top[2])  # "18 -65"
+        if between and (first := self._one_sided(start)) and self.word(first.end) == "and":
+            second = self._one_sided(first.end + 1)
+            if second and (both := _two_sided(first.limits[0], second.limits[0], "to")):
+                return Bound(both, second.end)
         return None
+
+    def _range_end(self, op: Operator, at: int) -> tuple[Limit, int] | None:
+        amount = self.amount(at)
+        if amount is None:
+            return None
+        included, end = longest(_INCLUSIVE, self.words, amount[2]) or (True, amount[2])
+        return Limit(op if included else _STRICT[op], *amount[:2]), end
 
     def _one_sided(self, at: int) -> Bound | None:
         op, start = longest(operators("before"), self.words, at) or (None, at)
         if self.words[start : start + 3] == ["the", "age", "of"]:
             start += 3
+        elif op and self.word(start) == "age" and self.word(start + 1) == "of":
+            start += 2
         elif op and self.word(start) == "age":
             start += 1
         amount = self.amount(start)
         if amount is None or (op is None and amount[1] == TIMES_NORMAL):
             return None
         value, unit, end = amount
-        after = None if op else longest(operators("after"), self.words, end)
-        if after and (self.word(after[1]) == "than" or self.amount(after[1])):
+        after = longest(operators("after"), self.words, end)
+        if after and (op not in (None, after[0]) or self.word(after[1]) == "than" or self.amount(after[1])):
             after = None
         if after:
             op, end = after
             if unit is None and (unit := unit_named(self.word(end)) if len(self.word(end)) > 2 else None):
                 end += 1
+            end = (longest(_OF_AGE, self.words, end) or (True, end))[1]
         return Bound((Limit(op or "eq", value, unit),), end, bare=op is None)
 
     def _listed(self, first: Bound) -> Bound | None:

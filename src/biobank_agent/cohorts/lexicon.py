@@ -105,11 +105,15 @@ def stands_alone(words: Words) -> bool:
 @cache
 def standard_lexicon() -> Lexicon:
     lexicon = Lexicon()
+    lexicon.add_concepts(standard_concepts())
+    return lexicon
+
+
+def standard_concepts() -> list[Concept]:
     # An outcome's time is no criterion, and "status" alone names nothing.
     unsuited = ("follow_up", "status", "treatment", "surgery_type")
-    lexicon.add_concepts(
+    return [
         concept
         for concept in concepts().values()
         if concept.type != "date" and concept.name not in unsuited and not concept.name.endswith("_time")
-    )
-    return lexicon
+    ]

@@ -24,6 +24,8 @@ class Parsed:
     """As written, in order."""
     notes: list[str]
     """Readings to show to a reviewer, such as a unit that was not written."""
+    pieces: Sequence[Piece] = ()
+    """Everything that was recognised, before negations and connectives were applied."""
 
     @property
     def complete(self) -> bool:
@@ -38,7 +40,7 @@ def parse_phrase(phrase: str, lexicon: Lexicon | None = None) -> Parsed:
     parts, left = conditions_in(scanned.pieces, known)
     predicate = spelled_out(all_of(parts), known) if parts else None
     fields = {name: known[name] for name in fields_of(predicate)} if predicate else {}
-    return Parsed(predicate, fields, as_written(left, text), scanned.notes)
+    return Parsed(predicate, fields, as_written(left, text), scanned.notes, scanned.pieces)
 
 
 def as_written(pieces: Iterable[Piece], text: Text) -> list[str]:

@@ -4,14 +4,15 @@ Each piece is read with a bounded look ahead, so the time taken grows only with 
 """
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from biobank_agent.cohorts.bounds import MIRRORED, TIMES_NORMAL, Bound, Limit, Text, bounded, likely_unit, operators
 from biobank_agent.cohorts.concepts import YES_NO, Concept, concepts
+from biobank_agent.cohorts.forms import CURRENT, DAYS_SINCE, TIMES_ULN, Form
 from biobank_agent.cohorts.lexicon import Lexicon, Sense, longest
-from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, negate
-from biobank_agent.cohorts.units import conversion
+from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, comparisons, negate
+from biobank_agent.cohorts.timing import is_dated, is_episode, since_at, window_at
 from biobank_agent.cohorts.words import words_of
 
 _TRAILING = frozenset(words_of("status level value score count concentration use user result measurement"))
@@ -20,22 +21,6 @@ _JOINTS = frozenset(("and", "or", "/", ","))
 _AGE_WORDS = frozenset(words_of("old older younger age"))
 _AGE_OPENERS = frozenset(words_of("over under above below between from"))
 _MISSING = dict.fromkeys(map(words_of, ("missing", "unknown", "not recorded", "unrecorded")), True)
-_WINDOWS = dict.fromkeys(
-    (
-        words_of(f"{start} {which}")
-        for start in ("within", "within the", "in the", "during the")
-        for which in ("", "last", "past", "previous", "preceding", "prior")
-    ),
-    True,
-)
-_WINDOW_ENDS = dict.fromkeys(
-    (
-        words_of(f"{link} {moment}")
-        for link in ("of", "before", "prior to", "preceding")
-        for moment in ("screening", "enrollment", "enrolment", "randomization", "study entry", "baseline")
-    ),
-    True,
-)
 _ORDERINGS = {
     "lt": operator.lt,
     "le": operator.le,
@@ -44,6 +29,7 @@ _ORDERINGS = {
     "eq": operator.eq,
     "ne": operator.ne,
 }
+_PEOPLE = ("sex", "adult", "child", "elderly", "menopause")
 _SILENT = ("filler", "have", "who")
 
 
@@ -58,12 +44,20 @@ class Piece:
     predicate: Predicate | None = None
     bound: Bound | None = None
 
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.start, self.end
+
 
 def having(concept: Concept, levels: Sequence[str]) -> Comparison:
     wanted = [level for level in concept.levels if level in levels]
     if len(wanted) == 1:
         return Comparison(field=concept.name, op="eq", value=wanted[0])
     return Comparison(field=concept.name, op="in", value=list(wanted))
+
+
+def _present(concept: Concept | None) -> Comparison | None:
+    return concept and having(concept, ["yes"])
 
 
 def is_flag(concept: Concept) -> bool:
@@ -84,6 +78,8 @@ class Scanner:
             self.pieces.append(piece)
             self._last = piece if piece.role == "condition" else self._last
             at = piece.end
+        if self.made:
+            self._share_times()
 
     def _piece(self, at: int) -> Piece:
         keyword = longest(self.lexicon.keywords, self.text.words, at)
@@ -154,39 +150,74 @@ class Scanner:
         return Piece("variable", start, end, concept)
 
     def _windowed(self, flag: Piece) -> Piece:
-        window = longest(_WINDOWS, self.text.words, flag.end)
-        if not (
-            window and flag.concept and flag.predicate and flag.concept.traits & {"condition", "drug", "treatment"}
-        ):
-            return flag
-        count, unit, end = self.text.amount(window[1]) or (1, self.text.word(window[1]), window[1] + 1)
-        change = conversion(unit, "day") if unit else None
-        if change is None:
-            return flag
-        days = self._make(
-            flag.concept, "days_since_{}", "Days since the latest: {}", type="number", unit="day", levels=()
-        )
-        recent = Comparison(field=days.name, op="le", value=change.apply(count))
-        moment = longest(_WINDOW_ENDS, self.text.words, end)
-        return Piece("condition", flag.start, moment[1] if moment else end, days, All(all=[flag.predicate, recent]))
+        window = window_at(self.text, flag.end) if flag.concept and is_dated(flag.concept) else None
+        return self._within(flag, *window) if window and flag.predicate == _present(flag.concept) else flag
+
+    def _within(self, flag: Piece, days: float, end: int) -> Piece:
+        assert flag.concept and flag.predicate
+        since = self._make(flag.concept, DAYS_SINCE)
+        recent = Comparison(field=since.name, op="le", value=days)
+        return Piece("condition", flag.start, end, since, All(all=[flag.predicate, recent]))
+
+    def _elapsed(self, at: int, bound: Bound) -> Piece | None:
+        """As in "at least 4 weeks since chemotherapy", which someone who never had it meets too."""
+        start = since_at(self.text, bound.end)
+        found = self._variable(start) if start else None
+        if not (found and is_dated(found[0]) and bound.unit and [limit.op[0] for limit in bound.limits] == ["g"]):
+            return None
+        long_ago = bounded(self._make(found[0], DAYS_SINCE), bound, None)
+        return long_ago and Piece("condition", at, found[1], None, AnyOf(any=[having(found[0], ["no"]), long_ago]))
 
     def _current(self, start: int, at: int) -> Piece:
+        word_end = at
         for _ in range(3):
             keyword = longest(self.lexicon.keywords, self.text.words, at)
-            at = keyword[1] if keyword and keyword[0] in ("have", "filler", "on", "with") else at
+            at = keyword[1] if keyword and keyword[0] in ("have", "filler", "on", "with", "current") else at
         found = self._variable(at)
-        if found and found[0].traits & {"condition", "drug", "treatment"}:
-            concept = self._make(found[0], "current_{}", "{}, at present")
-            return Piece("flag", start, found[1], concept, having(concept, ["yes"]))
-        return Piece("filler" if found else "unknown", start, start + 1)
+        if found and is_dated(found[0]):
+            flag = Piece("flag", start, found[1], found[0], _present(found[0]))
+            return self._windowed(flag) if window_at(self.text, flag.end) else self._at_present(flag)
+        return Piece("filler" if found else "unknown", start, word_end)
 
-    def _make(self, source: Concept, name: str, label: str, **changes: object) -> Concept:
-        blank = Concept(name.format(source.name), label.format(source.label), source.type, levels=source.levels)
-        return self.made.setdefault(blank.name, replace(blank, **changes))  # type: ignore[arg-type]
+    def _at_present(self, flag: Piece) -> Piece:
+        assert flag.concept
+        concept = self._make(flag.concept, CURRENT)
+        return replace(flag, concept=concept, predicate=_present(concept))
+
+    def _share_times(self) -> None:
+        """In "current warfarin or aspirin" and "stroke or TIA within a year", the time is said once for the list."""
+        for at, piece in enumerate(self.pieces):
+            name = piece.concept.name if piece.concept and piece.concept.name in self.made else ""
+            if name.startswith("current_"):
+                for other in self._listed_with(at, +1):
+                    self.pieces[other] = self._at_present(self.pieces[other])
+            elif name.startswith("days_since_") and isinstance(piece.predicate, All):
+                days = float(list(comparisons(piece.predicate))[-1].values[0])
+                for other in self._listed_with(at, -1):
+                    flag = self.pieces[other]
+                    # A lasting condition may be meant at any time: "heart failure or a stroke within a year".
+                    clear = flag.concept and is_episode(flag.concept)
+                    self.pieces[other] = self._within(flag, days, flag.end) if clear else Piece("unknown", *flag.span)
+
+    def _listed_with(self, at: int, step: int) -> Iterator[int]:
+        """The neighbours in a list that have no time of their own."""
+        joined = False
+        for other in range(at + step, len(self.pieces) if step > 0 else -1, step):
+            piece = self.pieces[other]
+            if piece.role in ("or", "and", "comma", "slash"):
+                joined = True
+            elif joined and piece.role == "flag" and piece.concept and is_dated(piece.concept):
+                yield other
+            elif piece.role != "filler" or self.text.word(piece.start) not in ("a", "an", "any", "the", "either"):
+                return
+
+    def _make(self, source: Concept, form: Form) -> Concept:
+        made = form.of(source)
+        return self.made.setdefault(made.name, made)
 
     def _limited(self, start: int, end: int, concept: Concept, bound: Bound) -> Piece | None:
         if bound.unit == TIMES_NORMAL:
-            concept = self._make(concept, "{}_x_uln", "{}, in upper limits of normal", unit=TIMES_NORMAL)
+            concept = self._make(concept, TIMES_ULN)
         if concept.name == "age" and bound.bare and len(bound.limits) == 1:
             # Someone of 50 stays 50 for a year.
             _, age, written = bound.limits[0]
@@ -205,14 +236,30 @@ class Scanner:
         at = self._past_links(at)
         denied = self.text.word(at) == "not" and not self.text.bound(at)
         bound = self.text.bound(at + denied)
+        if bound and not denied and (pair := self._blood_pressure(start, concept, bound)):
+            return pair
         found = self._limited(start, bound.end, concept, bound) if bound else None
         return replace(found, predicate=negate(found.predicate)) if found and found.predicate and denied else found
+
+    def _blood_pressure(self, start: int, concept: Concept, bound: Bound) -> Piece | None:
+        """Above 140/90 is met by either number, and below it needs both."""
+        lower, op = self.lexicon.concepts.get("diastolic_bp"), bound.limits[0].op
+        amount = self.text.amount(bound.end + 1) if self.text.word(bound.end) == "/" else None
+        if concept.name != "systolic_bp" or not (lower and amount and op in MIRRORED and len(bound.limits) == 1):
+            return None
+        unit = amount[1] or bound.unit or "mmHg"
+        parts = [bounded(concept, bound, unit), bounded(lower, Bound((Limit(op, *amount[:2]),), amount[2]), unit)]
+        both = [part for part in parts if part]
+        predicate = AnyOf(any=both) if op[0] == "g" and both else All(all=both)
+        return Piece("condition", start, amount[2], None, predicate) if len(both) == 2 else None
 
     def _bound_first(self, at: int) -> Piece | None:
         """As in "3 or more positive nodes", "18 <= BMI < 30" and "women over 50"."""
         bound = self.text.bound(at)
         if bound is None:
             return None
+        if elapsed := self._elapsed(at, bound):
+            return elapsed
         if bound.unit == "s" and self.text.word(at) in ("over", "under") and "age" in self.lexicon.concepts:
             in_years = Bound(tuple(limit._replace(unit="year") for limit in bound.limits), bound.end)
             return self._limited(at, bound.end, self.lexicon.concepts["age"], in_years)  # "the over-65s"
@@ -252,8 +299,8 @@ class Scanner:
         if bound.bare or bound.unit not in (None, "year") or not 0 < bound.limits[-1].value <= 110:
             return None
         previous = before[-1] if before else None
-        previous = before[-2] if previous and previous.role == "comma" and len(before) > 1 else previous
-        sexed = previous is not None and previous.concept is not None and previous.concept.name in ("sex", "adult")
+        previous = before[-2] if previous and previous.role in ("comma", "open") and len(before) > 1 else previous
+        sexed = previous is not None and previous.concept is not None and previous.concept.name in _PEOPLE
         if bound.unit:
             return age if previous is None or sexed or previous.role == "person" else None
         worded = self.text.word(at) in _AGE_OPENERS or self.text.tokens[at].number is not None

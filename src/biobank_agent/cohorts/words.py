@@ -17,16 +17,18 @@ class Token(NamedTuple):
 
 
 _TOKEN = re.compile(
-    r"""(?P<number>(?:(?<![^\s(=<>≤≥])[-−])?(?:\d{1,3}(?:,\d{3}){1,5}(?!\d)|\d{1,15}|(?<![\w.])(?=\.\d))(?:\.\d{1,15})?)
+    r"""(?P<number>(?:(?<![^\s(=<>≤≥])[-−])?(?:\d{1,3}(?:,\d{3}|,?\ 000){1,5}(?!\d)|\d{1,15}|(?<![\w.])(?=\.\d))
+        (?:\.\d{1,15})?)
       | (?P<word>[^\W\d_][^\W_]*)(?:['’](?:s|d|m|ll|re|ve)\b)?
       | (?P<sign><\s?/?=|>\s?/?=|=<|=>|!=|==|[^\w\s'"‘’“”`\\])""",
     re.VERBOSE,
 )
 _SIGNS = {
-    **dict.fromkeys(("≤", "≦", "⩽", "=<", "< =", "</="), "<="),
-    **dict.fromkeys(("≥", "≧", "⩾", "=>", "> =", ">/="), ">="),
+    **dict.fromkeys(("≤", "≦", "⩽", "=<", "< =", "</=", "< /="), "<="),
+    **dict.fromkeys(("≥", "≧", "⩾", "=>", "> =", ">/=", "> /="), ">="),
     **dict.fromkeys("–—−‐‑", "-"),
-    **{"≠": "!=", "==": "=", "&": "and", "×": "x", "[": "(", "]": ")", "＜": "<", "＞": ">"},
+    **{"≠": "!=", "==": "=", "&": "and", "×": "x", "[": "(", "]": ")"},
+    **dict(zip("＜＞＝～〜（），；：％。", "<>=~~(),;:%.", strict=True)),
 }
 _BRITISH = re.compile(r"(?<=tum)our|^oe(?=s|d)|(?<=[hnkcmp])ae(?=[md])|is(?=ation|ed$|e$)")
 _AMERICAN = {"our": "or", "oe": "e", "ae": "e", "is": "iz"}
@@ -52,7 +54,7 @@ def tokens_of(text: str) -> list[Token]:
     for found in _TOKEN.finditer(text):
         start, end = found.span()
         if found["number"]:
-            written = found[0].replace(",", "").replace("−", "-")
+            written = found[0].replace(",", "").replace(" ", "").replace("−", "-")
             tokens.append(Token(written, start, end, float(written)))
         elif found["word"]:
             tokens.append(Token(plain(found["word"]), start, end))
