@@ -11,6 +11,8 @@ from biobank_agent.study import api
 from biobank_agent.study.coordinator.dispatch import dispatch
 from biobank_agent.study.coordinator.link import Link
 from biobank_agent.study.embedded import EmbeddedTransport
+from biobank_agent.study.messages import Reply, Round, Task
+from biobank_agent.study.privacy.rounds import combine
 
 EVERYONE = {"all": []}
 
@@ -35,15 +37,26 @@ def named(result, name):
 class Recording(EmbeddedTransport):
     """Keeps every message in both directions."""
 
-    def __init__(self, root):
+    def __init__(self, root, after=None):
         super().__init__(root)
-        self.sent, self.received = [], []
+        self.sent, self.received = (after.sent, after.received) if after else ([], [])
 
     def exchange(self, message, sites, progress):
         replies = super().exchange(message, sites, progress)
         self.sent.append(message)
         self.received.append(replies)
         return replies
+
+    def rounds(self):
+        """Each round with every site's shares."""
+        for message, replies in zip(self.sent, self.received, strict=True):
+            if isinstance(body := Task.model_validate_json(message).body, Round):
+                yield body, {site: Reply.model_validate_json(reply).body.shares for site, reply in replies.items()}
+
+    def seen(self, min_cell=5):
+        """Each request with its pooled answer: all that the coordinator learns."""
+        for round_, shares in self.rounds():
+            yield from zip(round_.requests, combine(round_.number, min_cell, round_.requests, shares), strict=True)
 
 
 def release(contract, root_or_transport):

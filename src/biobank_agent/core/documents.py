@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -62,6 +62,9 @@ def read_plain(path: Path) -> Any:
 
 def parse_document(plain: Any, model: type[M], *, source: str) -> M:
     _check_nesting(plain, source)
+    version = model.model_fields.get("schema_version")
+    if isinstance(plain, dict) and version and (known := get_args(version.annotation)):
+        check_version(plain.get("schema_version"), max(known), source)
     try:
         return model.model_validate(plain)
     except ValidationError as error:

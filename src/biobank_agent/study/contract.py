@@ -11,7 +11,7 @@ from pydantic import Field as Key
 from biobank_agent.cohorts.predicates import Predicate, comparisons, in_words
 from biobank_agent.core.approvals import Approval
 from biobank_agent.core.digests import digest
-from biobank_agent.core.documents import Model, check_version, parse_document, read_plain
+from biobank_agent.core.documents import Model, parse_document, read_plain
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.fields import Adapter, Cases, Field, FirstEvent
 from biobank_agent.study.methods.base import unknown
@@ -197,7 +197,6 @@ class Contract(Model):
 
 
 def parse_contract(plain: Any, source: str) -> Contract:
-    check_version(plain.get("schema_version") if isinstance(plain, dict) else None, SCHEMA_VERSION, source)
     return parse_document(plain, Contract, source=source)
 
 
