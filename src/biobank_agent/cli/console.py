@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from biobank_agent.cli.output import command_group, say, show
-from biobank_agent.core.errors import UserError, require_extra
+from biobank_agent.core.errors import UserError
 
 if TYPE_CHECKING:
     from biobank_agent.study.coordinator.run_folder import RunFolder
@@ -42,10 +42,11 @@ def serve_ui(
     from biobank_agent.web.server import LocalServer
 
     attached = RunFolder.open(run.resolve()) if run else None
-    if attached and not (sites_root or admin_kit) and (its_sites := attached.status().sites_root):
-        sites_root = Path(its_sites) if Path(its_sites).is_dir() else None
-    source = " ".join(str(path.resolve()) if path else "-" for path in (sites_root, workspace, admin_kit))
-    engine = _engine(sites_root, workspace, admin_kit)
+    if attached and not (sites_root or workspace or admin_kit):
+        engine = _engine_of(attached)
+    else:
+        engine = _engine(*(path and path.resolve() for path in (sites_root, workspace, admin_kit)))
+    source = " ".join(str(getattr(engine, part, "-")) for part in ("sites_root", "workspace", "admin_kit"))
     studies = Studies((output_root or home("runs")).resolve(), engine, source, attached, _take_up)
     server = LocalServer(create_app(studies, list(dict.fromkeys([planner, "builtin"]))), port)
     say("The study console is at this private link. Stop it with Ctrl-C; studies are kept.")
@@ -60,35 +61,32 @@ def serve_sites(sites_root: Path, port: int = 8765) -> None:
     serve_ui(sites_root=sites_root, port=port)
 
 
-def _engine(sites_root: Path | None, workspace: Path | None, admin_kit: Path | None) -> Engine | None:
+def _engine(sites_root: Path | None, workspace: Path | None, admin_kit: Path | None) -> Engine:
+    from biobank_agent.flare.engine import FederationEngine, SimulatorEngine
     from biobank_agent.study.embedded import site_folders
     from biobank_agent.study.engines import EmbeddedEngine
 
     if admin_kit and (sites_root or workspace):
         raise UserError("A federation has its own sites. Give --admin-kit without --sites-root and --workspace.")
-    if admin_kit or workspace:
-        require_extra("nvflare", "nvflare", "Running studies on NVFlare")
     if admin_kit:
-        from biobank_agent.flare.engine import FederationEngine
-
         return FederationEngine(admin_kit)
     if sites_root is None:
-        if workspace:
-            raise UserError("--workspace needs --sites-root, the sites to simulate.")
-        return None
+        raise UserError("--workspace needs --sites-root, the sites to simulate.")
     site_folders(sites_root)
-    if workspace:
-        from biobank_agent.flare.engine import SimulatorEngine
+    return SimulatorEngine(workspace, sites_root) if workspace else EmbeddedEngine(sites_root)
 
-        return SimulatorEngine(workspace, sites_root)
-    return EmbeddedEngine(sites_root)
+
+def _engine_of(run: RunFolder) -> Engine | None:
+    from biobank_agent.cli.dialogue import place_of
+    from biobank_agent.study.engines import EmbeddedEngine
+
+    place = place_of(run)
+    return EmbeddedEngine(place) if isinstance(place, Path) else place
 
 
 def _take_up(run: RunFolder) -> None:
-    from biobank_agent.study.engines import EmbeddedEngine
-
-    if sites_root := run.status().sites_root:
-        EmbeddedEngine(Path(sites_root)).start(run)
+    if engine := _engine_of(run):
+        engine.start(run)
 
 
 def _open_in_browser(link: str) -> None:

@@ -54,10 +54,16 @@ class Studies:
         self._started: set[Path] = set()
         self._statuses: dict[str, tuple[int, Status]] = {}
         self._lock = RLock()
-        self.current = next(iter(self._attached), None) or self._left_open()
+        self._current = next(iter(self._attached), None) or self._left_open()
+
+    @property
+    def current(self) -> str | None:
+        """The study that the console opens on, while its folder can be read."""
+        id = self._current
+        return id if id and self._status(str(self._path(id))) else None
 
     def open(self, id: str) -> RunFolder:
-        path = self._attached.get(id, self.root / id)
+        path = self._path(id)
         with suppress(UserError, OSError):
             if path.name == id and not id.startswith("."):
                 return RunFolder.open(path)
@@ -74,8 +80,8 @@ class Studies:
         if self.engine is None:
             raise UserError("This console only follows a study. To start new ones, give serve-ui a --sites-root.")
         with self._lock:
-            if self.current and self._repeats_current(brief, plan):
-                return self.current
+            if (current := self.current) and _repeats(self.open(current), brief, plan):
+                return current
             run = self.engine.create(self.root / f"{now():%Y%m%d-%H%M%S-%f}")
             try:
                 write_json(_note(run), Session(started_on=self._source))
@@ -87,8 +93,8 @@ class Studies:
                 shutil.rmtree(run.path)
                 raise
             self._started.add(run.path)
-            self.current = run.path.name
-            return self.current
+            self._current = run.path.name
+            return self._current
 
     def resume(self, run: RunFolder) -> None:
         """Go on with an unfinished study that an earlier process of this console started."""
@@ -112,20 +118,14 @@ class Studies:
     def archive(self, run: RunFolder) -> None:
         self.stop(run)
         write_json(_note(run), session(run).model_copy(update={"archived": True}))
-        if self.current == run.path.name:
-            self.current = None
+        if self._current == run.path.name:
+            self._current = None
 
     def is_own(self, run: RunFolder) -> bool:
         return session(run).started_on == self._source
 
-    def _repeats_current(self, brief: Brief, plan: Contract | None) -> bool:
-        """A form that is sent twice starts one study."""
-        run = RunFolder(self._attached.get(self.current or "", self.root / str(self.current)))
-        first = run.attempt(1)
-        if not (first / "brief.json").exists() or (first / "given.json").exists() != bool(plan):
-            return False
-        status = run.status()
-        return status.attempt == 1 and not status.state.is_final and run.brief() == brief
+    def _path(self, id: str) -> Path:
+        return self._attached.get(id, self.root / id)
 
     def _left_open(self) -> str | None:
         for id, path in sorted(self._folders().items(), reverse=True):
@@ -161,3 +161,9 @@ def _note(run: RunFolder) -> Path:
 
 def _is_orphaned(run: RunFolder) -> bool:
     return not run.status().state.is_final and not run.is_driven()
+
+
+def _repeats(run: RunFolder, brief: Brief, plan: Contract | None) -> bool:
+    """A form that is sent twice starts one study."""
+    status, has_plan = run.status(), (run.attempt(1) / "given.json").exists()
+    return status.attempt == 1 and not status.state.is_final and (run.brief(), has_plan) == (brief, bool(plan))

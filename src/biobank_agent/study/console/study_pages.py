@@ -15,12 +15,12 @@ from biobank_agent.study.console.progress import Progress
 from biobank_agent.study.console.studies import session
 from biobank_agent.study.coordinator import bundle
 from biobank_agent.study.coordinator.run_folder import RunFolder, State
-from biobank_agent.study.review import FieldReview, Support
 from biobank_agent.web.downloads import download
 from biobank_agent.web.forms import Submitted
 from biobank_agent.web.pages import go_to
 
 router = APIRouter()
+_LIVE_PARTS = ("steps", "graph", "activity")
 
 
 @router.get("/studies/{id}")
@@ -105,9 +105,6 @@ def start_new(request: Request, console: TheConsole, run: TheRun) -> Response:
     return go_to(request, "/new")
 
 
-_LIVE_PARTS = ("steps", "graph", "activity")
-
-
 def _page(console: Console, run: RunFolder, progress: Progress, **values: Any) -> Response:
     url = study_url(progress.id)
     values |= {"progress": progress, "url": url, "brief": run.brief(), "names": _site_names(console, run)}
@@ -115,10 +112,14 @@ def _page(console: Console, run: RunFolder, progress: Progress, **values: Any) -
     if progress.view == "question" and not values["frame"]:
         values |= question_form(console, f"{url}/question")
     elif progress.view == "review":
-        values |= {"review": run.review(progress.attempt), "decision": run.decision(progress.attempt), "alike": _alike}
+        values |= {"review": run.review(progress.attempt), "decision": run.decision(progress.attempt)}
         values["edited"] = (run.attempt(progress.attempt) / "given.json").exists()
     elif progress.view == "report":
-        values |= {"report": report.report_body(run, f"{url}/files"), "downloads": report.downloads(run)}
+        values |= {"report": None, "downloads": report.downloads(run)}
+        try:
+            values["report"] = report.report_body(run, f"{url}/files")
+        except UserError as error:
+            values["trouble"] = str(error)
     return pages.page(f"views/{progress.view}.html", **values)
 
 
@@ -127,11 +128,3 @@ def _site_names(console: Console, run: RunFolder) -> dict[str, str]:
         return run.review(1).sites
     inventory = console.survey.at_hand()
     return inventory.names if inventory and console.studies.is_own(run) else {}
-
-
-def _alike(field: FieldReview) -> list[tuple[Support, list[str]]]:
-    """Sites that supply a field in the same way are shown once."""
-    groups: dict[tuple[str, ...], tuple[Support, list[str]]] = {}
-    for site, support in field.sites.items():
-        groups.setdefault((support.status, support.how, *support.remarks), (support, []))[1].append(site)
-    return list(groups.values())

@@ -6,6 +6,7 @@ from typing import Any
 from biobank_agent.core.documents import parse_document
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.console.progress import badge
+from biobank_agent.study.console.review_layout import sorted_changes
 from biobank_agent.study.contract import MAX_QUESTION, Contract
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.run_folder import Decision, RunFolder, State
@@ -19,7 +20,7 @@ def brief_from(form: Form, planners: Sequence[str]) -> Brief:
     if not question:
         raise UserError("Write your question first.")
     if not form.choice("consent"):
-        raise UserError("Tick the consent box: the sites describe their columns only with your consent.")
+        raise UserError("Tick the consent box: planning with the sites needs your consent.")
     planner = form.choice("planner") or planners[0]
     if planner not in planners:
         raise UserError(f"This console plans with {' or '.join(planners)}.")
@@ -111,6 +112,6 @@ def _why_too_late(run: RunFolder, attempt: int, earlier: Decision | None) -> str
     did = {"approve": "approved", "reject": "rejected", "revise": "revised"}[earlier.decision]
     said = f"Nothing was recorded: {earlier.by} has already {did} this proposal."
     if status.attempt > attempt and (run.attempt(status.attempt) / "review.json").exists():
-        changes = " ".join(changes_between(run.proposal(attempt), run.proposal(status.attempt)))
-        return f"{said} What changed: {changes} Read proposal {status.attempt}, and decide on that."
+        changes, _ = sorted_changes(changes_between(run.proposal(attempt), run.proposal(status.attempt)))
+        return "\n• ".join([f"{said} Read proposal {status.attempt}, and decide on that. What changed:", *changes])
     return f"{said} Reload to see where the study stands."

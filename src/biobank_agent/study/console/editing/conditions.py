@@ -35,8 +35,9 @@ class Group:
 
 
 def shown(predicate: Predicate | None) -> Group:
+    """The outer group is always "all", so that a condition added to it narrows the cohort."""
     node = _node(predicate) if predicate else Row()
-    return node if isinstance(node, Group) else Group("all", (node,))
+    return node if isinstance(node, Group) and node.mode == "all" else Group("all", (node,))
 
 
 def read(form: Form, key: str, variables: Variables, place: str, was: Predicate | None = None) -> Predicate | None:

@@ -32,7 +32,7 @@ function follow(page) {
     if (stage !== page.dataset.stage) {
       if (page.dataset.view === "working") return stop(), location.reload();
       // What a person is reading or typing is never swapped under them.
-      one("#moved-on span").textContent = `This page is out of date. The study is now: ${message.toLowerCase()}.`;
+      one("#moved-on span").textContent = `This page is out of date. ${stage.startsWith("review") ? "A newer proposal is ready" : `Now: ${message}`}.`;
       one("#moved-on").hidden = one("form[aria-busy=true]") !== null;
     }
     for (const [part, html] of Object.entries(parts)) {
