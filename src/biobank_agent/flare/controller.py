@@ -8,8 +8,9 @@ from nvflare.apis.signal import Signal
 
 from biobank_agent.core.documents import read_plain
 from biobank_agent.flare.courier import Courier
+from biobank_agent.flare.definition import Definition
 from biobank_agent.flare.transport import JobTransport
-from biobank_agent.flare.wire import Limits
+from biobank_agent.flare.wire import Command, Delivery, Limits
 from biobank_agent.study.coordinator.machine import Coordinator
 from biobank_agent.study.coordinator.run_folder import RunFolder, State
 
@@ -36,12 +37,18 @@ class BiobankAnalysisController(Controller):  # type: ignore[misc]
 
 class _ThisJob:
     def __init__(self, context: FLContext, courier: Courier, clients: list[str]) -> None:
-        self.id, self.clients = str(context.get_job_id()), clients
-        self.call, self.close = courier.call, courier.say_goodbye
+        self.id, self.clients, self._courier = str(context.get_job_id()), clients, courier
         workspace = context.get_engine().get_workspace()
         configs = Path(workspace.get_app_config_dir(self.id)).glob("*.json")
-        self.definition = {f"app/config/{path.name}": read_plain(path) for path in configs}
-        self.definition["meta.json"] = read_plain(Path(workspace.get_job_meta_path(self.id)))
+        files = {f"app/config/{path.name}": path for path in configs}
+        files["meta.json"] = Path(workspace.get_job_meta_path(self.id))
+        self.definition: Definition = {name: read_plain(path) for name, path in files.items()}
+
+    def call(self, command: Command) -> Delivery:
+        return self._courier.call(command)
+
+    def close(self) -> None:
+        self._courier.say_goodbye()
 
 
 class _ThisHost:

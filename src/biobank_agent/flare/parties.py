@@ -51,7 +51,7 @@ def up(folder: Path, sites_root: Path | None = None) -> Standing:
     server, sites = next(kit for kit in kits if kit.role == "server"), [kit for kit in kits if kit.role == "site"]
     if server.host != LOOPBACK:
         raise UserError(f"This federation's server is {server.host}. Each party starts itself with `federation serve`.")
-    _point_at_data(sites, sites_root)
+    point_at_data(sites, sites_root)
     started: dict[Path, subprocess.Popen[bytes]] = {}
     try:
         for group, is_ready in (
@@ -93,7 +93,7 @@ def _kits(folder: Path) -> list[Kit]:
     return [Kit.open(path) for path in sorted((folder / "kits").glob("[!.]*/"))]
 
 
-def _point_at_data(sites: list[Kit], sites_root: Path | None) -> None:
+def point_at_data(sites: list[Kit], sites_root: Path | None) -> None:
     folders = {name: setup.data for kit in sites for name, setup in read_local(kit.folder).serves.items()}
     folders = site_folders(sites_root) if sites_root else folders
     if missing := [kit.name for kit in sites if kit.name not in folders]:

@@ -91,7 +91,7 @@ def _project(folder: Path, host: str | None, port: int | None) -> dict[str, Any]
 def _site(name: str) -> dict[str, Any]:
     if not is_client_name(name):
         raise UserError(f"'{name}' cannot name a site. Use up to 63 letters, digits, - and _, and not 'server'.")
-    return {"name": name, "type": "client", "org": name.replace("-", "_"), "allow_log_streaming": False}
+    return {"name": name, "type": "client", "org": name.replace("-", "_")}
 
 
 def _researcher(name: str) -> dict[str, Any]:
@@ -126,7 +126,7 @@ def _narrow(kit: Kit) -> None:
         components["job_scheduler"]["args"] |= {"max_jobs": 16, "min_schedule_interval": 2}
         resources["servers"][0] |= {"heart_beat_timeout": 60, "max_num_clients": 1000}
         del resources["snapshot_persistor"]  # unused, and would write to a folder shared by the machine's users
-    resources |= {"components": list(components.values())}
+    resources |= {"components": list(components.values()), "allow_log_streaming": False}
     resources |= {"class_allow_list": [RELAY if kit.role == "server" else EXECUTOR]}
     write_json(local / "resources.json", resources)
     write_json(local / "authorization.json", {"format_version": "1.0", "permissions": {"lead": _RIGHTS}})

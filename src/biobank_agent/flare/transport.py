@@ -1,7 +1,7 @@
 """The coordinator's end of a job, on the simulator or a federation. A job lasts only while it is of use."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -40,7 +40,7 @@ class Job(Protocol):
 class Host(Protocol):
     """Where jobs run."""
 
-    clients: Mapping[str, str]
+    clients: dict[str, str]
     """Each site's NVFlare client."""
 
     def launch(self) -> Job: ...

@@ -1,0 +1,96 @@
+import json
+import os
+
+import pytest
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.flare import parties
+from biobank_agent.flare.job import build_biobank_recipe, run_biobank_simulation
+from biobank_agent.flare.local import read_local
+from biobank_agent.flare.provisioning import provision
+
+ADA = "ada@example.org"
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory):
+    """Provisioned, and not running."""
+    provision(folder := tmp_path_factory.mktemp("federation"), ["north", "south"], [ADA])
+    return folder
+
+
+def test_a_site_allows_one_class_and_sends_no_log(federation):
+    resources = json.loads((federation / "kits" / "north" / "local" / "resources.json").read_text())
+    assert resources["class_allow_list"] == ["biobank_agent.flare.executor.BiobankAnalysisExecutor"]
+    assert resources["allow_log_streaming"] is False
+
+
+def test_a_party_is_added_under_the_same_authority(tmp_path):
+    provision(tmp_path, ["north"], [ADA], "flare.example.org")
+    north = tmp_path / "kits" / "north" / "startup"
+    key = (north / "client.key").read_bytes()
+    (added,) = provision(tmp_path, ["north", "east"], [])
+    assert (added.name, added.address) == ("east", "flare.example.org:8002")
+    assert (north / "client.key").read_bytes() == key
+    assert (added.folder / "startup" / "rootCA.pem").read_bytes() == (north / "rootCA.pem").read_bytes()
+    assert read_local(tmp_path / "kits" / ADA).roster == ["north", "east"]
+    with pytest.raises(UserError, match="Another address needs a new folder"):
+        provision(tmp_path, [], [], "other.example.org")
+    with pytest.raises(UserError, match="Each party starts itself"):
+        parties.up(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("sites", "researchers", "host", "reason"),
+    [
+        (["St Mary"], [ADA], None, "cannot name a site"),
+        (["../up"], [ADA], None, "cannot name a site"),
+        (["Server"], [ADA], None, "cannot name a site"),
+        (["north", "North"], [ADA], None, "Two parties are named"),
+        (["north"], ["Ada"], None, "email address"),
+        (["north"], [], None, "needs a site"),
+        (["north"], [ADA], "https://example.org", "not a host name"),
+    ],
+)
+def test_a_bad_name_is_refused_before_anything_is_written(tmp_path, sites, researchers, host, reason):
+    with pytest.raises(UserError, match=reason):
+        provision(tmp_path / "new", sites, researchers, host)
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_site_is_not_served_without_a_policy(federation, sites):
+    (sites / "site_a" / "policy.yaml").unlink()
+    with pytest.raises(UserError, match="has no policy"):
+        parties.serve(federation / "kits" / "north", sites / "site_a")
+
+
+def test_a_federation_that_is_down_is_said_to_be_and_leaves_no_run(federation, cli, tmp_path):
+    assert cli("federation", "status", federation, "--json").json["sites"] == {"north": False, "south": False}
+    done = cli("ask", "Mean age", "--admin-kit", federation / "kits" / ADA, "--output", tmp_path / "run", code=1)
+    assert "No server answers at localhost" in done.stderr
+    assert not (tmp_path / "run").exists()
+
+
+def test_down_spares_a_stranger_with_a_stale_process_number(federation):
+    (federation / "kits" / "north" / "pid.fl").write_text(str(os.getpid()))
+    assert parties.down(federation) == []
+
+
+@pytest.mark.parametrize("where", [[], ["--sites-root", "a", "--admin-kit", "b"]])
+def test_sites_are_named_in_exactly_one_way(cli, where):
+    assert "--admin-kit for an NVFlare federation" in cli("ask", "Mean age", *where, code=2).stderr
+
+
+def test_an_exported_recipe_holds_no_code_and_no_path_to_data(sites, tmp_path):
+    recipe, clients = build_biobank_recipe(sites_root=sites, question="Mean age", output_dir=tmp_path / "runs")
+    recipe.export(str(tmp_path / "job"))
+    files = [path for path in (tmp_path / "job").rglob("*") if path.is_file()]
+    assert clients == ["site_a", "site_b", "site_c"]
+    assert {path.suffix for path in files} == {".json"}
+    assert not any(sites.name in path.read_text() for path in files)
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_session_id_stays_inside_the_output_folder(sites, tmp_path):
+    with pytest.raises(UserError, match="plain folder name"):
+        run_biobank_simulation(tmp_path / "workspace", sites, output_dir=tmp_path / "runs", session_id="../elsewhere")
