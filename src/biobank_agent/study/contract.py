@@ -131,7 +131,8 @@ class Contract(Model):
 
     def label(self, name: str, with_unit: bool = False) -> str:
         field = self.fields[name]
-        return (field.label or name.replace("_", " ")) + (f" ({field.unit})" if with_unit and field.unit else "")
+        unit = f"{field.unit}s" if field.unit in ("day", "week", "month", "year") else field.unit
+        return (field.label or name.replace("_", " ")) + (f" ({unit})" if with_unit and unit else "")
 
     def in_words(self, predicate: Predicate) -> str:
         units = {name: field.unit for name, field in self.fields.items() if field.unit}

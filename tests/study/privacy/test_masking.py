@@ -13,7 +13,7 @@ from biobank_agent.study.privacy.masking import SUMS, Masks, add_shares, read_to
 def agreed(count):
     sites = {f"s{at}": Masks(f"s{at}") for at in range(count)}
     keys = {name: masks.public for name, masks in sites.items()}
-    envelopes = [masks.agree(keys, b"context") for masks in sites.values()][0]
+    envelopes, *_ = [masks.agree(keys, b"context") for masks in sites.values()]
     for masks in sites.values():
         masks.receive_secret(envelopes)
     return list(sites.values())

@@ -43,7 +43,7 @@ def test_after_init_nothing_is_shared(federation):
     with pytest.raises(UserError, match="s0.*does not list your key"):
         federation.one("cohort_sizes")
     assert "s0" not in api.plan("Describe marker", federation.root).adapters
-    assert Steward(federation.root / "s0").check().columns == []
+    assert Steward(federation.root / "s0").check().shared.columns == []
     with pytest.raises(UserError, match="will not be overwritten"):
         Steward(federation.root / "s0").init()
 

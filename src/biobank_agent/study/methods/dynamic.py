@@ -59,7 +59,8 @@ class Dynamic(Noised):
         return f"{self.description} (AGENT-GENERATED, unvalidated)"
 
     def explain(self, contract: Contract) -> str:
-        return f"Agent-generated code was run on {listed(map(contract.label, self.fields))}: {self.description}"
+        fields = listed(map(contract.label, self.fields))
+        return f"Agent-generated code was run on {fields}: {self.description.rstrip('.')}."
 
     def groups(self, contract: Contract) -> Groups:
         check_source(self.row_source, "row")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from biobank_agent.cohorts.predicates import Comparison
 from biobank_agent.study.methods.base import Method, Names, indicator, listed
 from biobank_agent.study.privacy.groups import Group, Groups
+from biobank_agent.study.privacy.release_plan import Bins
 from biobank_agent.study.privacy.steps import Steps, each
 from biobank_agent.study.results import Result, Row
 
@@ -39,13 +40,21 @@ class Missingness(Method):
     def run(self, pool: Pool) -> Steps[Result]:
         planned = yield from each({f: pool.bins((cohort, f) for cohort in self.cohorts) for f in self.fields})
         rows: list[Row] = []
-        notes = []
+        notes = pool.withheld_notes(product(self.cohorts, self.fields))
         for field, cohort in product(self.fields, self.cohorts):
             bins = planned[field].get((cohort, field))
             observed, missing = bins.counts if bins and len(bins.counts) == 2 else (None, None)
-            rows.append({"cohort": cohort, "field": field, "observed": observed, "missing": missing})
-            if missing is None:
-                side = f"fewer than {pool.min_cell} people (perhaps none) lack a value, or fewer than that have one"
-                reason = pool.why_withheld((cohort, field)) or side
-                notes.append(f"The counts for {pool.contract.label(field)} in {cohort} are withheld: {reason}.")
+            recorded = _recorded(bins, pool.min_cell) if bins else None
+            rows.append(
+                {"cohort": cohort, "field": field, "observed": observed, "missing": missing, "recorded": recorded}
+            )
+        if any(row["missing"] is None for row in rows):
+            notes.append(f"Where either count is below {pool.min_cell} (perhaps none), both are withheld.")
         return Result(rows=rows, notes=notes)
+
+
+def _recorded(bins: Bins, min_cell: int) -> str | None:
+    if len(bins.counts) == 2:
+        return f"{bins.counts[0] / bins.total:.1%}"
+    # The release plan's own test has already told which side is the small one.
+    return {(0, 1): f"all but fewer than {min_cell}", (1, 2): f"fewer than {min_cell}"}.get(bins.cores[0])

@@ -64,7 +64,7 @@ class PanelScan(Method):
         notes = [f"{found:,} of {np.isfinite(p).sum():,} tested members differ at a false discovery rate of {rate:g}."]
         if reasons := sorted(set(filter(None, first.reasons + second.reasons))):
             notes.append(f"Members without numbers are withheld: {'; or '.join(reasons)}.")
-        return Result(rows=rows, notes=notes)
+        return Result.model_construct(rows=rows, notes=notes)  # the driver validates it; once is enough
 
     def charts(self, contract: Contract, result: Result) -> list[Chart]:
         rows: list[Row] = [row for row in result.rows if row["p"] is not None]

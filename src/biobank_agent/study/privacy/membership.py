@@ -61,11 +61,11 @@ class Membership:
         return _size(self.bits(part))
 
     def values(self, part: Slice) -> Numbers:
-        """The slice's values: people by columns."""
+        """A copy of the slice's values: people by columns."""
         measure = self.catalogue.entries[part.include[0]].group.measure
         if measure is None:
             return np.zeros((self.size(part), 0))
-        values = measure.values(self.rows)[self.mask(part)]
+        values = np.compress(self.mask(part), measure.values(self.rows), axis=0).astype(float, copy=False)
         return values[:, None] if values.ndim == 1 else values
 
     def name(self, part: Slice) -> str | None:

@@ -9,6 +9,7 @@ from biobank_agent.study.privacy.requests import IsDominated, IsUniform, Magnitu
 from biobank_agent.study.privacy.steps import Steps, ask
 
 DOMINANT_SHARE = 0.4
+_FIRST_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Moments:
 
 def two_values(table: Numbers) -> tuple[Numbers, Numbers]:
     """At a site: the low and the high value of each column that has no other, and NaN for the rest."""
+    if len(table) > _FIRST_ROWS:
+        # Most columns show a third value at once, and then need no pass over the rest.
+        first = np.sort(table[:_FIRST_ROWS], axis=0)
+        if ((np.diff(first, axis=0) > 0).sum(axis=0) >= 2).all():
+            return np.full(table.shape[1:], np.nan), np.full(table.shape[1:], np.nan)
     low, high = np.fmin.reduce(table, initial=np.inf), np.fmax.reduce(table, initial=-np.inf)
     two_valued = ~((table > low) & (table < high)).any(axis=0)
     # One or two rows cannot hold more values than that, so there only 0 and 1 count as such.

@@ -61,10 +61,10 @@ class Tallies:
             case ask.IsUniform():
                 return self._variety(request)
             case ask.Magnitude():
-                return np.nansum(np.abs(people.values(request.slice)), axis=0)
+                return self._sizes(request.slice).sum(axis=0)
             case ask.IsDominated():
                 limit = DOMINANT_SHARE * self._unseal(request.magnitude)
-                return (np.abs(people.values(request.slice)) > limit).any(axis=0).astype(float)
+                return (self._sizes(request.slice).max(axis=0, initial=0) > limit).astype(float)
             case ask.Sums():
                 return self._sums(request)
             case ask.Noised():
@@ -115,20 +115,30 @@ class Tallies:
         table = measure.values(self._people.rows)
         table = table[:, None] if table.ndim == 1 else table
         low, high = two_values(table)
-        values = table[self._people.mask(request.slice)]
+        values = np.compress(self._people.mask(request.slice), table, axis=0)
         held = np.isfinite(values).sum(axis=0)
-        differing = [held - (values == common).sum(axis=0) for common in (0, low, high)]
+        differing = [held if np.isnan(one).all() else held - (values == one).sum(axis=0) for one in (0, low, high)]
         if request.narrow:
             differing = [np.where(np.isnan(low), differing[0], 0)] * 3
         return np.concatenate([held, *differing]).astype(float)
 
     def _sums(self, request: ask.Sums) -> Numbers:
-        values = np.delete(self._people.values(request.slice), request.skip, axis=1)
+        values = self._people.values(request.slice)
+        if request.skip:
+            values = np.delete(values, request.skip, axis=1)
+        if request.centre is not None:
+            values -= request.centre
+        gaps = np.isnan(values)
+        values[gaps] = 0
         if request.centre is None:
-            return np.concatenate([np.isfinite(values).sum(axis=0), np.nansum(values, axis=0)])
-        about = np.nan_to_num(values - request.centre, copy=False)
-        squares = about.T @ about if request.products else np.einsum("ij,ij->j", about, about)
-        return np.concatenate([about.sum(axis=0), squares.ravel()])
+            return np.concatenate([len(values) - gaps.sum(axis=0), values.sum(axis=0)])
+        squares = values.T @ values if request.products else np.einsum("ij,ij->j", values, values)
+        return np.concatenate([values.sum(axis=0), squares.ravel()])
+
+    def _sizes(self, part: Slice) -> Numbers:
+        """Absolute values, with 0 for a gap."""
+        values = self._people.values(part)
+        return np.fmax(np.abs(values, out=values), 0, out=values)
 
     def _noised(self, number: int) -> Numbers:
         group = self._group(number)

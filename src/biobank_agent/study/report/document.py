@@ -1,5 +1,6 @@
 """What a report says, whatever it is rendered as."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -93,12 +94,14 @@ def exclusions(contract: Contract, sites: Mapping[str, SiteSummary], min_cell: i
 
 def methods_paragraph(contract: Contract, results: Results, sites: Mapping[str, SiteSummary]) -> str:
     cohorts = "; ".join(f"{name}, {contract.in_words(predicate)}" for name, predicate in contract.cohorts.items())
+    explanations = (method.explain(contract) for method in contract.analyses.values())
+    sentences = [sentence for text in explanations for sentence in re.split(r"(?<=\.) (?=[A-Z])", text)]
     return " ".join(
         [
             f"Data from {listed(site.display_name for site in sites.values())} were analysed in place, under a "
             f"contract that was approved before any analysis ran (biobank-agent {__version__}).",
             f"The cohorts were: {cohorts}. People whose values left a cohort's definition unknown were not in it.",
-            *dict.fromkeys(method.explain(contract) for method in contract.analyses.values()),
+            *dict.fromkeys(sentences),
             f"Sites sent only masked sums. Pooled counts below {results.min_cell} were merged or withheld.",
         ]
     )

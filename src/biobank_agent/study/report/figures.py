@@ -127,10 +127,10 @@ def _histograms(chart: Histograms) -> Figure | None:
         axes.stairs(heights, edges, fill=True, color=_colour(at), alpha=0.18)
         handles.append(axes.stairs(heights, edges, color=_colour(at), linewidth=1.6))
     _legend(axes, handles, [f"{name} (n = {sum(row['n'] for row in rows):,})" for name, rows in series.items()])
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.3g}%"))
     axes.set(
         xlabel=f"{sentence_case(_short(chart.x_label, 50))}; the two end bins are open",
-        ylabel=f"Share of cohort per {step:.3g}",
+        ylabel=f"Share of cohort, in bins of {step:.3g}",
     )
     return figure
 
@@ -157,7 +157,8 @@ def _bars(chart: Bars) -> Figure:
         }
         handles.append(axes.barh(list(shown), list(shown.values()), thickness * 0.92, color=_colour(at)))
         for place, value in shown.items():
-            axes.text(value, place, f" {value:.1f}" if value >= 1 else f" {value:.2f}", va="center", size=8.5)
+            digits = 0 if isinstance(value, int) else 1 if value >= 1 else 2
+            axes.text(value, place, f" {value:,.{digits}f}", va="center", size=8.5)
     _legend(axes, handles, list(series))
     axes.set_yticks(range(len(levels)), labels)
     axes.tick_params(axis="y", length=0)

@@ -64,6 +64,8 @@ def readable(title: str, rows: Sequence[Row], contract: Contract, limit: int, cs
             return BLANK if key in row else ""
         if key in ("field", "other_field") and value in contract.fields:
             return contract.label(str(value), with_unit=True)
+        if key == "measure":
+            return str(value).replace("_", " ")
         if isinstance(value, str | bool):
             return f"{value}{' †' if key == 'cohort' and row.get('substituted') else ''}"
         return (

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from biobank_agent.study.site.store import Store
 
 Keys = NDArray[np.uint64]
+_IDS_AT_ONCE = 32_768
 
 
 class Ledger:
@@ -78,11 +79,16 @@ class Ledger:
 
 
 def keyed_hashes(patients: pl.Series, secret: bytes) -> Keys:
+    if patients.has_nulls():
+        patients = pl.select(pl.lit(patients).fill_null(pl.format("\0{}", pl.int_range(len(patients))))).to_series()
+    keys = np.empty(len(patients), np.uint64)
+    for start in range(0, len(patients), _IDS_AT_ONCE):
+        keys[start : start + _IDS_AT_ONCE] = _cbc_macs(patients.slice(start, _IDS_AT_ONCE), secret)
+    return keys
+
+
+def _cbc_macs(ids: pl.Series, secret: bytes) -> Keys:
     """AES-CBC-MAC of each id with its length in front, a block at a time over all ids at once."""
-    position = pl.format("\0{}", pl.int_range(pl.len()))
-    ids = pl.DataFrame({"id": patients}).select(pl.col("id").fill_null(position) if patients.has_nulls() else "id")[
-        "id"
-    ]
     lengths = ids.str.len_bytes().to_numpy().astype(np.int64)
     text = ids.str.join("").cast(pl.Binary).item() + bytes(16)
     blocks_at = np.ndarray(len(text) - 15, "V16", text, strides=(1,))
@@ -101,4 +107,4 @@ def keyed_hashes(patients: pl.Series, secret: bytes) -> Keys:
         blocks &= kept_bytes.view(np.uint64).take((lengths[rows] - done).clip(max=16), axis=0)
         blocks ^= state[rows]
         state[rows] = encrypted(blocks)
-    return state[:, 0].copy()
+    return state[:, 0]

@@ -66,8 +66,11 @@ class _Hazards:
     """Per person."""
     step: Numbers
     """Per event: the rise of the baseline hazard."""
-    means: Numbers
-    """Terms by events: the risk-weighted mean over those at risk."""
+    total: Numbers
+    """Per event: the risk of those still at risk."""
+    at_risk: Numbers
+    failing: Numbers
+    """Terms by event times: risk-weighted sums over those at risk, and over those who have their event then."""
     log_likelihood: float
 
 
@@ -79,9 +82,8 @@ class CoxLikelihood:
         self._weights = np.ones(columns.shape[1]) if weights is None else weights
         self._when = sets.event_time
         self._ties = sets.at_events(np.ones(len(self._when)))
-        self._gone = (np.arange(len(self._when)) - (np.cumsum(self._ties) - self._ties)[self._when]) / self._ties[
-            self._when
-        ]
+        earlier = (np.cumsum(self._ties) - self._ties)[self._when]
+        self._gone = (np.arange(len(self._when)) - earlier) / self._ties[self._when]
         self._mean_weight = (sets.at_events(self._weights[sets.events]) / self._ties)[self._when]
         self._at_events = columns[:, sets.events]
 
@@ -100,7 +102,8 @@ class CoxLikelihood:
         hazards, sets = self._hazards(coefficients), self.sets
         exposure = self._exposure(hazards.step)
         residuals = np.empty_like(self.columns)
-        for residual, column, mean in zip(residuals, self.columns, hazards.means, strict=True):
+        for term, (residual, column) in enumerate(zip(residuals, self.columns, strict=True)):
+            mean = self._still_at_risk(hazards.at_risk[term], hazards.failing[term]) / hazards.total
             residual[:] = hazards.risk * (self._exposure(hazards.step * mean) - column * exposure)
             residual[sets.events] += column[sets.events] - (sets.at_events(mean) / self._ties)[self._when]
         return cross_product(residuals, self._weights**2)
@@ -109,32 +112,34 @@ class CoxLikelihood:
         return float(self._hazards(coefficients).step[self.sets.times[self._when] <= until].sum())
 
     def _hazards(self, coefficients: Numbers) -> _Hazards:
-        linear = coefficients @ self.columns
+        sets, linear = self.sets, coefficients @ self.columns
         risk = np.exp(linear)
         weighted = risk * self._weights
-        total = self._still_at_risk(weighted)
-        means = np.empty_like(self._at_events)
-        for mean, column in zip(means, self.columns, strict=True):
-            np.divide(self._still_at_risk(weighted * column), total, out=mean)
-        events = self.sets.events
-        log_likelihood = self._weights[events] @ linear[events] - self._mean_weight @ np.log(total)
-        return _Hazards(risk, self._mean_weight / total, means, float(log_likelihood))
+        of_events = weighted[sets.events]
+        total = self._still_at_risk(sets.at_risk(weighted), sets.at_events(of_events))
+        at_risk = np.array([sets.at_risk(weighted * column) for column in self.columns])
+        failing = np.array([sets.at_events(of_events * column) for column in self._at_events])
+        log_likelihood = self._weights[sets.events] @ linear[sets.events] - self._mean_weight @ np.log(total)
+        return _Hazards(risk, self._mean_weight / total, total, at_risk, failing, float(log_likelihood))
 
     def _derivatives(self, hazards: _Hazards, per_event: Numbers) -> tuple[Numbers, Numbers]:
-        score = self._at_events @ (self._weights[self.sets.events] * per_event) - hazards.means @ (
-            self._mean_weight * per_event
-        )
-        second_moments = cross_product(
-            self.columns, self._weights * hazards.risk * self._exposure(hazards.step * per_event)
-        )
-        information = second_moments - cross_product(hazards.means, self._mean_weight * per_event)
+        sets, step = self.sets, hazards.step * per_event
+        expected = self._weights * hazards.risk * self._exposure(step)
+        score = self._at_events @ (self._weights[sets.events] * per_event) - self.columns @ expected
+        second_moments = cross_product(self.columns, expected)
+        # The products of each event's means, expanded so that tied events share one product of their time's sums.
+        share, tied = step / hazards.total, self._ties > 1
+        failing = hazards.failing[:, tied]
+        mixed = (hazards.at_risk[:, tied] * sets.at_events(share * self._gone)[tied]) @ failing.T
+        information = second_moments - cross_product(hazards.at_risk, sets.at_events(share)) + mixed + mixed.T
+        information -= cross_product(failing, sets.at_events(share * self._gone**2)[tied])
         # What does not vary within a risk set leaves only rounding error here, which must read as no information.
         varies = np.abs(np.diag(information)) > 1e-11 * np.abs(np.diag(second_moments))
         return score, information * np.outer(varies, varies) if (per_event >= 0).all() else information
 
-    def _still_at_risk(self, values: Numbers) -> Numbers:
-        tied = self.sets.at_events(values[self.sets.events])
-        return self.sets.at_risk(values)[self._when] - self._gone * tied[self._when]
+    def _still_at_risk(self, at_risk: Numbers, failing: Numbers) -> Numbers:
+        """From sums by event time to sums by event."""
+        return at_risk[self._when] - self._gone * failing[self._when]
 
     def _exposure(self, per_event: Numbers) -> Numbers:
         """For each person, the sum over the events at which they were at risk, in full or in part."""

@@ -50,7 +50,6 @@ class Gatherer:
         """Two queries serve all the columns: a query costs more in Python than a small batch does in polars."""
         if not gatherers:
             return
-        cells = batch.get_columns()
         read = batch.select(each._read for each in gatherers).get_columns()
         others: list[tuple[Gatherer, NDArray[np.intp]]] = []
         for gatherer, column in zip(gatherers, read, strict=True):
@@ -59,7 +58,7 @@ class Gatherer:
                 gatherer._codes.add(_narrow(values))
                 continue
             finite = np.isfinite(values)
-            if np.count_nonzero(finite) + cells[gatherer.position].null_count() == len(values):
+            if np.count_nonzero(finite) + batch.to_series(gatherer.position).null_count() == len(values):
                 gatherer._numbers.add(values)
                 gatherer._codes.add(np.zeros(len(values), np.int8))
             else:
