@@ -47,6 +47,15 @@ def demo(
 
 
 @app.command()
+def demo_sites(folder: Path, as_json: JsonOption = False) -> None:
+    """Write the demo's three synthetic sites to a new folder, to try other commands on."""
+    from biobank_agent.study import demo
+
+    demo.write_demo_sites(folder)
+    emit(as_json, {"sites_root": str(folder)}, f"Wrote three synthetic sites to {folder}.")
+
+
+@app.command()
 def ask(
     question: str,
     sites_root: SitesRoot = None,
