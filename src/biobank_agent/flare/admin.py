@@ -10,6 +10,8 @@ from pathlib import Path
 from nvflare.apis.fl_exception import FLCommunicationError
 from nvflare.fuel.flare_api import api_spec as errors
 from nvflare.fuel.flare_api.flare_api import Session
+from nvflare.fuel.hci.client import api as admin_api
+from nvflare.private.fed.authenticator import Authenticator
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.flare.definition import JOB_NAME, relay_job, write_job
@@ -21,6 +23,16 @@ from biobank_agent.flare.wire import TOPIC, Command, Delivery, Limits
 _PASSING = (errors.NoReply, errors.NoConnection, errors.InternalError, errors.JobNotRunning, RuntimeError)
 _REFUSED = (errors.AuthenticationError, errors.AuthorizationError, errors.InvalidJobDefinition, FLCommunicationError)
 _ERRORS = (*_PASSING, *_REFUSED, errors.SessionClosed, errors.JobNotFound)
+
+
+class _PromptAuthenticator(Authenticator):  # type: ignore[misc]
+    """A login's first try comes before the connection is up, and NVFlare would wait a second for the next."""
+
+    def __init__(self, **arguments: object) -> None:
+        super().__init__(**arguments | {"retry_interval": 0.1})
+
+
+admin_api.Authenticator = _PromptAuthenticator
 
 
 class Federation:

@@ -16,6 +16,7 @@ from biobank_agent.flare.transport import Host, JobTransport
 from biobank_agent.flare.wire import Limits
 from biobank_agent.study.coordinator.link import Link
 from biobank_agent.study.coordinator.machine import Coordinator
+from biobank_agent.study.coordinator.outputs import load_drawing_early
 from biobank_agent.study.coordinator.proposing import Discovery, discover
 from biobank_agent.study.coordinator.run_folder import RunFolder, Status
 from biobank_agent.study.engines import EmbeddedEngine
@@ -44,7 +45,10 @@ class FlareEngine(ABC):
 
     def connect(self, run: RunFolder | None = None) -> JobTransport:
         """A transport for `study.api`, to use in a `with` block. Given a run, it records its job there."""
-        return JobTransport(self._host(), self.limits, run)
+        transport = JobTransport(self._host(), self.limits, run)
+        if run:
+            load_drawing_early()  # while the job starts
+        return transport
 
     def drive(self, run: RunFolder, on_status: Callable[[Status], None] = lambda status: None) -> Status:
         with self.connect(run) as transport:

@@ -8,6 +8,8 @@ from typing import Literal
 from biobank_agent.core.documents import Model, read_document
 from biobank_agent.core.files import write_json
 
+# NVFlare fills a buffer of this size for every message, 1 MB by default. Ours are many and small.
+CHUNK_BYTES = 128 * 1024
 _CLIENT_NAME = re.compile(r"(?!server$|server_parent$)[a-z0-9_][a-z0-9_-]{0,62}", re.IGNORECASE | re.ASCII)
 
 
@@ -35,6 +37,10 @@ def write_local(kit: Path, local: Local) -> None:
     write_json(kit / "local" / "biobank.json", local)
 
 
+def tune_messaging(kit: Path) -> None:
+    write_json(kit / "local" / "comm_config.json", {"streaming_chunk_size": CHUNK_BYTES})
+
+
 def is_client_name(name: str) -> bool:
     return bool(_CLIENT_NAME.fullmatch(name))
 
@@ -52,4 +58,5 @@ def prepare_simulator(workspace: Path, folders: Mapping[str, Path], classes: lis
         for site, client in client_names(folders).items()
     }
     write_local(workspace, Local(serves=serves))
+    tune_messaging(workspace)
     write_json(workspace / "local" / "resources.json", {"format_version": 2, "class_allow_list": classes})

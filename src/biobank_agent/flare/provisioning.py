@@ -19,7 +19,7 @@ from biobank_agent.core.documents import read_plain
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.files import write_atomic, write_json
 from biobank_agent.flare.kits import Kit
-from biobank_agent.flare.local import Local, is_client_name, write_local
+from biobank_agent.flare.local import Local, is_client_name, tune_messaging, write_local
 from biobank_agent.flare.wire import EXECUTOR, RELAY
 
 LOOPBACK = "localhost"
@@ -114,6 +114,7 @@ def _free_port() -> int:
 
 
 def _narrow(kit: Kit) -> None:
+    tune_messaging(kit.folder)
     if kit.role == "researcher":
         return
     local = kit.folder / "local"
@@ -129,4 +130,7 @@ def _narrow(kit: Kit) -> None:
     resources |= {"components": list(components.values()), "allow_log_streaming": False}
     resources |= {"class_allow_list": [RELAY if kit.role == "server" else EXECUTOR]}
     write_json(local / "resources.json", resources)
+    logs = read_plain(local / "log_config.json.default")
+    logs["loggers"]["nvflare.private.fed.client.client_runner"] = {"level": "WARNING"}  # else four lines a round
+    write_json(local / "log_config.json", logs)
     write_json(local / "authorization.json", {"format_version": "1.0", "permissions": {"lead": _RIGHTS}})

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from biobank_agent.core.documents import now
 from biobank_agent.flare.definition import JOB_NAME, relay_job, write_job
-from biobank_agent.flare.local import client_names, prepare_simulator
+from biobank_agent.flare.local import CHUNK_BYTES, client_names, prepare_simulator
 from biobank_agent.flare.processes import end_trees
 from biobank_agent.flare.transport import Lost
 from biobank_agent.flare.wire import EXECUTOR, RELAY, Command, Delivery, Limits
@@ -38,7 +38,7 @@ class SimulatedJob:
         write_job(folder / JOB_NAME, self.definition)
         self._pipe, theirs = Pipe()
         command = [sys.executable, "-m", "biobank_agent.flare.simulator_process", str(theirs.fileno()), *clients]
-        environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ}
+        environment = {"OPENBLAS_NUM_THREADS": "1", "NVFLARE_STREAMING_CHUNK_SIZE": str(CHUNK_BYTES), **os.environ}
         if own_home := environment.get("BIOBANK_AGENT_HOME"):
             environment["BIOBANK_AGENT_HOME"] = str(Path(own_home).resolve())
         with theirs, self._log.open("wb") as log:

@@ -6,12 +6,14 @@ import shlex
 import shutil
 import sys
 import tempfile
+import time
 from multiprocessing.connection import Connection
 from pathlib import Path
 from threading import Thread
+from types import SimpleNamespace
 
 import psutil
-from nvflare.private.fed.app.simulator.simulator_runner import SimulatorRunner
+from nvflare.private.fed.app.simulator import simulator_runner
 from nvflare.private.fed.server.server_commands import ServerCommands
 
 from biobank_agent.flare.definition import JOB_NAME
@@ -24,7 +26,9 @@ def main(descriptor: int, clients: list[str]) -> None:
     scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="biobank-")
     (folder := Path(scratch, "job")).symlink_to(Path.cwd())
     sys.executable = shlex.quote(sys.executable)
-    runner = SimulatorRunner(
+    # While it starts, the runner looks only once a second at whether each part is up.
+    simulator_runner.time = SimpleNamespace(time=time.time, sleep=lambda seconds: time.sleep(seconds / 20))
+    runner = simulator_runner.SimulatorRunner(
         str(folder / JOB_NAME), str(folder / "parties"), ",".join(clients), None, len(clients), None, "concise"
     )
     runner.max_clients = len(clients)
