@@ -7,57 +7,62 @@ from functools import cache
 from typing import NamedTuple, cast
 
 from biobank_agent.cohorts.concepts import Concept
-from biobank_agent.cohorts.lexicon import longest
+from biobank_agent.cohorts.lexicon import Phrases, any_of, longest
 from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Operator, Predicate
 from biobank_agent.cohorts.tables import items, read_table
 from biobank_agent.cohorts.units import conversion, unit_named
-from biobank_agent.cohorts.words import Token, Words, tokens_of, words_of
+from biobank_agent.cohorts.words import Token, tokens_of, words_of
 
 TIMES_NORMAL = "x ULN"
 MIRRORED: dict[Operator, Operator] = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _LONGEST_UNIT = 10
 _SPELLED = {word: n for n, word in enumerate(words_of("zero one two three four five six seven eight nine ten"))}
 _SPELLED["twice"] = 2
-_OF_AGE = dict.fromkeys(map(words_of, ("old", "olds", "of age", "in age")), True)
+_OF_AGE = any_of(("old", "olds", "of age", "in age", "of life"))
 _UPPER_LIMITS = (
     "uln;iuln;unl;upper limit of normal;upper limit normal;upper normal limit;normal upper limit;upper limit of the "
     "normal;upper limit of normal range;upper limit of the normal range;upper limit of normal value;upper limit of "
-    "institutional normal;upper limit of the reference range;upper reference limit"
+    "institutional normal;upper limit of the reference range;upper reference limit;upper normal value"
 ).split(";")
-_NORMAL = dict.fromkeys(
-    (
-        words_of(f"{times} {whose} {limit}")
+_NORMAL = any_of(
+    [
+        f"{times} {whose} {limit}"
         for times in ("", "x", "*", "times", "time", "fold", "times of", "x of")
         for whose in ("", "the", "institutional", "the institutional", "the institution's", "the laboratory", "local")
         for limit in _UPPER_LIMITS
-    ),
-    True,
-) | dict.fromkeys(map(words_of, ("xuln", "x normal", "times normal", "times the normal")), True)
-_NORMAL_AGAIN = dict.fromkeys((words_of(f"({limit})") for limit in _UPPER_LIMITS), True)
-_RANGE_OPENERS = {
-    words_of(f"{start} {rest}"): "between" in f"{start} {rest}"
+    ]
+    + ["xuln", "x normal", "times normal", "times the normal", "times the upper limit", "x upper limit"]
+)
+_NORMAL_AGAIN = any_of(f"({limit})" for limit in _UPPER_LIMITS)
+_RANGE_OPENERS = Phrases(
+    (words_of(f"{start} {rest}"), "between" in f"{start} {rest}")
     for starts, rests in (
         (("between", "from"), ("", "age", "the age", "age of", "the age of")),
-        (("range", "ranging", "in the range", "within the range", "within", "in"), ("of", "from", "between", "")),
+        (("range", "ranging", "in the range", "within the range"), ("of", "from", "between", "")),
         (("age range", "in the age range", "within the age range", "age group"), ("of", "from", "between", "")),
     )
     for start in starts
     for rest in rests
-    if start not in ("within", "in")
-}
+)
 """Whether "and" can join the two ends."""
-_INCLUSIVE = {
-    words_of(frame.format(word)): not word.startswith("ex")
+_INCLUSIVE = Phrases(
+    (words_of(frame.format(word)), word != "exclusive")
     for frame in ("{}", ", {}", "({})")
-    for word in ("inclusive", "inclusively", "included", "both inclusive", "both included", "inclusive of limits")
-} | {words_of("(exclusive)"): False}
+    for word in "inclusive;inclusively;included;both inclusive;both included;inclusive of limits;exclusive".split(";")
+)
 _STRICT: dict[Operator, Operator] = {"ge": "gt", "le": "lt"}
 
 
 @cache
-def operators(place: str) -> dict[Words, Operator]:
+def operators(place: str) -> Phrases[Operator]:
     rows = (row for row in read_table("bounds") if row["place"] == place)
-    return {words_of(phrase): cast(Operator, row["operator"]) for row in rows for phrase in items(row["phrases"])}
+    return Phrases((words_of(each), cast(Operator, row["operator"])) for row in rows for each in items(row["phrases"]))
+
+
+@cache
+def _openers() -> frozenset[str]:
+    """The words, other than numbers, with which a bound can start."""
+    return frozenset([*_SPELLED, "their", *(words[0] for words in (*operators("before"), *_RANGE_OPENERS))])
 
 
 class Limit(NamedTuple):
@@ -125,7 +130,14 @@ class Text:
         listed = self.word(at - 1) == "," or (self.word(at + 3) in (",", "or") and self.word(at + 4).isdecimal())
         return not listed and (int(whole) > 4 or self.word(at - 1) in ("<", "<=", ">", ">=", "than"))
 
+    def may_open_bound(self, at: int) -> bool:
+        if self.word(at) in ("the", "in", "within"):
+            return bool({"age", "range"} & set(self.words[at + 1 : at + 3]))
+        return at < len(self.words) and (self.tokens[at].number is not None or self.words[at] in _openers())
+
     def bound(self, at: int) -> Bound | None:
+        if not self.may_open_bound(at):
+            return None
         bound = self._range(at) or self._one_sided(at)
         if bound is None:
             return None
@@ -151,6 +163,8 @@ class Text:
             return Bound((Limit("ge", decade, "year"), Limit("lt", decade + 10, "year")), at + 3)
         between, start = longest(_RANGE_OPENERS, self.words, at) or (False, at)
         low = self._range_end("ge", start)
+        if low and self.word(low[1]) == "-" and self.word(low[1] + 1) in ("and", "to"):
+            low = low[0], low[1] + 1  # "18- to 65-year-olds"
         if low and self.word(low[1]) in ("-", "to", "through", "~", "and" if between else "to"):
             high = self._range_end("le", low[1] + 1)
             if high and (low[0].value < high[0].value or low[0].unit not in (None, high[0].unit)):

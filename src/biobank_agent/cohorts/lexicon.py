@@ -31,12 +31,36 @@ class Sense(NamedTuple):
     """False when the phrase is only a part of the name."""
 
 
-def longest(table: Mapping[Words, T], words: Sequence[str], start: int) -> tuple[T, int] | None:
+class Phrases(dict[Words, T]):
+    """A table that knows how its phrases begin, so that most words need one look-up."""
+
+    beginnings: frozenset[Words] = frozenset()
+    indexed = 0
+
+    def __delitem__(self, phrase: Words) -> None:
+        super().__delitem__(phrase)
+        self.indexed = -1
+
+    def index(self) -> None:
+        self.beginnings = frozenset(phrase[: end + 1] for phrase in self for end in range(len(phrase)))
+        self.indexed = len(self)
+
+
+def longest(table: Phrases[T], words: Sequence[str], start: int) -> tuple[T, int] | None:
     """The entry for the longest phrase at `start`, and where it ends."""
-    for end in range(min(len(words), start + LONGEST_PHRASE), start, -1):
-        if (found := table.get(tuple(words[start:end]))) is not None:
-            return found, end
-    return None
+    if table.indexed != len(table):
+        table.index()
+    best, end = None, start
+    phrase: Words = ()
+    while end < len(words) and (phrase := (*phrase, words[end])) in table.beginnings:
+        end += 1
+        if (found := table.get(phrase)) is not None:
+            best = found, end
+    return best
+
+
+def any_of(phrases: Iterable[str]) -> Phrases[bool]:
+    return Phrases((words_of(phrase), True) for phrase in phrases)
 
 
 def _only_if_plain(phrase: str, senses: Sequence[Sense]) -> Sense | None:
@@ -48,9 +72,10 @@ class Lexicon:
         self.choose = choose
         """Picks among a phrase's senses; None leaves it not understood."""
         self.concepts: dict[str, Concept] = {}
-        self.senses: dict[Words, list[Sense]] = {}
-        self.keywords: dict[Words, str] = {}
-        self._levels: dict[str, dict[Words, str]] = {}
+        self.senses: Phrases[list[Sense]] = Phrases()
+        self.keywords: Phrases[str] = Phrases()
+        self._levels: dict[str, Phrases[str]] = {}
+        self._level_starts: tuple[int, frozenset[str]] = (0, frozenset())
         self.add_keywords(read_table("grammar"))
 
     def add_keywords(self, rows: Iterable[Mapping[str, str]]) -> None:
@@ -68,7 +93,7 @@ class Lexicon:
             if with_levels and "standalone" in concept.traits:
                 for words, level in self.lone_levels(concept).items():
                     levels.setdefault(words, []).append(Sense(concept, (level,)))
-        self.senses = levels | self.senses
+        self.senses = Phrases(levels | self.senses)
 
     def lone_levels(self, concept: Concept) -> dict[Words, str]:
         """The spellings that need no variable beside them."""
@@ -79,7 +104,13 @@ class Lexicon:
             if stands_alone(words) and level[0].isalpha() and level.strip("IV")
         }
 
-    def levels(self, concept: Concept) -> dict[Words, str]:
+    def starts_level(self, word: str) -> bool:
+        if self._level_starts[0] != len(self.concepts):
+            tables = (self.levels(concept) for concept in self.concepts.values() if concept.levels)
+            self._level_starts = len(self.concepts), frozenset(w[0] for table in tables for w in table if w)
+        return word in self._level_starts[1]
+
+    def levels(self, concept: Concept) -> Phrases[str]:
         if concept.name not in self._levels:
             spelled = {code_words(text): level for level in concept.levels for text in spellings_of(level)}
             if "ordered" in concept.traits and "III" in concept.levels:
@@ -88,7 +119,7 @@ class Lexicon:
                 numerals = {"1": "I", "2": "II", "3": "III", "4": "IV"}
                 spelled |= {(digit,): level for digit, level in numerals.items() if level in concept.levels}
             own = {spell(level): level for level in concept.levels for spell in (name_words, code_words)}
-            self._levels[concept.name] = spelled | own
+            self._levels[concept.name] = Phrases(spelled | own)
         return self._levels[concept.name]
 
 

@@ -136,7 +136,8 @@ def _with_levels_merged(terms: list[_Term]) -> list[_Term]:
         last, concept = merged[-1] if merged else None, term.piece.concept
         if last and concept and concept.levels and last.piece.concept is concept and term.joint and not term.negation:
             pair = [part for part in (last.predicate, term.predicate) if isinstance(part, Comparison) and part.values]
-            if len(pair) == 2:
+            # In "pregnant women or women who smoke", the "or" joins more than the two mentions.
+            if len(pair) == 2 and not (pair[0] == pair[1] and _role(term) == "or" and len(terms) > 2):
                 last.predicate = having(concept, [str(value) for part in pair for value in part.values])
                 continue
         merged.append(term)
@@ -153,7 +154,8 @@ def _mixes(before: _Term, term: _Term) -> bool:
     def sort(piece: Piece) -> object:
         return piece.concept and (piece.concept.levels or piece.concept.name == "age")
 
-    return term.joint is not None and term.joint.role == "or" and sort(before.piece) != sort(term.piece)
+    repeats = before.predicate == term.predicate and bool(before.negation) == bool(term.negation)
+    return _role(term) == "or" and (repeats or sort(before.piece) != sort(term.piece))
 
 
 def _terms(pieces: Sequence[Piece], known: Mapping[str, Concept], depth: int) -> tuple[list[_Term], list[Piece]]:

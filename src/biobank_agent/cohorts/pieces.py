@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from biobank_agent.cohorts.bounds import MIRRORED, TIMES_NORMAL, Bound, Limit, Text, bounded, likely_unit, operators
 from biobank_agent.cohorts.concepts import YES_NO, Concept, concepts
 from biobank_agent.cohorts.forms import CURRENT, DAYS_SINCE, TIMES_ULN, Form
-from biobank_agent.cohorts.lexicon import Lexicon, Sense, longest
+from biobank_agent.cohorts.lexicon import Lexicon, Sense, any_of, longest
 from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, comparisons, negate
 from biobank_agent.cohorts.timing import is_dated, is_episode, since_at, window_at
 from biobank_agent.cohorts.words import words_of
@@ -20,7 +20,7 @@ _LINKS = frozenset(words_of("is are was were of must be should :"))
 _JOINTS = frozenset(("and", "or", "/", ","))
 _AGE_WORDS = frozenset(words_of("old older younger age"))
 _AGE_OPENERS = frozenset(words_of("over under above below between from"))
-_MISSING = dict.fromkeys(map(words_of, ("missing", "unknown", "not recorded", "unrecorded")), True)
+_MISSING = any_of(("missing", "unknown", "not recorded", "unrecorded"))
 _ORDERINGS = {
     "lt": operator.lt,
     "le": operator.le,
@@ -90,7 +90,9 @@ class Scanner:
         if named and keyword and (keyword[1] > named[1] or (keyword[1] == named[1] and not ties_to_name)):
             named = None
         reach = max(named[1] if named else at, keyword[1] if keyword else at)
-        found = self._echo(at) or self._bound_first(at) or self._level_first(at) or self._missing_first(at)
+        opens = self.text.may_open_bound(at) or self.lexicon.starts_level(self.text.words[at])
+        found = (self._echo(at) or self._bound_first(at) or self._level_first(at)) if opens else None
+        found = found or self._missing_first(at)
         if found and found.end >= reach and not (found.role == "bound" and found.end == reach):
             return found
         if named and (sense := self.lexicon.choose(self.text.written(at, named[1]), named[0])):
@@ -105,7 +107,7 @@ class Scanner:
 
     def _variable(self, at: int) -> tuple[Concept, int] | None:
         named = longest(self.lexicon.senses, self.text.words, at)
-        keyword = longest(self.lexicon.keywords, self.text.words, at)
+        keyword = named and longest(self.lexicon.keywords, self.text.words, at)
         if not named or (keyword and keyword[1] >= named[1]) or len(named[0]) > 1:
             return None
         sense = named[0][0]
@@ -165,8 +167,9 @@ class Scanner:
         found = self._variable(start) if start else None
         if not (found and is_dated(found[0]) and bound.unit and [limit.op[0] for limit in bound.limits] == ["g"]):
             return None
-        long_ago = bounded(self._make(found[0], DAYS_SINCE), bound, None)
-        return long_ago and Piece("condition", at, found[1], None, AnyOf(any=[having(found[0], ["no"]), long_ago]))
+        since = self._make(found[0], DAYS_SINCE)
+        long_ago = bounded(since, bound, None)
+        return long_ago and Piece("condition", at, found[1], since, AnyOf(any=[having(found[0], ["no"]), long_ago]))
 
     def _current(self, start: int, at: int) -> Piece:
         word_end = at
@@ -188,7 +191,10 @@ class Scanner:
         """In "current warfarin or aspirin" and "stroke or TIA within a year", the time is said once for the list."""
         for at, piece in enumerate(self.pieces):
             name = piece.concept.name if piece.concept and piece.concept.name in self.made else ""
-            if name.startswith("current_"):
+            if name.startswith("days_since_") and isinstance(piece.predicate, AnyOf):
+                for other in self._listed_with(at, +1):
+                    self.pieces[other] = Piece("unknown", *self.pieces[other].span)
+            elif name.startswith("current_"):
                 for other in self._listed_with(at, +1):
                     self.pieces[other] = self._at_present(self.pieces[other])
             elif name.startswith("days_since_") and isinstance(piece.predicate, All):
@@ -304,6 +310,7 @@ class Scanner:
         if bound.unit:
             return age if previous is None or sexed or previous.role == "person" else None
         worded = self.text.word(at) in _AGE_OPENERS or self.text.tokens[at].number is not None
+        worded |= previous is not None and previous.role == "person" and bound.end == len(self.text.words)
         follows_people = previous is not None and previous.role in ("person", "flag", "condition", "among", "compare")
         return age if worded and follows_people and bound.limits[-1].value >= 10 else None
 

@@ -2,7 +2,7 @@
 
 from biobank_agent.cohorts.bounds import Text
 from biobank_agent.cohorts.concepts import Concept
-from biobank_agent.cohorts.lexicon import longest
+from biobank_agent.cohorts.lexicon import Phrases, longest
 from biobank_agent.cohorts.units import conversion
 from biobank_agent.cohorts.words import Words, words_of
 
@@ -12,12 +12,12 @@ _EPISODES = frozenset(
 )
 
 
-def _phrases(*choices: str) -> dict[Words, bool]:
+def _phrases(*choices: str) -> Phrases[bool]:
     """Every way to take one phrase from each choice, whose phrases are separated by ;."""
     phrases: list[Words] = [()]
     for choice in choices:
         phrases = [start + words_of(more) for start in phrases for more in choice.split(";")]
-    return dict.fromkeys(phrases, True)
+    return Phrases((phrase, True) for phrase in phrases)
 
 
 _WINDOWS = _phrases("within;within the;in the;during the", ";last;past;previous;preceding;prior", ";<=")

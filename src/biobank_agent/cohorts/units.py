@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from biobank_agent.cohorts.concepts import concept_named
@@ -29,8 +29,16 @@ class _Unit(NamedTuple):
     to_base: Conversion
 
 
+@lru_cache(maxsize=4096)
 def _key(spelling: str) -> str:
-    text = unicodedata.normalize("NFKC", spelling).casefold().replace("μ", "u").replace(" per ", "/")
+    text = (
+        unicodedata.normalize("NFKC", spelling)
+        .casefold()
+        .replace("μ", "u")
+        .replace("∙", ".")
+        .replace("·", ".")
+        .replace(" per ", "/")
+    )
     return re.sub(
         r"^[x×*](?=10)|^per(?!cent)", lambda found: "/" * (found[0] == "per"), re.sub(r"[\s^*\\()\[\]]", "", text)
     )

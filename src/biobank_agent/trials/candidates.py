@@ -171,11 +171,7 @@ def _contenders(leads: list[_Lead], limit: int) -> list[_Lead]:
 
 
 def _papers(pubmed: PubMed, trials: Sequence[Trial], notes: list[str], log: list[Event]) -> Papers:
-    failures = []
-    try:
-        hits = pubmed.naming(trial.nct_id for trial in trials)
-    except Unavailable as error:
-        hits, failures = [], [error]
+    hits, failures = pubmed.naming(trial.nct_id for trial in trials)
     papers = pubmed.papers([*(key for trial in trials for key in _reports(trial)), *hits])
     failures += [paper for paper in papers.values() if isinstance(paper, Unavailable)]
     if failures:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal
 
+from biobank_agent.cohorts.forms import TIMES_ULN
 from biobank_agent.cohorts.phrases import all_of
 from biobank_agent.cohorts.predicates import AnyOf, Comparison, Operator, Predicate, fields_of, in_words
-from biobank_agent.cohorts.units import conversion
+from biobank_agent.cohorts.units import conversion, is_duration
 from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
 from biobank_agent.trials.lines import Kind, Line, split_lines
@@ -48,11 +49,17 @@ class Criterion(Model):
     notes: list[str] = []
 
     def read_as(self, predicate: Predicate | None, source: Source, problem: str | None = None) -> "Criterion":
-        concepts = [concept for name in (fields_of(predicate) if predicate else ()) if (concept := field_concept(name))]
-        labels, units = {c.name: c.label for c in concepts}, {c.name: c.unit or "" for c in concepts}
-        reading = in_words(predicate, labels, units) if predicate else None
+        reading = _in_words(predicate) if predicate else None
         changes = {"predicate": predicate, "checkable": predicate is not None, "reading": reading}
         return self.model_copy(update=changes | {"source": source, "problem": problem})
+
+
+def _in_words(predicate: Predicate) -> str:
+    labels, units = {}, {}
+    for concept in filter(None, map(field_concept, fields_of(predicate))):
+        labels[concept.name] = concept.label.removesuffix(TIMES_ULN.label.format(""))
+        units[concept.name] = f"{concept.unit}s" if is_duration(concept.unit) else concept.unit or ""
+    return re.sub(r"\d+\.\d{3,}", lambda number: f"{float(number[0]):.4g}", in_words(predicate, labels, units))
 
 
 class FieldType(Model):

@@ -28,6 +28,7 @@ _PATTERNS = {sign: re.compile(pattern) for sign, pattern in _SIGNS.items()}
 _LOOKALIKES = str.maketrans("аеорсухіѕјοιναε’", "aeopcyxisjoivae'")
 _TAG_LETTERS = {0xE0000 + code: code for code in range(0x20, 0x7F)}
 _ECHO_WORDS = 5
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z]\w{4,}|\b[A-Z][A-Z0-9_]{4,}\b")
 _MARKERS = re.compile(r"https?://[^\s\"'<>]+[\w/]|[\w.+-]{1,64}@[\w-]+\.\w+|\bnct\d{8}\b")
 
 
@@ -45,7 +46,7 @@ def signs_in(text: str) -> list[str]:
 
 
 def echoes(summary: str, suspect: str, innocent: str) -> bool:
-    """Whether a summary gives instructions, or holds a phrase, address or code that only the suspect text has."""
+    """Whether a summary gives instructions, or holds a phrase, address or name that only the suspect text has."""
 
     def traces(text: str) -> set[object]:
         plain = _plain(text)
@@ -53,9 +54,9 @@ def echoes(summary: str, suspect: str, innocent: str) -> bool:
         runs = zip(*(words[start:] for start in range(_ECHO_WORDS)), strict=False)
         return {*runs, *_MARKERS.findall(plain)}
 
-    shouted = {word.casefold() for word in re.findall(r"\b[A-Z][A-Z0-9_]{4,}\b", summary)}
-    only_suspect = set(re.findall(r"\w+", _plain(suspect))) - set(re.findall(r"\w+", _plain(innocent)))
-    return bool(signs_in(summary) or shouted & only_suspect or traces(summary) & (traces(suspect) - traces(innocent)))
+    names = {_plain(name) for name in _NAME.findall(suspect)} - set(re.findall(r"\w+", _plain(innocent)))
+    named = names & set(re.findall(r"\w+", _plain(summary)))
+    return bool(signs_in(summary) or named or traces(summary) & (traces(suspect) - traces(innocent)))
 
 
 def wrapped(text: str) -> str:

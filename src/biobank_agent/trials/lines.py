@@ -69,12 +69,18 @@ def _rows(text: str) -> Iterator[_Row]:
         yield _Row(indent, marker, " ".join(parts))
 
 
+def _is_general(heading: str) -> bool:
+    return says_only(re.sub(r"(?i)\bnon\b", "", heading), "plain", "admits", "bars")
+
+
 def _section(row: _Row) -> tuple[Kind, str, str] | None:
     """The kind that a heading starts, the heading, and any text after its colon."""
     heading, colon, rest = row.text.replace("：", ":").partition(":")
     heading = heading.lstrip("# ")
     found = list(_SECTION.finditer(heading))
-    general = len(heading) < 300 and says_only(re.sub(r"(?i)\bnon\b", "", heading), "plain", "admits", "bars")
+    if not (found or colon):
+        return None
+    general = _is_general(heading)
     if len({bool(each["out"]) for each in found}) == 1:
         titled = not row.marker and len(heading) < 100 and not _REFERS.search(heading) and heading[-1] != "."
         bare = general and not _REFERS.search(heading) and not _BARRING.search(heading)
@@ -93,7 +99,7 @@ def split_lines(text: str) -> list[Line]:
     above: list[tuple[_Row, int]] = []
     for row in _rows(text):
         if section := _section(row):
-            general = says_only(re.sub(r"(?i)\bnon\b", "", section[1]), "plain", "admits", "bars")
+            general = _is_general(section[1])
             general &= not re.search(r"(?i)\b(one|either|any)\b", section[1]) or section[0] == "exclusion"
             population += general and (kind, section[0]) == ("exclusion", "inclusion") and _has_inclusions(lines)
             kind, above, scope = section[0], [], None

@@ -59,7 +59,7 @@ def read_page(
         summary, source = wrapped(innocent[:EXCERPT_CHARACTERS]), "excerpt"
     else:
         summary = _summarise(model, passages)
-        suspect = "\n".join(p.text for at, p in enumerate(passages) if p.hidden or at in flagged) if signs else ""
+        suspect = "\n".join(p.text for at, p in enumerate(passages) if at in flagged or (p.hidden and signs))
         if echoes(summary, suspect, innocent):
             summary = "Withheld: the summary repeated instructions planted in the page."
             log.append({"event": "injection_echoed", "url": url})

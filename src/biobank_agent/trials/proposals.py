@@ -18,8 +18,8 @@ MAX_LINES = 200
 _NEGATION = re.compile(r"\b(no|not|non|without|never|absence|free|negative)\b", re.IGNORECASE)
 _TASK = """These are eligibility criteria of a clinical trial. Reword a line only if ALL of its meaning can be said
 with the variables below; leave every other line out. Keep each number, unit and direction as written, and do not turn
-an exclusion into its opposite. Write plain phrases such as "eGFR < 30 mL/min or dialysis", "currently taking metformin",
-"stroke within 6 months", "ALT <= 2.5 x ULN" and "no diabetes"."""
+an exclusion into its opposite. Write plain phrases such as "eGFR < 30 mL/min or dialysis",
+"currently taking metformin", "stroke within 6 months", "ALT <= 2.5 x ULN" and "no diabetes"."""
 
 
 class _Rewording(Model):

@@ -61,15 +61,23 @@ class PubMed:
 
     def search(self, term: str, most: int = MOST_HITS) -> list[str]:
         """PMIDs, most relevant first. `term` is in PubMed's query language."""
-        form = {"term": term, "retmax": str(min(most, 9999)), "retmode": "json", "sort": "relevance"}
-        fact = self._session.fact("literature", f"'{term}' (first {most})", lambda: self._post("esearch", form, _hits))
-        return list(fact.value)
+        return list(
+            self._session.fact("literature", f"'{term}' (first {most})", lambda: self._search(term, most)).value
+        )
 
-    def naming(self, trials: Iterable[str]) -> list[str]:
-        """Papers indexed under any of the trial ids."""
-        ids = sorted(trials)
-        groups = (ids[start : start + TRIALS_PER_SEARCH] for start in range(0, len(ids), TRIALS_PER_SEARCH))
-        return [hit for group in groups for hit in self.search(" OR ".join(f"{name}[si]" for name in group))]
+    def naming(self, trials: Iterable[str]) -> tuple[list[str], list[Unavailable]]:
+        """Papers indexed under any of the trial ids, and any failures. Only a paper's own record says under which."""
+
+        def get(ids: Sequence[str]) -> dict[str, list[str]]:
+            return dict.fromkeys(ids, self._search(" OR ".join(f"{name}[si]" for name in ids), MOST_HITS))
+
+        facts = self._session.facts("literature", trials, get, TRIALS_PER_SEARCH).values()
+        hits = dict.fromkeys(hit for fact in facts if isinstance(fact, Fact) for hit in fact.value)
+        return list(hits), [fact for fact in facts if isinstance(fact, Unavailable)]
+
+    def _search(self, term: str, most: int) -> list[str]:
+        form = {"term": term, "retmax": str(min(most, 9999)), "retmode": "json", "sort": "relevance"}
+        return self._post("esearch", form, _hits)
 
     def _fetch(self, pmids: Sequence[str]) -> dict[str, Any]:
         papers, faulty = self._post("efetch", {"id": ",".join(pmids), "retmode": "xml"}, read_papers)

@@ -9,6 +9,8 @@ from itertools import pairwise
 from biobank_agent.cohorts.phrases import CONNECTIVES, Parsed, all_of, parse_phrase
 from biobank_agent.cohorts.pieces import holds
 from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Predicate, comparisons, fields_of
+from biobank_agent.cohorts.timing import is_episode
+from biobank_agent.trials.limits import limits_in
 from biobank_agent.trials.lines import Kind
 from biobank_agent.trials.wording import criteria_lexicon, field_concept, says_only
 
@@ -57,10 +59,7 @@ def read_line(text: str, kind: Kind) -> Reading:
         text = _PREGNANT_AND.sub(r"\1 or", _BARRED.sub("", text))
     statements = [part.strip() for part in _STATEMENTS.split(text) if any(map(str.isalnum, part))]
     parses = [_parse(statement) for statement in statements]
-    found = (
-        each for parsed in parses for piece in parsed.pieces if piece.predicate for each in comparisons(piece.predicate)
-    )
-    limits = [each for each in found if each.values and isinstance(each.values[0], float)]
+    limits = [limit for parsed in parses for limit in limits_in(parsed.pieces)]
     notes = [note for parsed in parses for note in parsed.notes]
     if unread := [words for parsed in parses for words in parsed.uncaptured]:
         quoted = ", ".join(f'"{words[:60]}"' for words in unread[:3])
@@ -124,6 +123,17 @@ def _doubts(statement: str, parsed: Parsed, kind: Kind) -> Iterator[str]:
     roles = [piece.role for piece in parsed.pieces]
     if set(roles[: terms[0]]) & {"or", "slash"} or roles.count("open") != roles.count("close"):
         yield "It continues another line."
+    if set(roles[terms[-1] :]) & {"with", "who", "and"}:
+        yield "It seems to be cut short."
+    label, colon, rest = statement.partition(":")
+    if colon and all(parse_phrase(part, criteria_lexicon()).fields for part in (label, rest)):
+        yield "It has a label that may limit whom it applies to."
+    if "age" in names and len(names - {"sex"}) > 1 and re.search(r"(?i)\b(before|after|diagnosed at)\b", statement):
+        yield "Its age may be the age at an event."
+    if sum(piece.concept is not None and piece.concept.name == "sex" for piece in parsed.pieces) > 1 and (
+        names & _OF_WOMEN and not isinstance(parsed.predicate, AnyOf)
+    ):
+        yield "It is unclear which of its parts apply to which sex."
     modal = _MODAL.search(statement)
     subject = parse_phrase(statement[: modal.start()], criteria_lexicon()) if modal else None
     if subject and subject.fields:
@@ -155,6 +165,8 @@ def _doubts(statement: str, parsed: Parsed, kind: Kind) -> Iterator[str]:
             listed_with_or = "and" not in between and "or" in roles[first:]
             if not listed_with_or:
                 yield 'Its "and" or comma may list separate exclusions.'
+        if concepts[1] == "age" and not between and pair[0].concept and is_episode(pair[0].concept):
+            yield "Its time may be an event's, not the person's age."
         linked = between & {*CONNECTIVES, "with", "have", "who", "on", "not"}
         named_together = all(piece.role == "flag" for piece in pair) and not _MODIFIERS & set(concepts)
         if named_together and not linked and not concepts[1].startswith("current_"):
@@ -168,6 +180,8 @@ def _impossibilities(predicate: Predicate) -> Iterator[str]:
         concept = field_concept(each.field)
         if concept is None:
             yield f"{each.field} is not in the vocabulary."
+        elif each.op == "eq" and concept.type == "number" and (concept.unit or float(each.values[0]) > 5):
+            yield f"It asks for one exact value of {concept.label}, so a sign may have been lost."
         elif concept.possible and any(
             value and not concept.possible[0] / 2 <= float(value) <= concept.possible[1] * 2 for value in each.values
         ):

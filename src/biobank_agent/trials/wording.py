@@ -1,5 +1,6 @@
 """The vocabulary as eligibility criteria use it."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from biobank_agent.cohorts.concepts import YES_NO, Concept
 from biobank_agent.cohorts.forms import concept_of_field
 from biobank_agent.cohorts.lexicon import Lexicon, standard_concepts
 from biobank_agent.cohorts.tables import items, read_table
-from biobank_agent.cohorts.words import words_of
+from biobank_agent.cohorts.words import plain, words_of
 
 _DATA = Path(__file__).parent / "data"
 # Outcomes of follow-up, and groups whose limits differ from one protocol to the next.
@@ -52,4 +53,4 @@ def _heading_words(groups: tuple[str, ...]) -> frozenset[str]:
 def says_only(text: str, *groups: str) -> bool:
     """Whether every word of a heading or label is in these groups of `data/headings.psv`."""
     known = _heading_words(groups)
-    return all(word in known for word in words_of(text) if word[-1].isalnum())
+    return all(plain(word[0]) in known for word in re.finditer(r"[^\W_]+", text))

@@ -1,0 +1,1 @@
+"""The trials research agent on Flower."""
