@@ -98,8 +98,9 @@ class RunFolder:
         self.server = path / "server"
         self.audit = AuditLog(path / "audit.jsonl")
         self.driver_lock = FileLock(self.server / ".driver.lock", thread_local=False)
-        self._writing_events = Lock()
-        self._events: list[Event] | None = None
+        self._adding_event, self._writing_events = Lock(), Lock()
+        self._events: list[Event] = []
+        self._events_written = 0
 
     @classmethod
     def create(cls, path: Path, sites_root: Path | None = None) -> Self:
@@ -188,9 +189,15 @@ class RunFolder:
         """What a site sends is ignored unless it is a participant's and a known code."""
         if site is not None and (code not in SITE_CODES or site not in self.participants()):
             return
-        with self._writing_events:
+        with self._adding_event:
             self._events = [*(self._events or self.events()), Event.of(code, site)]
-            write_json(self.server / "workflow_events.json", Events(events=self._events))
+            position = len(self._events)
+        # When many sites report at once, one write serves all that were waiting for their turn.
+        with self._writing_events:
+            if position > self._events_written:
+                events = self._events
+                write_json(self.server / "workflow_events.json", Events(events=events))
+                self._events_written = len(events)
 
     def _awaited_attempt(self) -> int:
         status = self.status()
