@@ -32,7 +32,7 @@ CANDIDATES = {
     "panel": ["genes"],
     "bounds": [[20, 100]],
     "description": ["Geometric mean of age"],
-    "values": [{"log_age": [0, 5]}],
+    "values": [[{"name": "log_age", "bounds": [0, 5]}]],
     "row_source": ["def row(person):\n    return 'all', [math.log(person['age'])]"],
     "server_source": [
         "def combine(totals):\n"

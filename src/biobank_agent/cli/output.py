@@ -1,6 +1,5 @@
 """Options and printing shared by every command: results on standard output, messages on standard error."""
 
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,10 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
+from biobank_agent.core.text import inert
+
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 YesOption = Annotated[bool, typer.Option("--yes", help="Approve without being asked to type APPROVE.")]
-
-_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def command_group(summary: str) -> typer.Typer:
@@ -19,11 +18,6 @@ def command_group(summary: str) -> typer.Typer:
     return typer.Typer(
         help=summary, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
-
-
-def inert(text: str) -> str:
-    """Text that cannot move the cursor, recolour or reorder a terminal's display."""
-    return _CONTROL_CHARACTERS.sub("\ufffd", text)
 
 
 def say(message: str) -> None:

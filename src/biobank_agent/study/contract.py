@@ -81,6 +81,9 @@ class Contract(Model):
     recommendation: str | None = None
     revisions: list[Revision] = []
     approval: Approval | None = None
+    order: dict[Literal["cohorts", "analyses"], list[str]] | None = Key(
+        None, description="Written on approval, so that a tool that sorts the keys does not change the contract."
+    )
 
     @property
     def digest(self) -> str:
@@ -97,6 +100,8 @@ class Contract(Model):
 
     def as_document(self) -> dict[str, Any]:
         stated = self.stamped().model_dump(mode="json", exclude_defaults=True)
+        if self.approval:
+            stated["order"] = {"cohorts": list(self.cohorts), "analyses": list(self.analyses)}
         return {"schema_version": SCHEMA_VERSION, "status": self.status, **stated, "privacy": self.privacy.model_dump()}
 
     def check_approved(self) -> Approval:
@@ -147,6 +152,14 @@ class Contract(Model):
                 if field.type == "category" and value not in field.levels:
                     levels = ", ".join(f'"{level}"' for level in field.levels[:20])
                     raise ValueError(f"'{value}' is not a level of '{comparison.field}'; use one of {levels}")
+
+    @model_validator(mode="after")
+    def _in_its_stated_order(self) -> Self:
+        for part, names in (self.order or {}).items():
+            entries = getattr(self, part)
+            self.__dict__[part] = {name: entries[name] for name in names if name in entries} | entries
+        self.__dict__["order"] = None
+        return self
 
     @model_validator(mode="after")
     def _refers_only_to_what_it_defines(self) -> Self:

@@ -6,6 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from biobank_agent.core.text import inert
+
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|#~&$]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)")
 
 
@@ -16,12 +18,12 @@ class _Verbatim(str):
 def markdown_text(value: object) -> str:
     if isinstance(value, _Verbatim):
         return value
-    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(str(value).split()))
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", inert(" ".join(str(value).split())))
 
 
 def one_line(value: object) -> str:
     """A value cannot start a line of its own, where it could pass for part of the review."""
-    return " ".join(str(value).splitlines())
+    return inert(" ".join(str(value).splitlines()))
 
 
 @cache

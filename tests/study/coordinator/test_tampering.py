@@ -27,7 +27,7 @@ def test_no_edit_of_an_approved_contract_runs():
     approved = api.approve(contract, by="tester").as_document()
     original = api.load(approved)
     original.check_approved()
-    for path, value in edits(approved):
+    for path, value in edits({key: part for key, part in approved.items() if key != "order"}):
         place = edited = copy.deepcopy(approved)
         for key in path[:-1]:
             place = place[key]
@@ -45,9 +45,13 @@ def test_no_edit_of_an_approved_contract_runs():
 
 def test_spelling_is_not_meaning():
     approved = api.approve(EXAMPLE, by="tester").as_document()
-    respelled = dict(reversed(approved.items()))
+    respelled = json.loads(json.dumps(approved, sort_keys=True))
     respelled["adapters"]["site_b"]["follow_up"]["multiplier"] = 12
     assert api.load(respelled).check_approved().by == "tester"
+    assert list(api.load(respelled).analyses) == list(approved["analyses"])
+    approved["order"]["cohorts"].reverse()
+    with pytest.raises(UserError, match="since been changed"):
+        api.load(approved).check_approved()
 
 
 def test_commands_refuse_what_is_not_approved(cli, demo_root, tmp_path):

@@ -25,7 +25,7 @@ def tool(row, bounds=(0, 200), groups=("all",), server=TOTALS, source=None):
         description="A test",
         fields=["years", "marker", "arm"],
         groups=list(groups),
-        values={"x": list(bounds)},
+        values=[{"name": "x", "bounds": list(bounds)}],
         row_source=source or f"def row(person):\n    {row}",
         server_source=server,
     )

@@ -157,3 +157,21 @@ def test_the_plan_command_with_codex(program, sites, model, cli, tmp_path):
         assert seen.requests == []
         cli(*command, "--output", tmp_path / "plan.json", "--consent")
     assert json.loads((tmp_path / "plan.json").read_text())["adapters"]["a"]["os_time"]["multiplier"] == 12
+
+
+def test_a_model_can_write_a_dynamic_tool_and_unsafe_source_goes_back_to_it(sites, model):
+    tool = {
+        "tool": "dynamic_geometric_mean",
+        "cohorts": ["all"],
+        "description": "Geometric mean of survival time",
+        "fields": ["os_time"],
+        "values": [{"name": "log_time", "bounds": [0, 8]}],
+        "row_source": "def row(person):\n    return 'all', [math.log(person['os_time'])]",
+        "server_source": "def combine(totals):\n    return totals",
+    }
+    with model(TIME, STATUS, study=STUDY | {"analyses": {"it": tool}}):
+        assert sites.plan(QUESTION, "ollama:mock").analyses["it"].row_source == tool["row_source"]
+    unsafe = STUDY | {"analyses": {"it": tool | {"row_source": "def row(person):\n    import os"}}}
+    with model(TIME, STATUS, study=unsafe) as seen, pytest.raises(UserError):
+        sites.plan(QUESTION, "ollama:mock")
+    assert "'Import' is not allowed" in seen.prompts[-1]

@@ -97,6 +97,7 @@ def test_a_policy_as_people_save_it(tmp_path, name, content):
         ("policy.yaml", "min_cel_count: 11", "min_cel_count.*not known"),
         ("policy.yaml", "min_cell_count: many", "min_cell_count"),
         ("policy.yaml", "min_cell_count: 5\nmin_cell_count: 11", "twice"),
+        ("policy.yaml", "", "holds no rules"),
         ("policy.yaml", "a: [\n", "line 2"),
         ("policy.yaml", "opted_out: [007]", "quotes"),
         ("policy.yaml", "schema_version: 2", "Upgrade"),

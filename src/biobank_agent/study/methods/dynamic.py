@@ -11,6 +11,7 @@ from pydantic import Field
 
 from biobank_agent.cohorts.evaluation import Numbers
 from biobank_agent.core.digests import digest
+from biobank_agent.core.documents import Model
 from biobank_agent.study.methods.base import Method, Names, listed
 from biobank_agent.study.methods.shared import sandbox
 from biobank_agent.study.methods.shared.arms import merged_note
@@ -28,6 +29,11 @@ if TYPE_CHECKING:
     from biobank_agent.study.privacy.pool import Pool
 
 
+class Value(Model):
+    name: str
+    bounds: Bounds = Field(description="[lowest, highest]")
+
+
 class Dynamic(Noised):
     """An unvalidated analysis whose full source is in the contract. Name the tool `dynamic_` and a few words.
 
@@ -41,7 +47,7 @@ class Dynamic(Noised):
     description: str = Field(max_length=1000)
     fields: Names
     groups_: Names = Field(["all"], alias="groups", max_length=50)
-    values: dict[str, Bounds] = Field(max_length=10, description="Each number's name, with its [lowest, highest].")
+    values: list[Value] = Field(max_length=10, description="The numbers that `row` returns, in order.")
     row_source: str = Field(max_length=20_000)
     server_source: str = Field(max_length=20_000)
 
@@ -51,6 +57,10 @@ class Dynamic(Noised):
     def source_digest(self) -> str:
         """What a steward trusts. It covers all that decides what a row contributes, and what is made of it."""
         return digest(self.model_dump(include={"fields", "groups_", "values", "row_source", "server_source"}))
+
+    @property
+    def _bounds(self) -> dict[str, Bounds]:
+        return {value.name: value.bounds for value in self.values}
 
     def under_trust(self, trusted: Collection[str]) -> Method:
         return _Trusted.model_validate(self.model_dump()) if self.source_digest in trusted else self
@@ -67,8 +77,8 @@ class Dynamic(Noised):
         check_source(self.server_source, "combine")
         for name in self.fields:
             contract.field(name, "number", "category")
-        if self.values.keys() & {"cohort", "group", "n"}:
-            raise ValueError("a value cannot be named 'cohort', 'group' or 'n'")
+        if len(self._bounds.keys() - {"cohort", "group", "n"}) < len(self.values):
+            raise ValueError("each value needs a name of its own, other than 'cohort', 'group' or 'n'")
         outputs: dict[int, Numbers] = {}
 
         def measure(at: int | None) -> Measure:
@@ -89,7 +99,7 @@ class Dynamic(Noised):
             )
 
         # A person is in one group only, so the groups of a cohort do not divide its budget.
-        noise = None if self.exact else self.noise(*self.values.values())
+        noise = None if self.exact else self.noise(*self._bounds.values())
         groups: Groups = {c: Group(c, measure(None), as_asked=True) for c in self.cohorts if self.exact}
         for cohort, at in product(self.cohorts, range(len(self.groups_))):
             groups[cohort, at] = Group(cohort, measure(at), arm=Arm(cohort, at) if self.exact else None, noise=noise)
@@ -114,7 +124,7 @@ class Dynamic(Noised):
                 continue
             found_means = {
                 name: bounded_mean(noisy, i, bounds, pool.min_cell)
-                for i, (name, bounds) in enumerate(self.values.items())
+                for i, (name, bounds) in enumerate(self._bounds.items())
             }
             totals.append(head | {"n": n} | {name: float(row["mean"] * n) for name, row in found_means.items()})
             means += [head | {"n": n, "value": name} | row for name, row in found_means.items()]
@@ -140,7 +150,7 @@ class _Trusted(Dynamic):
             moments = yield from pool.moments(key)
             if reason := next(filter(None, moments.reasons), None):
                 raise Withheld(reason)
-            return row | dict(zip(self.values, (moments.mean * moments.n).tolist(), strict=True))
+            return row | dict(zip(self._bounds, (moments.mean * moments.n).tolist(), strict=True))
 
         found = yield from each({key: attempt(total(key)) for key in heads})
         notes += [

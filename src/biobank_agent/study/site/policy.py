@@ -106,8 +106,11 @@ def policy_path(folder: Path) -> Path | None:
 def read_policy(folder: Path) -> Policy:
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder.")
-    path = policy_path(folder)
-    return parse_document(read_plain(path) or {}, Policy, source=str(path)) if path else Policy()
+    if (path := policy_path(folder)) is None:
+        return Policy()
+    if (rules := read_plain(path)) is None:  # as a failed save leaves it, which must not open the site
+        raise UserError(f"{path} holds no rules. Restore it, or write one such as `min_cell_count: 5`.")
+    return parse_document(rules, Policy, source=str(path))
 
 
 def _allows(patterns: list[str] | None, name: str) -> bool:

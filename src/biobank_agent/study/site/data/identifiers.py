@@ -13,10 +13,10 @@ _NUMBER = "(id|identifier|no|nr|num|number|code|key)"
 # Best first. These are taken at their word.
 _PLAIN_PATIENT_NAMES = (
     rf"usubjid|(bcr)?{_PERSON}(id|identifier|barcode)|id{_PERSON}",
-    rf"{_PERSON}({_NUMBER}|uuid)|eid|feid|mrn|nhs{_NUMBER}|recordid|caseid|casesubmitterid",
+    rf"{_PERSON}({_NUMBER}|uuid)|eid|feid|mrn|nhs{_NUMBER}|recordid|casesubmitterid",
 )
-# These can also name a study or a kind of patient, so the first rows must differ too.
-_POSSIBLE_PATIENT_NAMES = (rf"id|pid|iid|{_PERSON}|study{_NUMBER}|pseudonym|pseudoid", rf"sample{_NUMBER}")
+# These can also name a study, a matched set or a kind of patient, so the first rows must differ too.
+_POSSIBLE_PATIENT_NAMES = (rf"id|pid|iid|{_PERSON}|study{_NUMBER}|pseudonym|pseudoid", "caseid", rf"sample{_NUMBER}")
 _ID_WORDS = {"id", "ids", "identifier", "uuid", "guid", "barcode", "accession", "pseudonym"}
 _PERSONAL = re.compile(
     r"(first|last|middle|given|family|full|maiden|sur|fore|patient|participant|subject|doctor|physician)?names?"

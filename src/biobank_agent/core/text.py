@@ -1,0 +1,10 @@
+"""Text that stays text on a terminal."""
+
+import re
+
+_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(text: str) -> str:
+    """Text that cannot move the cursor, recolour or reorder a terminal's display."""
+    return _CONTROL_CHARACTERS.sub("\ufffd", text)
