@@ -1,5 +1,6 @@
 """A study's conversation at the terminal. Prompts go to standard error, so that `--json` stays clean."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -8,10 +9,11 @@ from typing import Any
 
 import typer
 
-from biobank_agent.cli.output import emit, inert, say, working
+from biobank_agent.cli.output import emit, say, working
 from biobank_agent.core.documents import parse_document
 from biobank_agent.core.errors import BusyError, UserError
 from biobank_agent.core.home import home
+from biobank_agent.core.text import inert
 from biobank_agent.flare.engine import FederationEngine, FlareEngine, SimulatorEngine, engine_of
 from biobank_agent.study import api
 from biobank_agent.study.contract import Contract, OpenQuestion
@@ -104,7 +106,10 @@ def see_through(coordinator: Coordinator, by: str, yes: bool) -> None:
             say(review.as_text())
         decision = _decision(review, by, yes)
         if decision is None:
-            reasons = " ".join([*review.blockers, *map(_choices_line, review.questions)]) or "It was not approved."
+            reasons = " ".join(review.blockers) or "It was not approved."
+            if review.questions:
+                say("\n".join(map(_with_its_choices, review.questions)))
+                reasons = "Answer the questions above with --answer; a * in place of a site answers for all of them."
             raise UserError(
                 f"Nothing was run. {reasons} The study waits in {run.path} for `biobank-agent approve-run`."
             )
@@ -113,11 +118,14 @@ def see_through(coordinator: Coordinator, by: str, yes: bool) -> None:
 
 def _decision(review: Review, by: str, yes: bool) -> Decision | None:
     if review.questions:
-        answers = {}
+        answers: dict[str, str] = {}
         for question in review.questions:
-            if (choice := _choose(question)) is None:
+            alike = [other.id for other in review.questions if other.id not in answers and _alike(question, other)]
+            if question.id in answers:
+                continue
+            if (chosen := _choose(question, alike)) is None:
                 return None
-            answers[question.id] = choice
+            answers |= chosen
         return _stated(review, "revise", by, answers=answers)
     if yes:
         return Decision.approving(review, by) if review.approvable else None
@@ -136,17 +144,26 @@ def _stated(review: Review, decision: str, by: str, **details: Any) -> Decision:
     return parse_document(stated, Decision, source="The decision")
 
 
-def _choose(question: OpenQuestion) -> str | None:
+def _alike(question: OpenQuestion, other: OpenQuestion) -> bool:
+    """The same question at another site. Ids are kind.site.subject."""
+    (kind, *parts), (other_kind, *other_parts) = question.id.split("."), other.id.split(".")
+    same = (kind, parts[1:], question.choices) == (other_kind, other_parts[1:], other.choices)
+    return other is question or (same and len(parts) > 1)
+
+
+def _choose(question: OpenQuestion, alike: list[str]) -> dict[str, str] | None:
     say("\n".join([question.text, *(f"  {at}. {choice.label}" for at, choice in enumerate(question.choices, 1))]))
     numbered = {str(at): choice.id for at, choice in enumerate(question.choices, 1)}
-    while (typed := prompt(f"Choose 1 to {len(numbered)}:")) is not None:
-        if typed in numbered:
-            return numbered[typed]
+    hint = f", with a * after it if that holds at all {len(alike)} sites" * (len(alike) > 1)
+    while (typed := prompt(f"Choose 1 to {len(numbered)}{hint}:")) is not None:
+        if choice := numbered.get(typed.rstrip("* ")):
+            return dict.fromkeys(alike if typed.endswith("*") else [question.id], choice)
     return None
 
 
-def _choices_line(question: OpenQuestion) -> str:
-    return " or ".join(f"--answer '{question.id}={choice.id}' ({choice.label})" for choice in question.choices) + "."
+def _with_its_choices(question: OpenQuestion) -> str:
+    options = (f"  --answer {shlex.quote(f'{question.id}={choice.id}')}  {choice.label}" for choice in question.choices)
+    return "\n".join([question.text, *options])
 
 
 def decide_waiting(run: RunFolder, decision: str, by: str, reason: str, answers: dict[str, str], yes: bool) -> None:
@@ -208,7 +225,5 @@ def plan_summary(contract: Contract, path: Path) -> str:
     lines = [f"{name}: {method.title(contract)}" for name, method in contract.analyses.items()]
     lines += [f"Unavailable: {gap.concept}. {gap.reason}" for gap in contract.unavailable]
     lines += [f"Not understood: {words}" for words in contract.not_understood]
-    lines += [
-        f"Open question: {question.text} Plan again with {_choices_line(question)}" for question in contract.questions
-    ]
+    lines += [f"Open question: {_with_its_choices(question)}" for question in contract.questions]
     return "\n".join([*lines, f"Proposal: {path}"])

@@ -166,6 +166,8 @@ def _plainly(value: object) -> str:
 
 def _blockers(contract: Contract, checked: Mapping[str, Checked], sites: Mapping[str, list[str]]) -> Iterator[str]:
     yield from (f"Answer this first: {question.text}" for question in contract.questions)
+    if contract.questions:
+        checked = {site: reply.model_copy(update={"fields": {}}) for site, reply in checked.items()}  # not settled yet
     yield from contract.outdated_tools()
     for site, reply in checked.items():
         yield from (f"{site} refuses. {reason}" for reason in reply.refusals if reason not in contract.outdated_tools())

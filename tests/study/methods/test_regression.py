@@ -238,3 +238,15 @@ def test_too_few_people_for_the_terms(sites):
     result = sites(table).one("glm", family="gaussian", outcome="marker", covariates=["years", "other"])
     assert not result.rows
     assert "too few for 2 terms" in result.notes[0]
+
+
+def test_the_mayo_model_of_biliary_cirrhosis_from_a_plain_question(r, cli, sites):
+    federation = sites(r.data("pbc"), ids=False)
+    question = "Cox model of survival on age, edema, log bilirubin, log albumin and log protime"
+    # The table does not say that time is in days, or that only status 2 is death. Each is answered for all sites.
+    answers = ["--answer", "unit.*.time=day"]
+    done = cli("ask", question, "--sites-root", federation.root, *answers, "--yes", "--json", input="1*\n1*\n2*\n")
+    (result,) = done.json["analyses"].values()
+    formula = "Surv(time, status == 2) ~ age + edema + log(bili) + log(albumin) + log(protime) + strata(site)"
+    truth = r(f"unname(coef(coxph({formula}, d, {COX_TIGHT})))", federation.table)
+    assert [row["estimate"] for row in result["rows"]] == approx(truth, rel=1e-6)

@@ -137,7 +137,7 @@ def _proportional_hazards(prepared: Prepared, fit: Fit) -> Steps[Result]:
         tests[name] = chi_square_test(title, statistic, len(at), prepared.cohort)
     *_, overall = tests.values()
     failing = [name for name, test in tests.items() if test is not overall and (test.p or 0) < 0.05]
-    culprits = listed(prepared.design.label(n) if n in prepared.design.fields else n for n in failing)
+    culprits = listed(prepared.design.label(n) if n in prepared.design.fields else n.replace("_", " ") for n in failing)
     if (overall.p or 0) < 0.05:
         note = (
             f"In {prepared.cohort}, hazards are not proportional ({format_p(overall.p)}): the effect"

@@ -1,5 +1,6 @@
 """What a planner has to tell or ask the researcher."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,9 +26,10 @@ class Findings:
 
     def ask(self, id: str, text: str, choices: Mapping[str, str]) -> str | None:
         """The id of the choice that the researcher made on an earlier pass, or None while the question is open."""
-        if self.answers.get(id) in choices:
-            self.assume(f"You were asked: {text} You chose: {choices[self.answers[id]]}.")
-            return self.answers[id]
+        for answer in map(self.answers.get, [id, re.sub(r"\.[^.]+\.", ".*.", id, count=1)]):  # its own site, or any
+            if answer in choices:
+                self.assume(f"You were asked: {text} You chose: {choices[answer]}.")
+                return answer
         options = [Choice(id=key, label=label) for key, label in choices.items()]
         self.questions[id] = OpenQuestion(id=id, text=text, choices=options)
         return None
