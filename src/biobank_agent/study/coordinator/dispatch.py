@@ -22,7 +22,7 @@ from biobank_agent.study.results import Results, SiteSummary
 T = TypeVar("T")
 Watch = Callable[[dict[str, str]], None]
 """Called before each round and each wait, with whom the study waits for at which site. It may raise to stop it."""
-_LONGEST_PAUSE = 2.0
+_LONGEST_PAUSE = 60.0
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def dispatch(link: Link, contract: Contract, watch: Watch = lambda waiting: None
 
 def _open(link: Link, contract: Contract, watch: Watch) -> dict[str, Ready]:
     """A site serves one release at a time. Unless all are ready, all let go, so two studies cannot block each other."""
-    pause = 0.05
+    pause, began = 0.05, time.monotonic()
     while True:
         answers = link.send(Open(contract=contract), contract.adapters)
         waiting = {site: answer.on for site, answer in answers.items() if isinstance(answer, Wait)}
@@ -63,8 +63,12 @@ def _open(link: Link, contract: Contract, watch: Watch) -> dict[str, Ready]:
         if not waiting:
             return ready
         link.ask(Close(), ready, Closed)
-        time.sleep(pause * random.uniform(0.5, 1))
-        pause = min(1.5 * pause, _LONGEST_PAUSE)
+        # A steward may take days, so sites are asked ever less often. The study can be stopped meanwhile.
+        ask_again = time.monotonic() + pause * random.uniform(0.5, 1)
+        while (left := ask_again - time.monotonic()) > 0:
+            time.sleep(min(left, 1))
+            watch(dict(waiting))
+        pause = min(1.5 * pause, 2 + (time.monotonic() - began) / 100, _LONGEST_PAUSE)
 
 
 def _drive(steps: Steps[T], link: Link, terms: Terms, envelopes: dict[str, str], watch: Watch) -> T:
