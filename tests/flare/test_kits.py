@@ -29,6 +29,7 @@ def test_a_party_is_added_under_the_same_authority(tmp_path):
     provision(tmp_path, ["north"], [ADA], "flare.example.org")
     north = tmp_path / "kits" / "north" / "startup"
     key = (north / "client.key").read_bytes()
+    (tmp_path / "kits" / "server").rename(tmp_path / "handed out")
     (added,) = provision(tmp_path, ["north", "east"], [])
     assert (added.name, added.address) == ("east", "flare.example.org:8002")
     assert (north / "client.key").read_bytes() == key

@@ -89,7 +89,7 @@ def down(folder: Path) -> list[str]:
 
 def _kits(folder: Path) -> list[Kit]:
     if not (folder / "kits" / "server").is_dir():
-        raise UserError(f"{folder} is not a federation's folder. Make one with `biobank-agent federation init`.")
+        raise UserError(f"{folder} is neither a researcher's kit nor a folder from `federation init` with its kits.")
     return [Kit.open(path) for path in sorted((folder / "kits").glob("[!.]*/"))]
 
 

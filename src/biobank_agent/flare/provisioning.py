@@ -41,6 +41,7 @@ def provision(
 ) -> list[Kit]:
     """Returns the new kits. On a folder that is already a federation's, it adds parties and leaves the rest alone."""
     project = _project(folder, host, port)
+    wanted = {*sites, *researchers} if (folder / "project.yml").exists() else None
     known = [party["name"] for party in project["participants"]]
     project["participants"] += [_site(name) for name in dict.fromkeys(sites) if name not in known]
     project["participants"] += [_researcher(name) for name in dict.fromkeys(researchers) if name not in known]
@@ -57,11 +58,11 @@ def provision(
     kits = []
     for party in parties:
         target = folder / "kits" / ("server" if party["type"] == "server" else party["name"])
-        if not target.exists():
+        if not target.exists() and (wanted is None or party["name"] in wanted):  # the others were handed out
             _narrow(Kit.open(made / party["name"]))
             (made / party["name"]).chmod(0o700)
             kits.append(Kit.open((made / party["name"]).rename(target)))
-        if party["type"] == "admin":
+        if party["type"] == "admin" and target.exists():
             write_local(target, Local(roster=roster))
     shutil.rmtree(made)
     return kits
