@@ -9,6 +9,7 @@ from biobank_agent.flare.job import build_biobank_recipe, run_biobank_simulation
 from biobank_agent.flare.local import read_local
 from biobank_agent.flare.provisioning import provision
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("flare")]
 ADA = "ada@example.org"
 
 

@@ -22,6 +22,8 @@ from biobank_agent.study.embedded import site_folders
 from biobank_agent.study.site.handler import Site
 from biobank_agent.study.site.steward import Steward
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("flare")]
+
 
 class Network:
     """Both a job's host and its server's engine. `meddle(client, task, reply)` is what the server receives."""
@@ -162,10 +164,10 @@ def test_a_contract_does_not_run_without_one_of_its_sites(network, approved):
 
 
 def test_a_site_that_is_alive_but_too_slow_is_named(network, approved, stuck_site):
-    status = network.drive(approved, answer=5)
+    status = network.drive(approved, answer=3)
     assert status.state is State.FAILED
     assert "site_b" in status.detail
-    assert "within 5 seconds" in status.detail
+    assert "within 3 seconds" in status.detail
 
 
 def test_stopping_does_not_wait_for_a_slow_site(network, approved, stuck_site):

@@ -205,15 +205,18 @@ def resume(run: RunFolder, by: str, yes: bool) -> None:
 
 
 def tell_of_waits(status: Status) -> None:
-    for site, whom in status.waiting_for.items():
-        say(f"Waiting for {'the steward of' if whom == 'steward' else 'another study at'} {site}.")
+    for whom, words in (("steward", "the steward of"), ("another study", "another study at")):
+        if sites := [site for site, awaited in status.waiting_for.items() if awaited == whom]:
+            say(f"Waiting for {words} {', '.join(sites)}.")
 
 
 def show_outcome(run: RunFolder, as_json: bool) -> None:
     status = run.status()
     outcome: dict[str, Any] = {"state": status.state, "run": str(run.path)}
     if status.state is not State.COMPLETED:
-        return emit(as_json, outcome, f"The decision is recorded. The study is {status.state}.")
+        unread = status.state is State.WAITING_FOR_APPROVAL and run.decision()
+        standing = "The study's own process will act on it." if unread else f"The study is {status.state}."
+        return emit(as_json, outcome, f"The decision is recorded. {standing}")
     results, report = run.results(), run.path / "report.html"
     sizes = [
         f"{name}: {'withheld' if size.n is None else f'{size.n:,} people'}" for name, size in results.cohorts.items()

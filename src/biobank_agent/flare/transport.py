@@ -1,5 +1,6 @@
 """The coordinator's end of a job, on the simulator or a federation. A job lasts only while it is of use."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -93,7 +94,8 @@ class JobTransport:
                     raise Lost(f"The job ended during the release. {_AGAIN}")
                 return self._exchange(self._running or self._start_job(), kind, message, sites, progress)
             finally:
-                self._used = time.monotonic()
+                # A job is never idle in the middle of a release.
+                self._used = math.inf if kind in ("open", "begin", "round") else time.monotonic()
 
     def _exchange(
         self, running: _Running, kind: str, message: bytes, sites: Sequence[str], progress: Progress
