@@ -208,6 +208,23 @@ def test_an_open_coding_is_settled_by_choosing(consoles, visitor, shared_data, t
     assert visitor.faults == []
 
 
+def test_a_page_from_elsewhere_can_link_here_but_cannot_submit(consoles, visitor, tmp_path):
+    console = consoles(sites=None, attached=(run := RunFolder.create(tmp_path / "runs" / "waiting")))
+    (elsewhere := tmp_path / "elsewhere.html").write_text(
+        f"""<a href="{console.link}">Open</a><form method="post" action="{console.origin}/studies/waiting/question">
+        <input name="question" value="Age"><input name="by" value="B"><input name="consent" value="yes">
+        <button>Send</button></form>"""
+    )
+    page = visitor.open(elsewhere.as_uri())
+    page.get_by_role("link").click()
+    reach(page, "question-1")
+    inspect(page, "attached", axe=False)
+    page.goto(elsewhere.as_uri())
+    button(page, "Send").click()
+    expect(page.locator("h1")).to_have_text("Refused")
+    assert run.brief() is None
+
+
 def test_markup_stays_text_on_every_page(consoles, visitor, sites):
     def marked(name):
         return f'"><u>{name}</u>{{{{ 7 * 7 }}}}'

@@ -15,8 +15,9 @@ from consoles import QUESTION
 from biobank_agent.core.documents import now
 from biobank_agent.core.files import write_json
 from biobank_agent.study.console.progress import Progress
+from biobank_agent.study.console.review_layout import marked_change
 from biobank_agent.study.coordinator.brief import Brief
-from biobank_agent.study.coordinator.events import Event
+from biobank_agent.study.coordinator.events import Event, Participants
 from biobank_agent.study.coordinator.run_folder import RunFolder, State, Status
 from biobank_agent.study.engines import EmbeddedEngine
 
@@ -190,3 +191,27 @@ def test_the_command_takes_up_a_run_whose_process_has_gone(demo_root, tmp_path, 
             server.kill()
     assert run.status().state is State.WAITING_FOR_APPROVAL
     assert run.brief() == Brief(question=QUESTION, researcher="Tester", consent=True)
+
+
+def test_events_from_many_sites_at_once_are_all_kept_in_order(tmp_path):
+    run, sites = RunFolder.create(tmp_path / "run"), [f"site_{at}" for at in range(30)]
+    write_json(run.server / "participants.json", Participants(clients=sites))
+
+    def report(site):
+        for code in ("catalog_started", "a made-up code", "catalog_finished"):
+            run.add_event(code, site)
+        return [event.code for event in run.events() if event.site == site]
+
+    with ThreadPoolExecutor(30) as pool:
+        assert list(pool.map(report, sites)) == [["catalog_started", "catalog_finished"]] * 30
+    assert report("stranger") == []
+
+
+def test_a_change_marks_only_the_words_that_differ():
+    assert marked_change("Changed cohort old: Age is above 70 years (was: Age is above 65 years)") == [
+        ("span", "Changed cohort old:"),
+        ("span", "Age is above"),
+        ("del", "65"),
+        ("ins", "70"),
+        ("span", "years"),
+    ]

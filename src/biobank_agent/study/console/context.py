@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from biobank_agent.study.console.holdings import Survey
 from biobank_agent.study.console.progress import STEPS, badge
-from biobank_agent.study.console.review_layout import sorted_changes, supplies
+from biobank_agent.study.console.review_layout import marked_change, sorted_changes, supplies
 from biobank_agent.study.console.studies import Studies
 from biobank_agent.study.contract import MAX_QUESTION
 from biobank_agent.study.coordinator.run_folder import RunFolder
@@ -46,6 +46,7 @@ pages = Pages(
     longest_text=MAX_QUESTION,
     badge=badge,
     supplies=supplies,
+    marked_change=marked_change,
     sorted_changes=sorted_changes,
     study_url=study_url,
     sentence_case=sentence_case,

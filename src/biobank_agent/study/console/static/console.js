@@ -20,7 +20,9 @@ if (name) {
 }
 
 async function load(place) {
-  place.innerHTML = await (await fetch(place.dataset.load)).text();
+  const response = await fetch(place.dataset.load);
+  if (!response.ok) return (place.textContent = (await response.json()).error);
+  place.innerHTML = await response.text();
   for (const piece of place.querySelectorAll("template[data-into]")) one(`#${piece.dataset.into}`).replaceChildren(piece.content);
 }
 
