@@ -131,9 +131,11 @@ class Text:
         return not listed and (int(whole) > 4 or self.word(at - 1) in ("<", "<=", ">", ">=", "than"))
 
     def may_open_bound(self, at: int) -> bool:
-        if self.word(at) in ("the", "in", "within"):
-            return bool({"age", "range"} & set(self.words[at + 1 : at + 3]))
-        return at < len(self.words) and (self.tokens[at].number is not None or self.words[at] in _openers())
+        if at >= len(self.words):
+            return False
+        if self.words[at] in ("the", "in", "within"):
+            return not {"age", "range"}.isdisjoint(self.words[at + 1 : at + 3])
+        return self.tokens[at].number is not None or self.words[at] in _openers()
 
     def bound(self, at: int) -> Bound | None:
         if not self.may_open_bound(at):

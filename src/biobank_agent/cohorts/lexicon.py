@@ -34,25 +34,25 @@ class Sense(NamedTuple):
 class Phrases(dict[Words, T]):
     """A table that knows how its phrases begin, so that most words need one look-up."""
 
-    beginnings: frozenset[Words] = frozenset()
-    indexed = 0
+    _beginnings: frozenset[Words] = frozenset()
+    _indexed = 0
 
     def __delitem__(self, phrase: Words) -> None:
         super().__delitem__(phrase)
-        self.indexed = -1
+        self._indexed = -1
 
-    def index(self) -> None:
-        self.beginnings = frozenset(phrase[: end + 1] for phrase in self for end in range(len(phrase)))
-        self.indexed = len(self)
+    def beginnings(self) -> frozenset[Words]:
+        if self._indexed != len(self):
+            self._beginnings = frozenset(phrase[: end + 1] for phrase in self for end in range(len(phrase)))
+            self._indexed = len(self)
+        return self._beginnings
 
 
 def longest(table: Phrases[T], words: Sequence[str], start: int) -> tuple[T, int] | None:
     """The entry for the longest phrase at `start`, and where it ends."""
-    if table.indexed != len(table):
-        table.index()
-    best, end = None, start
+    best, end, beginnings = None, start, table.beginnings()
     phrase: Words = ()
-    while end < len(words) and (phrase := (*phrase, words[end])) in table.beginnings:
+    while end < len(words) and (phrase := (*phrase, words[end])) in beginnings:
         end += 1
         if (found := table.get(phrase)) is not None:
             best = found, end
@@ -103,6 +103,9 @@ class Lexicon:
             for words, level in spellings
             if stands_alone(words) and level[0].isalpha() and level.strip("IV")
         }
+
+    def starts_phrase(self, word: str) -> bool:
+        return (word,) in self.senses.beginnings() or (word,) in self.keywords.beginnings() or self.starts_level(word)
 
     def starts_level(self, word: str) -> bool:
         if self._level_starts[0] != len(self.concepts):

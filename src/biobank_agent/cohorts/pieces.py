@@ -21,6 +21,7 @@ _JOINTS = frozenset(("and", "or", "/", ","))
 _AGE_WORDS = frozenset(words_of("old older younger age"))
 _AGE_OPENERS = frozenset(words_of("over under above below between from"))
 _MISSING = any_of(("missing", "unknown", "not recorded", "unrecorded"))
+_MISSING_STARTS = frozenset(phrase[0] for phrase in _MISSING)
 _ORDERINGS = {
     "lt": operator.lt,
     "le": operator.le,
@@ -57,7 +58,7 @@ def having(concept: Concept, levels: Sequence[str]) -> Comparison:
 
 
 def _present(concept: Concept | None) -> Comparison | None:
-    return concept and having(concept, ["yes"])
+    return having(concept, ["yes"]) if concept else None
 
 
 def is_flag(concept: Concept) -> bool:
@@ -74,7 +75,10 @@ class Scanner:
         self._last: Piece | None = None
         at = 0
         while at < len(text.words):
-            piece = self._piece(at)
+            known = (
+                lexicon.starts_phrase(text.words[at]) or text.may_open_bound(at) or text.words[at] in _MISSING_STARTS
+            )
+            piece = self._piece(at) if known else Piece("unknown", at, at + 1)
             self.pieces.append(piece)
             self._last = piece if piece.role == "condition" else self._last
             at = piece.end
@@ -92,7 +96,7 @@ class Scanner:
         reach = max(named[1] if named else at, keyword[1] if keyword else at)
         opens = self.text.may_open_bound(at) or self.lexicon.starts_level(self.text.words[at])
         found = (self._echo(at) or self._bound_first(at) or self._level_first(at)) if opens else None
-        found = found or self._missing_first(at)
+        found = found or (self._missing_first(at) if self.text.words[at] in _MISSING_STARTS else None)
         if found and found.end >= reach and not (found.role == "bound" and found.end == reach):
             return found
         if named and (sense := self.lexicon.choose(self.text.written(at, named[1]), named[0])):
@@ -107,7 +111,7 @@ class Scanner:
 
     def _variable(self, at: int) -> tuple[Concept, int] | None:
         named = longest(self.lexicon.senses, self.text.words, at)
-        keyword = named and longest(self.lexicon.keywords, self.text.words, at)
+        keyword = longest(self.lexicon.keywords, self.text.words, at) if named else None
         if not named or (keyword and keyword[1] >= named[1]) or len(named[0]) > 1:
             return None
         sense = named[0][0]
@@ -169,7 +173,9 @@ class Scanner:
             return None
         since = self._make(found[0], DAYS_SINCE)
         long_ago = bounded(since, bound, None)
-        return long_ago and Piece("condition", at, found[1], since, AnyOf(any=[having(found[0], ["no"]), long_ago]))
+        if long_ago is None:
+            return None
+        return Piece("condition", at, found[1], since, AnyOf(any=[having(found[0], ["no"]), long_ago]))
 
     def _current(self, start: int, at: int) -> Piece:
         word_end = at
@@ -239,7 +245,8 @@ class Scanner:
         return Piece("condition", start, end, concept, predicate, bound) if predicate else None
 
     def _number_after(self, start: int, concept: Concept, at: int) -> Piece | None:
-        at = self._past_links(at)
+        moment = longest(self.lexicon.keywords, self.text.words, at) if self.text.word(at) == "at" else None
+        at = self._past_links(moment[1] if moment and moment[0] == "filler" and not self.text.bound(at) else at)
         denied = self.text.word(at) == "not" and not self.text.bound(at)
         bound = self.text.bound(at + denied)
         if bound and not denied and (pair := self._blood_pressure(start, concept, bound)):
@@ -369,7 +376,7 @@ class Scanner:
         after = self._number_after if first.type == "number" else self._level_after
         parts = [after(start, concept, at) for concept in sharing]
         last, predicates = parts[-1], [part.predicate for part in parts if part and part.predicate]
-        if last is None or len(predicates) < len(parts) or (last.bound and last.bound.unit != TIMES_NORMAL):
+        if last is None or len(predicates) < len(parts) or (last.bound and last.bound.unit is None):
             return None
         if last.bound and "or" not in joints and "and" not in joints and last.bound.limits[0].op[0] == "g":
             joints.add("or")  # "AST/ALT > 3 x ULN" is met by either, as "AST/ALT < 3 x ULN" needs both.

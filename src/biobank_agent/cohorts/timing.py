@@ -28,7 +28,8 @@ _ENDS = _phrases(
     ";the",
     "screening;screening visit;enrollment;enrolment;study enrollment;randomization;study entry;baseline;inclusion;"
     "registration;study;study start;start of the study;signing informed consent;informed consent;first dose;day 1;"
-    "first dose of study drug;first dose of study treatment;start of study treatment;study treatment",
+    "first dose of study drug;first dose of study intervention;first study dose;initiation of study drug;"
+    "first dose of study treatment;start of study treatment;study treatment",
 )
 _SINCE = _phrases(";must have elapsed;have elapsed;elapsed", "since", ";any;the", ";prior;last;previous")
 

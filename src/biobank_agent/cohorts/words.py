@@ -36,7 +36,7 @@ _PLURALS = ("nodes", "times", "odds")  # "3 nodes" counts them, and "node positi
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2**15)
 def plain(word: str) -> str:
     word = word.casefold()
     if not word.isascii():
@@ -53,11 +53,11 @@ def tokens_of(text: str) -> list[Token]:
     tokens: list[Token] = []
     for found in _TOKEN.finditer(text):
         start, end = found.span()
-        if found["number"]:
+        if found.lastgroup == "word":
+            tokens.append(Token(plain(found["word"]), start, end))
+        elif found["number"]:
             written = found[0].replace(",", "").replace(" ", "").replace("−", "-")
             tokens.append(Token(written, start, end, float(written)))
-        elif found["word"]:
-            tokens.append(Token(plain(found["word"]), start, end))
         elif found["sign"]:
             sign = _SIGNS.get(found[0], found[0])
             before, after = text[start - 1 : start], text[end : end + 1]

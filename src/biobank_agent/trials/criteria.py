@@ -24,7 +24,7 @@ _UNDER = "It holds only as a part of the line that it is listed under."
 _QUALIFIED = "The next line qualifies it."
 _CHOICE = re.compile(r"\b(one|either|any)\b", re.IGNORECASE)
 _TOGETHER = re.compile(r"\b(all|each|every|both)\b|\b(with|defined \w+)\W*$", re.IGNORECASE)
-_TIMED = re.compile(r"\bwithin \d+ (days|weeks|hours)\b( (of|before|prior to) \w+)?", re.IGNORECASE)
+_TIMED = re.compile(r"(\bwithin|≤) \d+ (days|weeks|hours)\b( (of|before|prior to) \w+)?|\bonly if\b", re.IGNORECASE)
 _QUALIFIES = re.compile(r"\W*(note|n\.?b\b|except|however|unless|but\b|this (criterion|does not))", re.IGNORECASE)
 _CANCER = re.compile(r"cancer|carcinoma|tumou?r|malignan|neoplas|leuka?emia|[a-z]{3}oma\b|\b(aml|nsclc|mds)\b", re.I)
 
@@ -215,8 +215,13 @@ def _hindrances(lines: Sequence[Line], children: dict[int | None, list[int]]) ->
     for at, line in enumerate(lines):
         if at and _QUALIFIES.match(line.text) and lines[at - 1].kind == line.kind and line.parent != at - 1:
             found[at - 1] = found[at - 1] or _QUALIFIED
+    unheaded = all(line.kind == "inclusion" for line in lines)
+    mentions = (at for at, line in enumerate(lines) if unheaded and re.search(r"(?i)\bexclusions?\b", line.text))
+    sure_until = next(mentions, len(lines))
     for at, line in enumerate(lines):
-        if lines[-1].population:
+        if at > sure_until:
+            found[at] = "It may be an exclusion whose heading was not recognised."
+        elif lines[-1].population:
             found[at] = "The text has criteria for more than one group of people."
         elif line.parent is not None and not plain[line.parent]:
             found[at] = _UNDER

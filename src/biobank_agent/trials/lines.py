@@ -18,6 +18,7 @@ _SECTION = re.compile(r"\b(?:(?P<out>exclusions?|non[- ]?inclusion)|inclusions?)
 _RUN_IN = re.compile(
     r"(?<=[.;])\s(?=(?:(?:Key|Main) )?(?:In|Ex)clusion Criteria\b)|(?<=[\w.;)])\s(?=Exclusion [Cc]riteria:\s*\S)"
 )
+_ENDS_HEADING = re.compile(r"：|(?<=clusion criteria)(\.| [-–—])(?= \w)", re.IGNORECASE)
 _BARRING = re.compile(r"\b(excluded?|ineligible|not (be )?eligible|not (to )?be (enrolled|included))\b", re.IGNORECASE)
 _REFERS = re.compile(r"\b(meet|meets|meeting|fulfil\w*|appl\w+|before|prior|period|age|time)\b", re.IGNORECASE)
 _GROUP = re.compile(r"\b(cohort|arm|part|group|phase|donor|control|sub-?study|only)s?\b", re.IGNORECASE)
@@ -75,7 +76,7 @@ def _is_general(heading: str) -> bool:
 
 def _section(row: _Row) -> tuple[Kind, str, str] | None:
     """The kind that a heading starts, the heading, and any text after its colon."""
-    heading, colon, rest = row.text.replace("：", ":").partition(":")
+    heading, colon, rest = _ENDS_HEADING.sub(":", row.text, count=1).partition(":")
     heading = heading.lstrip("# ")
     found = list(_SECTION.finditer(heading))
     if not (found or colon):
@@ -142,5 +143,7 @@ def _is_under(row: _Row, upper: _Row, line: Line) -> bool:
     if row.indent != upper.indent:
         return row.indent > upper.indent + 1 or (row.indent > upper.indent and row.marker != upper.marker)
     if not upper.marker:
+        if upper.text.endswith(".") and not re.search(r"(?i)\b(follow\w+|below|these)\b", upper.text):
+            return False
         return bool(row.marker) or (line.opens_list and not row.text.endswith(":"))
     return row.marker != upper.marker and bool(row.marker) and (line.opens_list or row.marker == "letter")

@@ -4,7 +4,8 @@ import json
 import re
 from collections import Counter
 
-from biobank_agent.cohorts.words import tokens_of
+from biobank_agent.cohorts.predicates import fields_of
+from biobank_agent.cohorts.words import tokens_of, words_of
 from biobank_agent.core.documents import Model
 from biobank_agent.llm import ModelError
 from biobank_agent.trials.criteria import Criteria, Criterion
@@ -16,6 +17,7 @@ from biobank_agent.trials.wording import criteria_lexicon, field_concept
 
 MAX_LINES = 200
 _NEGATION = re.compile(r"\b(no|not|non|without|never|absence|free|negative)\b", re.IGNORECASE)
+_PROVISO = re.compile(r"\b(if|unless|except|provided|other than|allowed|permitted)\b", re.IGNORECASE)
 _TASK = """These are eligibility criteria of a clinical trial. Reword a line only if ALL of its meaning can be said
 with the variables below; leave every other line out. Keep each number, unit and direction as written, and do not turn
 an exclusion into its opposite. Write plain phrases such as "eGFR < 30 mL/min or dialysis",
@@ -37,12 +39,16 @@ def _numbers(text: str) -> Counter[float]:
 
 def _fault(criterion: Criterion, phrase: str) -> str | None:
     reading = read_line(phrase, criterion.kind)
-    if reading.predicate is None or not reading.predicate.model_dump().get("all", True):
+    if reading.predicate is None or not fields_of(reading.predicate):
         return reading.problem or "It says nothing."
     if set(_numbers(phrase)) != set(_numbers(criterion.text)):
         return "It must use all the line's numbers, and no others."
     if any(limit not in reading.limits for limit in criterion.limits):
         return "It changes or drops a limit that the line states."
+    if _PROVISO.search(criterion.text):
+        return "The line has a condition or an exception."
+    if not _numbers(phrase) and set(words_of(phrase)) < set(words_of(criterion.text)):
+        return "It only leaves words out."
     if not criterion.limits and bool(_NEGATION.search(phrase)) != bool(_NEGATION.search(criterion.text)):
         return "It adds or drops a negation."
     return None

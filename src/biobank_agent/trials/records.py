@@ -1,6 +1,7 @@
 """A trial as ClinicalTrials.gov describes it, and the registry's spellings."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -17,14 +18,18 @@ STATUSES = (
 _NUMERALS = {"I": "1", "II": "2", "III": "3", "IV": "4"}
 
 
+def _upper(written: str) -> str:
+    return unicodedata.normalize("NFKC", written).strip().upper()
+
+
 def nct_id(written: str) -> str:
-    if not re.fullmatch(r"NCT[0-9]{8}", tidy := written.strip().upper()):
+    if not re.fullmatch(r"NCT[0-9]{8}", tidy := _upper(written)):
         raise UserError(f"{written[:40]!r} is not a trial id. An id is NCT and 8 digits, such as NCT00089427.")
     return tidy
 
 
 def status_named(written: str) -> str:
-    status = "_".join(re.findall(r"[A-Z]+", written.upper())).removesuffix("_STATUS")
+    status = "_".join(re.findall(r"[^\W_]+", _upper(written))).removesuffix("_STATUS")
     if status not in STATUSES:
         raise UserError(f"{written[:40]!r} is not a status. The registry's are {', '.join(STATUSES)}.")
     return status
@@ -33,7 +38,7 @@ def status_named(written: str) -> str:
 def phases_named(written: str) -> list[str]:
     """From PHASE3, "Phase III" or "phase 1/2"."""
     phases = []
-    for part in re.split(r"[/|,;]", re.sub(r"[\s_]", "", written.upper()).replace("N/A", "NA")):
+    for part in re.split(r"[/|,;]", re.sub(r"[\s_]", "", _upper(written)).replace("N/A", "NA")):
         number = part.removeprefix("PHASE")
         known = {"NA": "NA", "NOTAPPLICABLE": "NA", "EARLYPHASE1": "EARLY_PHASE1"}
         phases.append(known.get(part, f"PHASE{_NUMERALS.get(number, number)}"))

@@ -31,7 +31,7 @@ def criteria_lexicon() -> Lexicon:
     )
     for row in read_table("wording", _DATA):
         if row["role"] == "moment":
-            starts = ("at", "at the time of", "at time of", "on the day of", "during", "upon")
+            starts = ("at", "at the time of", "at time of", "on the day of", "on day of", "during", "upon")
             phrases = (f"{start} {moment}" for start in starts for moment in items(row["phrases"]))
             row = {"role": "filler", "phrases": ";".join(phrases)}
         lexicon.add_keywords([row])

@@ -1,0 +1,113 @@
+"""Reasons to doubt a reading even though it uses every word of its line."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from biobank_agent.cohorts.phrases import CONNECTIVES, Parsed, parse_phrase
+from biobank_agent.cohorts.pieces import holds
+from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Predicate, comparisons, fields_of
+from biobank_agent.cohorts.timing import is_episode
+from biobank_agent.trials.lines import Kind
+from biobank_agent.trials.wording import criteria_lexicon, field_concept
+
+_MODAL = re.compile(r"\b(?:must|should|shall|needs? to|required to|will)\b", re.IGNORECASE)
+_PAST = re.compile(r"\b(?:history|prior(?! to)|previous(?:ly)?|past(?! \w+ ?(?:day|week|month|year))|ever)\b", re.I)
+_OF_WOMEN = {"pregnancy", "breastfeeding", "menopause"}
+_MODIFIERS = {"metastasis", "adult", "child", "obesity", "overweight", "pregnancy", "breastfeeding", "tnbc", "smoker"}
+
+
+def doubts(statement: str, parsed: Parsed, kind: Kind) -> Iterator[str]:
+    yield from _of_scope(statement, parsed, kind)
+    yield from _of_fields(statement, parsed)
+    yield from _of_joints(parsed, kind)
+
+
+def _terms_and_roles(parsed: Parsed) -> tuple[list[int], list[str]]:
+    return [at for at, piece in enumerate(parsed.pieces) if piece.predicate], [piece.role for piece in parsed.pieces]
+
+
+def _of_scope(statement: str, parsed: Parsed, kind: Kind) -> Iterator[str]:
+    names = set(parsed.fields)
+    terms, roles = _terms_and_roles(parsed)
+    if set(roles[: terms[0]]) & {"or", "slash"} or roles.count("open") != roles.count("close"):
+        yield "It continues another line."
+    if set(roles[terms[-1] :]) & {"with", "who", "and"}:
+        yield "It seems to be cut short."
+    label, colon, rest = statement.partition(":")
+    if colon and all(parse_phrase(part, criteria_lexicon()).fields for part in (label, rest)):
+        yield "It has a label that may limit whom it applies to."
+    if "age" in names and len(names - {"sex"}) > 1 and re.search(r"(?i)\b(before|after|diagnosed at)\b", statement):
+        yield "Its age may be the age at an event."
+    if sum(piece.concept is not None and piece.concept.name == "sex" for piece in parsed.pieces) > 1 and (
+        names & _OF_WOMEN and not isinstance(parsed.predicate, AnyOf)
+    ):
+        yield "It is unclear which of its parts apply to which sex."
+    modal = _MODAL.search(statement)
+    subject = parse_phrase(statement[: modal.start()], criteria_lexicon()) if modal else None
+    if subject and subject.fields:
+        yield "It applies only to some people."
+    if kind == "exclusion" and (modal or re.match(r"(?i)no\b", statement)):
+        yield "It is worded as a requirement, but listed as an exclusion."
+    if (
+        kind == "inclusion"
+        and "sex" in names
+        and names & {"pregnancy", "breastfeeding"}
+        and {"not", "non"} & set(roles)
+    ):
+        yield "It may apply only to women, without barring men."
+
+
+def _of_fields(statement: str, parsed: Parsed) -> Iterator[str]:
+    names = set(parsed.fields)
+    momentary = (
+        name in _OF_WOMEN or name == "smoking" or name.startswith("current_") or concept.type == "number"
+        for name, concept in parsed.fields.items()
+        if name != "age" and not name.startswith("days_since_")
+    )
+    if _PAST.search(statement) and any(momentary):
+        yield "It may ask about the past, and the field holds the present."
+    diseases = [concept for concept in parsed.fields.values() if "condition" in concept.traits]
+    cancers = [c for c in diseases if all(code.startswith("C") for code in c.codes.get("icd10", ()))]
+    if ("stage" in names and len(cancers) < len(diseases)) or ("grade" in names and not cancers):
+        yield "Its stage or grade may not be a tumour's."
+
+
+def _of_joints(parsed: Parsed, kind: Kind) -> Iterator[str]:
+    terms, roles = _terms_and_roles(parsed)
+    last_or = max((at for at, role in enumerate(roles) if role == "or"), default=-1)
+    for first, second in pairwise(terms):
+        between, pair = set(roles[first + 1 : second]), (parsed.pieces[first], parsed.pieces[second])
+        concepts = [piece.concept.name if piece.concept else "" for piece in pair]
+        if kind == "exclusion" and between & {"and", "comma"} and concepts != ["sex", "sex"]:
+            listed_with_or = "and" not in between and last_or > first
+            if not listed_with_or:
+                yield 'Its "and" or comma may list separate exclusions.'
+        if concepts[1] == "age" and not between and pair[0].concept and is_episode(pair[0].concept):
+            yield "Its time may be an event's, not the person's age."
+        linked = between & {*CONNECTIVES, "with", "have", "who", "on", "not"}
+        named_together = all(piece.role == "flag" for piece in pair) and not _MODIFIERS & set(concepts)
+        if named_together and not linked and not concepts[1].startswith("current_"):
+            yield "Two of its terms may name one thing."
+    if kind == "exclusion" and "or" in roles and "comma" in roles and isinstance(parsed.predicate, All):
+        yield "It is unclear how far its list reaches."
+
+
+def impossibilities(predicate: Predicate) -> Iterator[str]:
+    for each in comparisons(predicate):
+        concept = field_concept(each.field)
+        if concept is None:
+            yield f"{each.field} is not in the vocabulary."
+        elif each.op == "eq" and concept.type == "number" and (concept.unit or float(each.values[0]) > 5):
+            yield f"It asks for one exact value of {concept.label}, so a sign may have been lost."
+        elif concept.possible and any(
+            value and not concept.possible[0] / 2 <= float(value) <= concept.possible[1] * 2 for value in each.values
+        ):
+            yield f"Its limit on {concept.label} is not plausible in the unit written."
+    parts = [each for each in (predicate.all if isinstance(predicate, All) else ()) if isinstance(each, Comparison)]
+    for name in fields_of(predicate):
+        together = All(all=[each for each in parts if each.field == name][:20])
+        values = [value for each in comparisons(together) for value in each.values]
+        near = [value + step for value in values if isinstance(value, float) for step in (-1e-6, 1e-6)]
+        if values and not any(holds(together, value) for value in (*values, *near)):
+            yield "As read, nobody could meet it."
