@@ -13,7 +13,7 @@ from nvflare.apis.shareable import ReservedHeaderKey, Shareable, make_reply
 from biobank_agent.flare.courier import Courier
 from biobank_agent.flare.executor import BiobankAnalysisExecutor
 from biobank_agent.flare.local import prepare_simulator
-from biobank_agent.flare.transport import JobTransport
+from biobank_agent.flare.transport import JobTransport, Lost
 from biobank_agent.flare.wire import ANALYSIS, DISCOVERY, GOODBYE, HELLO, Limits
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.machine import Coordinator
@@ -168,6 +168,19 @@ def test_a_site_that_is_alive_but_too_slow_is_named(network, approved, stuck_sit
     assert status.state is State.FAILED
     assert "site_b" in status.detail
     assert "within 3 seconds" in status.detail
+
+
+def test_a_job_that_nvflare_ends_names_the_site_that_had_not_answered(network, approved, stuck_site, monkeypatch):
+    call, last = Courier.call, []
+
+    def end_when_only_one_is_awaited(courier, command):
+        if command.op == "poll" and last[-1].working == ["site_b"] and DISCOVERY in network.tasks:
+            raise Lost("NVFlare ended the job.")
+        last.append(call(courier, command))
+        return last[-1]
+
+    monkeypatch.setattr(Courier, "call", end_when_only_one_is_awaited)
+    assert network.drive(approved).detail == "NVFlare ended the job. It was waiting for site_b."
 
 
 def test_stopping_does_not_wait_for_a_slow_site(network, approved, stuck_site):

@@ -124,7 +124,7 @@ class FederatedJob:
         if meta["status"].startswith("FINISHED"):
             notes = [*meta.get("job_deploy_detail", []), *meta.get("schedule_history", [])[-1:]]
             causes = "; ".join(note for note in notes if not note.endswith(("OK", "scheduled")))
-            raise Lost(f"NVFlare ended the job {self.id} as {meta['status']}. {causes}".strip())
+            raise Lost(f"NVFlare ended the job {self.id} as {meta['status']}. {causes or 'The server log says why'}.")
         if meta["status"] != "RUNNING":
             time.sleep(0.1)
         return bool(meta["status"] == "RUNNING")

@@ -124,16 +124,21 @@ class JobTransport:
         number, began, seen = next(self._numbers), time.monotonic(), 0
         clients = [self._host.clients[site] for site in sites]
         command = Command(op="send", number=number, task=task, message=message, clients=clients)
+        awaited = ""
         while True:
-            delivery = self._call(job, command, self._limits.start if task == HELLO else self._limits.lost)
+            try:
+                delivery = self._call(job, command, self._limits.start if task == HELLO else self._limits.lost)
+            except Lost as error:
+                # NVFlare ends a whole job when one site's process crashes, and does not say whose.
+                raise Lost(f"{error} It was waiting for {awaited}." if awaited else str(error)) from None
+            awaited = ", ".join(self._site_of[client] for client in delivery.working)
             for client, code in delivery.progress[seen:]:
                 progress(self._site_of[client], code)
             if delivery.done or (task != HELLO and (delivery.lost or delivery.failed)):
                 return delivery
             seen, command = len(delivery.progress), Command(op="poll", number=number)
             if task != HELLO and time.monotonic() - began > self._limits.answer:
-                slow = ", ".join(self._site_of[client] for client in delivery.working)
-                raise UserError(f"No answer came from {slow} within {self._limits.answer:g} seconds.")
+                raise UserError(f"No answer came from {awaited} within {self._limits.answer:g} seconds.")
             time.sleep(min((time.monotonic() - began) / 50, 1))
 
     def _call(self, job: Job, command: Command, patience: float) -> Delivery:
