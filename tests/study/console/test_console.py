@@ -84,6 +84,8 @@ def test_a_decision_must_make_sense(console):
     assert "error" in console.decide("run") and console.run.decision() is None
     console.review("What is the weather on Mars?")
     assert "Approve and run" not in console.page() and "cannot be approved" in console.decide("approve")["error"]
+    assert "Reword the question" in console.page()
+    assert "on Mars?</textarea>" in console.page(console.post("archive", {"reword": "yes"})["location"])
 
 
 def test_a_past_study_is_a_starting_point_and_is_approved_afresh(console):

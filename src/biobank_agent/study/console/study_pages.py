@@ -1,6 +1,7 @@
 """One study: its page in whatever state it is in, its live state, its files, and what may be submitted to it."""
 
 from typing import Any
+from urllib.parse import urlencode
 
 from fastapi import APIRouter
 from starlette.exceptions import HTTPException
@@ -100,9 +101,9 @@ def stop(request: Request, console: TheConsole, run: TheRun) -> Response:
 
 
 @router.post("/studies/{id}/archive")
-def start_new(request: Request, console: TheConsole, run: TheRun) -> Response:
+def start_new(request: Request, console: TheConsole, run: TheRun, form: Submitted) -> Response:
     console.studies.archive(run)
-    return go_to(request, "/new")
+    return go_to(request, f"/new?{urlencode({'start': run.path.name})}" if "reword" in form else "/new")
 
 
 def _page(console: Console, run: RunFolder, progress: Progress, **values: Any) -> Response:
@@ -124,7 +125,6 @@ def _page(console: Console, run: RunFolder, progress: Progress, **values: Any) -
 
 
 def _site_names(console: Console, run: RunFolder) -> dict[str, str]:
-    if (run.attempt(1) / "review.json").exists():
-        return run.review(1).sites
     inventory = console.survey.at_hand()
-    return inventory.names if inventory and console.studies.is_own(run) else {}
+    names = inventory.names if inventory and console.studies.is_own(run) else {}
+    return names | (run.review(1).sites if (run.attempt(1) / "review.json").exists() else {})
