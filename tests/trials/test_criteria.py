@@ -80,6 +80,10 @@ def test_the_cases_that_broke_other_parsers(add_trial, session):
             "QTcF > 450 ms in men or > 470 ms in women.",
             "(sex is male and qtc>450) or (sex is female and qtc>470)",
         ),
+        ("exclusion", "Hemoglobin < 7", "hemoglobin<7"),
+        ("exclusion", "AST, ALT and/or bilirubin > 2 x ULN", "ast_x_uln>2 or alt_x_uln>2 or bilirubin_x_uln>2"),
+        ("exclusion", "Active hepatitis B or C", "current_hepatitis_b or current_hepatitis_c"),
+        ("inclusion", "Men or women with type 1 or type 2 diabetes", "type_1_diabetes or type_2_diabetes"),
         ("exclusion", "Prior use of basal insulin", "basal_insulin"),
         (
             "exclusion",
@@ -113,6 +117,16 @@ def test_a_line_is_read_whole(kind, text, meaning):
         ("exclusion", "Tumor or pregnancy"),
         ("exclusion", "Surgery less than 30 days old"),
         ("exclusion", "Men or women"),
+        ("exclusion", "Minor surgery"),
+        ("exclusion", "AST and ALT > 3 x ULN"),
+        ("exclusion", "Heart failure or diabetes with HbA1c > 9%"),
+        ("exclusion", "Metastatic breast cancer or stroke"),
+        ("inclusion", "BMI ≥ 30 or BMI ≥ 27 with hypertension"),
+        ("inclusion", "Male or postmenopausal female aged 18-65"),
+        ("inclusion", "Children or adults aged 5 years and over"),
+        ("inclusion", "Breast cancer, lung cancer, melanoma"),
+        ("inclusion", "Postmenopausal women over 1 year"),
+        ("inclusion", "Life expectancy > 3"),
     ],
 )
 def test_a_line_that_could_be_misread_stays_text(kind, text):

@@ -242,6 +242,9 @@ def likely_unit(concept: Concept, value: float) -> str | None:
         size = max(change.apply(value), 1e-9) if change else math.inf
         return max(0, math.log(low / size) if size < low else math.log(size / high))
 
+    # Limits often lie a little outside typical values: "haemoglobin < 7" is in g/dL, though 7 mmol/L is typical.
+    if distance(concept.unit) < math.log(1.75):
+        return concept.unit
     return min((concept.unit, *concept.other_units), key=distance)
 
 

@@ -30,7 +30,7 @@ _ORDERINGS = {
     "eq": operator.eq,
     "ne": operator.ne,
 }
-_PEOPLE = ("sex", "adult", "child", "elderly", "menopause")
+_PEOPLE = ("sex", "adult", "child", "elderly")
 _SILENT = ("filler", "have", "who")
 
 
@@ -366,8 +366,9 @@ class Scanner:
         sharing, joints = [first], set()
         while self.text.word(at) in _JOINTS and len(sharing) < 5:
             at += self.text.word(at) == "," and self.text.word(at + 1) in _JOINTS
+            at += 2 * (self.text.words[at : at + 3] == ["and", "/", "or"])
             found = self._variable(at + 1)
-            if not found or (found[0].levels, found[0].unit) != (first.levels, first.unit):
+            if not found or (found[0].levels, found[0].type) != (first.levels, first.type):
                 return None
             joints.add(self.text.word(at))
             sharing, at = [*sharing, found[0]], found[1]

@@ -17,9 +17,9 @@ class Token(NamedTuple):
 
 
 _TOKEN = re.compile(
-    r"""(?P<number>(?:(?<![^\s(=<>≤≥])[-−])?(?:\d{1,3}(?:,\d{3}|,?\ 000){1,5}(?!\d)|\d{1,15}|(?<![\w.])(?=\.\d))
+    r"""(?P<word>(?i:than|over|under|aged|least|and|to)(?=\d)|[^\W\d_˂˃][^\W_]*)(?:['’](?:s|d|m|ll|re|ve)\b)?
+      | (?P<number>(?:(?<![^\s(=<>≤≥])[-−])?(?:\d{1,3}(?:,\d{3}|,?\ 000){1,5}(?!\d)|\d{1,15}|(?<![\w.])(?=\.\d))
         (?:\.\d{1,15})?)
-      | (?P<word>(?i:than|over|under|aged|least|and|to)(?=\d)|[^\W\d_˂˃][^\W_]*)(?:['’](?:s|d|m|ll|re|ve)\b)?
       | (?P<sign>[<>]_|<\s?/?=|>\s?/?=|=<|=>|!=|==|[^\w\s'"‘’“”`\\])""",
     re.VERBOSE,
 )

@@ -14,13 +14,14 @@ from biobank_agent.trials.wording import criteria_lexicon, field_concept
 _MODAL = re.compile(r"\b(?:must|should|shall|needs? to|required to|will)\b", re.IGNORECASE)
 _PAST = re.compile(r"\b(?:history|prior(?! to)|previous(?:ly)?|past(?! \w+ ?(?:day|week|month|year))|ever)\b", re.I)
 _OF_WOMEN = {"pregnancy", "breastfeeding", "menopause"}
-_MODIFIERS = {"metastasis", "adult", "child", "obesity", "overweight", "pregnancy", "breastfeeding", "tnbc", "smoker"}
+_MODIFIERS = {"metastasis", "adult", "obesity", "overweight", "pregnancy", "breastfeeding", "tnbc", "smoker"}
 
 
 def doubts(statement: str, parsed: Parsed, kind: Kind) -> Iterator[str]:
     yield from _of_scope(statement, parsed, kind)
     yield from _of_fields(statement, parsed)
     yield from _of_joints(parsed, kind)
+    yield from _of_lists(parsed, kind)
 
 
 def _terms_and_roles(parsed: Parsed) -> tuple[list[int], list[str]]:
@@ -67,6 +68,12 @@ def _of_fields(statement: str, parsed: Parsed) -> Iterator[str]:
     )
     if _PAST.search(statement) and any(momentary):
         yield "It may ask about the past, and the field holds the present."
+    for piece in parsed.pieces:
+        if piece.concept and piece.bound and piece.concept.name == "age":
+            if "menopause" in names and min(limit.value for limit in piece.bound.limits) < 16:
+                yield "Its years may be those since the menopause."
+        elif piece.concept and piece.bound and piece.concept.name == "life_expectancy" and not piece.bound.unit:
+            yield "Its time has no unit."
     diseases = [concept for concept in parsed.fields.values() if "condition" in concept.traits]
     cancers = [c for c in diseases if all(code.startswith("C") for code in c.codes.get("icd10", ()))]
     if ("stage" in names and len(cancers) < len(diseases)) or ("grade" in names and not cancers):
@@ -91,6 +98,31 @@ def _of_joints(parsed: Parsed, kind: Kind) -> Iterator[str]:
             yield "Two of its terms may name one thing."
     if kind == "exclusion" and "or" in roles and "comma" in roles and isinstance(parsed.predicate, All):
         yield "It is unclear how far its list reaches."
+
+
+def _of_lists(parsed: Parsed, kind: Kind) -> Iterator[str]:
+    terms, roles = _terms_and_roles(parsed)
+    pieces = [parsed.pieces[at] for at in terms]
+    names = [piece.concept.name if piece.concept else "" for piece in pieces]
+    joints = [set(roles[first + 1 : second]) & set(CONNECTIVES) for first, second in pairwise(terms)]
+    choices = [at for at, joint in enumerate(joints) if "or" in joint and names[at : at + 2] != ["sex", "sex"]]
+    # In "gout or diabetes with HbA1c over 9", the last part may belong to one choice or to both.
+    for at, joint in enumerate(joints if choices else ()):
+        pair, late = names[at : at + 2], at > choices[0]
+        of_everyone = "sex" in pair if late else pair[0] in ("sex", "age", "adult") or pair[1] == "sex"
+        said_twice = late and pair[1] in names[: choices[0] + 1]
+        if not joint and not said_twice and not (of_everyone and (pair[1] != "age" or not late)):
+            yield 'It is unclear how far its "or" reaches.'
+    if choices and "age" in names and {"adult", "child"} & set(names):
+        yield "It is unclear whom its age limit applies to."
+    diseases = [piece.concept is not None and "condition" in piece.concept.traits for piece in pieces]
+    for at, joint in enumerate(joints if kind == "inclusion" and not choices and "not" not in roles else ()):
+        cancers = all(name.endswith("_cancer") for name in names[at : at + 2])
+        if diseases[at] and diseases[at + 1] and ("comma" in joint or cancers):
+            yield "Its list of diagnoses may mean any one of them."
+    shared = (piece.predicate for piece in pieces if piece.concept is None and isinstance(piece.predicate, All))
+    if kind == "exclusion" and any(each.op in ("gt", "ge") for both in shared for each in comparisons(both)):
+        yield 'Its "and" may mean either.'
 
 
 def impossibilities(predicate: Predicate) -> Iterator[str]:

@@ -16,7 +16,7 @@ _MARKER = re.compile(
 )
 _SECTION = re.compile(r"\b(?:(?P<out>exclusions?|non[- ]?inclusion)|inclusions?)\b", re.IGNORECASE)
 _RUN_IN = re.compile(
-    r"(?<=[.;])\s(?=(?:(?:Key|Main) )?(?:In|Ex)clusion Criteria\b)|(?<=[\w.;)])\s(?=Exclusion [Cc]riteria:\s*\S)"
+    r" (?<=[.;] )(?=(?:(?:Key|Main) )?(?:In|Ex)clusion Criteria\b)| (?<=[\w.;)] )(?=Exclusion [Cc]riteria:\s*\S)"
 )
 _ENDS_HEADING = re.compile(r"：|(?<=clusion criteria)(\.| [-–—])(?= \w)", re.IGNORECASE)
 _BARRING = re.compile(r"\b(excluded?|ineligible|not (be )?eligible|not (to )?be (enrolled|included))\b", re.IGNORECASE)

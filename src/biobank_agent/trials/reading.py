@@ -12,7 +12,7 @@ from biobank_agent.trials.limits import limits_in
 from biobank_agent.trials.lines import Kind
 from biobank_agent.trials.wording import criteria_lexicon, says_only
 
-_STATEMENTS = re.compile(r"[;；。]|(?<!\be\.g)(?<!\bi\.e)\.\s(?=[A-Z])")
+_STATEMENTS = re.compile(r"[;；。]|\.(?<!\be\.g\.)(?<!\bi\.e\.)\s(?=[A-Z])")
 _DEFINES = re.compile(
     r"\(|:|,|\b(?:defined|evidenced|shown|indicated|demonstrated|measured) (?:as|by)\b|\bi\.e\.?|\bwith\b",
     re.IGNORECASE,
@@ -38,6 +38,8 @@ _SOMEONE_ELSE = re.compile(r"\b(?:ha(?:ve|s|ving)|with|of) (?:\w+ ){0,3}(?:child
 _UNCONTROLLED = re.compile(
     r"(?:uncontrolled|poorly controlled) (diabetes(?: mellitus)?) ?\((?:defined as )?([^()]+)\)", re.I
 )
+_BOTH_TYPES = re.compile(r"\btype (?:1|I) or (?:type )?(?:2|II) diabetes", re.IGNORECASE)
+_BOTH_VIRUSES = re.compile(r"\bhepatitis B (?:and/)?or C\b", re.IGNORECASE)
 _SEX = r"[ ,]*\(?(?:in|for|if) (men|women|(?:fe)?males?)(?: patients| subjects| participants)?\)?"
 _BY_SEX = re.compile(rf"([^<>≤≥]{{2,80}})([<>≤≥].{{1,40}}?){_SEX}[ ,;]*(?:and|or)? *([<>≤≥].{{1,40}}?){_SEX}\W*", re.I)
 
@@ -56,7 +58,11 @@ class Reading:
 def read_line(text: str, kind: Kind) -> Reading:
     if by_sex := _by_sex(text, kind):
         return by_sex
-    text = _UNCONTROLLED.sub(r"\1 with \2", text)
+    lowered = text.lower()
+    if "diabetes" in lowered:
+        text = _BOTH_TYPES.sub("type 1 diabetes or type 2 diabetes", _UNCONTROLLED.sub(r"\1 with \2", text))
+    if "hepatitis" in lowered:
+        text = _BOTH_VIRUSES.sub("hepatitis B or hepatitis C", text)
     if kind == "exclusion":
         text = _PREGNANT_AND.sub(r"\1 or", _BARRED.sub("", text))
     statements = [part.strip() for part in _STATEMENTS.split(text) if any(map(str.isalnum, part))]
@@ -97,7 +103,7 @@ def _either(parts: list[Predicate]) -> Predicate:
 
 def _parse(statement: str) -> Parsed:
     parsed = parse_phrase(statement, criteria_lexicon())
-    if not any(map(str.isdigit, statement)):
+    if not any(piece.bound or (piece.predicate and not piece.concept) for piece in parsed.pieces):
         return parsed
     for wording, side in _AGE_GROUPS:
         # A stated age overrules the usual meaning of "adult" or "child".
