@@ -61,8 +61,7 @@ def screen_clinvar(genome: Genome, *, genes: Sequence[str] = (), include_benign:
     hpo = open_hpo(folder) if folder else None
     records = table.scan()
     if genes:
-        symbols = "|".join(map(pl.escape_regex, genes))
-        records = records.filter(pl.col("genes").str.contains(rf"(?i)(^|\|)({symbols}):"))
+        records = records.filter(in_genes(genes))
         listed = records.select(pl.col("genes").unique().str.to_uppercase().str.extract_all(r"[^|:]+").explode())
         for gene in sorted(set(map(str.upper, genes)) - set(listed.collect().to_series())):
             sources.gap(f"This ClinVar file has no gene '{gene}', so it was not screened.")
@@ -77,6 +76,11 @@ def screen_clinvar(genome: Genome, *, genes: Sequence[str] = (), include_benign:
         sources.gap("An array reads few of ClinVar's sites, and its insertions and deletions were not screened.")
     benign = matches.filter(pl.col("category") == "benign", "exact")["clinvar_id"].n_unique()
     return ClinVarResult(**dict(sources.answer()), findings=findings, benign=benign)
+
+
+def in_genes(genes: Sequence[str]) -> pl.Expr:
+    symbols = "|".join(map(pl.escape_regex, genes))
+    return pl.col("genes").str.contains(rf"(?i)(^|\|)({symbols}):")
 
 
 def _matches(genome: Genome, records: pl.LazyFrame) -> pl.DataFrame:

@@ -16,6 +16,7 @@ MIN_DEPTH_CARRIED, MIN_QUALITY_CARRIED = 5, 10
 MIN_DEPTH_ABSENT, MIN_QUALITY_ABSENT = 8, 20
 _PASSING = ["PASS", "pass", ".", "RefCall"]
 _GENOTYPE = re.compile(r"[/|]?([0-9]{1,4}|\.)([/|]([0-9]{1,4}|\.)){0,99}")
+_DOT = (ord(".") - ord("0")) % 256
 _COUNTS = dict.fromkeys(("copies", "others", "missing", "ploidy", "haplotype"), pl.Int8)
 
 
@@ -99,11 +100,17 @@ def read_dosages(reader: VcfReader, keep: pl.Expr | None = None) -> Iterator[Dos
     """Every sample's calls at the split, trimmed alleles that pass `keep` (on chrom, pos, id, ref and alt)."""
     numbers = range(len(reader.samples))
     columns = [sample_column(number) for number in numbers]
-    for records in reader.records(numbers):
-        sites = split_alleles(records.drop("info", *columns)).filter(pl.col("alt").is_not_null())
+    for line, chunk in reader.numbered_chunks():
+        reader.evidence.see_records(records := reader.parse(line, chunk))
+        sites = split_alleles(records.select(pl.exclude("info", *columns[-1:]))).filter(pl.col("alt").is_not_null())
         sites = sites if keep is None else sites.filter(keep)
         if sites.is_empty() or not columns:
             continue
+        places = sites.select("chrom", "pos", "id", "ref", "alt")
+        if (plain := _plain_calls(sites, chunk.split(b"\n"), line, len(columns))) is not None:
+            yield Dosages(places, plain, np.broadcast_to(np.int8(2), plain.shape))
+            continue
+        records = reader.parse(line, chunk, numbers)
         texts = records.select(pl.col(columns).gather(records["line"].search_sorted(sites["line"])))
         cells = pl.DataFrame({"text": pl.concat(texts.get_columns(), rechunk=True)})
         cells = cells.with_columns(site=pl.int_range(pl.len()) % sites.height)
@@ -112,4 +119,21 @@ def read_dosages(reader: VcfReader, keep: pl.Expr | None = None) -> Iterator[Dos
         judged = sample_calls(reader, distinct, "text").select("site", "text", sure_copies().fill_null(-1), "ploidy")
         calls = cells.join(judged, on=["site", "text"], how="left", maintain_order="left")
         copies, ploidy = (calls[name].to_numpy().reshape(len(columns), -1).T for name in ("copies", "ploidy"))
-        yield Dosages(sites.select("chrom", "pos", "id", "ref", "alt"), copies, ploidy)
+        yield Dosages(places, copies, ploidy)
+
+
+def _plain_calls(sites: pl.DataFrame, lines: list[bytes], first: int, samples: int) -> NDArray[np.int8] | None:
+    """Most cohort files hold only passing calls such as 0|1, whose fixed width needs no parsing. None for any other."""
+    if not sites.select((pl.col("format").eq("GT") & pl.col("filter").is_in(_PASSING)).all()).item():
+        return None
+    text = b"".join(lines[line - first][-4 * samples :] for line in sites["line"])
+    if len(text) != 4 * samples * sites.height:
+        return None
+    tab, one, slash, two = np.moveaxis(np.frombuffer(text, np.uint8).reshape(sites.height, samples, 4), 2, 0)
+    allele, alleles = (sites[name].to_numpy().clip(max=10).astype(np.uint8)[:, None] for name in ("allele", "alleles"))
+    one, two = one - np.uint8(ord("0")), two - np.uint8(ord("0"))
+    no_call = (one == _DOT) | (two == _DOT)
+    known = ((one <= alleles) | (one == _DOT)) & ((two <= alleles) | (two == _DOT))
+    if not (known & (tab == ord("\t")) & ((slash == ord("/")) | (slash == ord("|")))).all():
+        return None
+    return np.where(no_call, np.int8(-1), (one == allele).view(np.int8) + (two == allele).view(np.int8))

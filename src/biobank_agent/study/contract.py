@@ -204,6 +204,8 @@ class Contract(Model):
 
     @staticmethod
     def _check_adapter(field: Field, adapter: Adapter) -> None:
+        if adapter.vcf and not field.genotype:
+            raise ValueError("'vcf' needs the field to have a 'genotype'")
         if field.type == "category":
             for level in (adapter.values or {}).values():
                 if level is not None and level not in field.levels:

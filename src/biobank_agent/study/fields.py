@@ -1,5 +1,6 @@
 """What a study measures (fields), and where each site keeps it (adapters)."""
 
+import re
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -11,6 +12,7 @@ from biobank_agent.core.documents import Model
 
 MAX_LEVELS = 500
 MAX_PANEL_MEMBERS = 30_000
+MAX_VARIANTS = 100_000
 
 
 def _increasing(edges: list[float]) -> list[float]:
@@ -90,6 +92,38 @@ class FirstEvent(_Derivation):
 Derivation = Annotated[Cut | Product | Sum | Cases | FirstEvent, Key(discriminator="kind")]
 
 
+VARIANT = r"[0-9A-Za-z_.]+:[0-9]{1,9}:[ACGTN]+:[ACGTN]+"
+
+
+class Genotype(Model):
+    """How a site reads a field from its VCF. Variants are written chrom:pos:ref:alt.
+
+    A category of two levels says whether a person carries any of `variants`. A number is the copies of its one
+    variant or, with `weights`, a polygenic score. A panel's members are themselves the variants.
+    """
+
+    build: Literal["GRCh37", "GRCh38"]
+    variants: list[str] = Key([], max_length=MAX_VARIANTS)
+    weights: list[tuple[float, float, float]] = Key(
+        [], description="For each variant, what 0, 1 and 2 copies of its last allele add. Either may be the REF."
+    )
+    source: str | None = Key(None, description="Where the variants came from, for the review.")
+
+    def check(self, field: "Field") -> None:
+        if odd := next((name for name in (*self.variants, *field.members) if not re.fullmatch(VARIANT, name)), None):
+            raise ValueError(f"write the variant '{odd[:40]}' as chrom:pos:ref:alt")
+        fits = {
+            "category": len(field.levels) == 2 and self.variants and not self.weights,
+            "number": len(self.variants) == (len(self.weights) or 1),
+            "panel": not self.variants and not self.weights,
+        }
+        if field.derive or not fits[field.type]:
+            raise ValueError(
+                "a genotype is a category of two levels with 'variants', a number with one variant or with 'weights' "
+                "for each, or a panel whose members are variants"
+            )
+
+
 class Field(Model):
     type: Literal["number", "category", "panel"]
     label: str | None = Key(None, description="The field's name in reviews and reports.")
@@ -97,6 +131,7 @@ class Field(Model):
     levels: list[str] = Key([], max_length=MAX_LEVELS, description="A category's levels. The first is the reference.")
     members: list[str] = Key([], max_length=MAX_PANEL_MEMBERS, description="A panel's numbers, such as genes.")
     derive: Derivation | None = Key(None, description="How sites without an adapter compute it from other fields.")
+    genotype: Genotype | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -111,6 +146,8 @@ class Field(Model):
             raise ValueError("a cut needs one more level than it has edges")
         if isinstance(self.derive, Cases) and set(self.derive.when) != set(self.levels):
             raise ValueError("'when' needs one predicate for each level")
+        if self.genotype:
+            self.genotype.check(self)
         return self
 
 
@@ -134,10 +171,18 @@ class Adapter(Model):
     since: str | None = Key(None, description="A date column: the value is the days from it to the date in 'column'.")
     lookup: Lookup | None = Key(None, description="Read 'column' from a long table.")
     panel: dict[str, str] | None = Key(None, description="Members are read from columns of their name, except these.")
+    vcf: bool = Key(False, description="Read the field's 'genotype' from the site's VCF.")
 
     @model_validator(mode="after")
     def _names_a_source(self) -> Self:
-        if not self.columns and self.panel is None and not (self.lookup and self.lookup.take == "ever"):
+        if self.vcf and self.model_dump(exclude_defaults=True) != {"vcf": True}:
+            raise ValueError("an adapter with 'vcf' takes nothing else")
+        if (
+            not self.vcf
+            and not self.columns
+            and self.panel is None
+            and not (self.lookup and self.lookup.take == "ever")
+        ):
             raise ValueError("an adapter needs a 'column'")
         if self.multiplier == 0:
             raise ValueError("'multiplier' cannot be 0")

@@ -30,6 +30,8 @@ class Discover(Wire):
     kind: Literal["discover"] = "discover"
     words: list[str] = Key([], max_length=2000)
     planner: str = "builtin"
+    loci: list[Annotated[str, Key(pattern=r"^(rs\d+|(GRCh3[78] )?\w+:\d{1,9}-\d{1,9})$")]] = Key([], max_length=100)
+    """rsIDs, and regions that may name the build they are on."""
 
 
 class Adapt(Wire):

@@ -36,6 +36,12 @@ class LongTableProfile(Model):
     """The unit of the value column, by code."""
 
 
+class GenotypeProfile(Model):
+    build: Literal["GRCh37", "GRCh38"]
+    variants: dict[str, str] = {}
+    """Within the places asked about: each variant that k or more people carry and k or more lack, with its id."""
+
+
 class Profile(Model):
     site: str
     display_name: str
@@ -45,6 +51,7 @@ class Profile(Model):
     further_columns: list[str] = []
     """In a very wide table, the names of the number columns that are not described."""
     tables: list[LongTableProfile] = []
+    genotypes: GenotypeProfile | None = None
     withheld: bool = False
     """The site keeps its profile at home: it lists no columns, and its own model proposes its adapters."""
 

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
 from biobank_agent.cohorts.evaluation import Categories, Column, Mask, Numbers, Truth, evaluate
 from biobank_agent.cohorts.predicates import Predicate
 
@@ -15,6 +18,8 @@ class Rows:
     panels: dict[str, Numbers] = field(default_factory=dict)
     """People by members."""
     site: str = ""
+    ploidy: dict[str, NDArray[np.int8]] = field(default_factory=dict)
+    """For a panel read from a VCF: how many copies of each place each person has."""
 
     def column(self, name: str) -> Column:
         return self.columns[name]

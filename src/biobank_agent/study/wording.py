@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 
 from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.fields import Adapter, Cases, Cut, FirstEvent, Lookup, Product, Sum
+from biobank_agent.study.fields import Adapter, Cases, Cut, Field, FirstEvent, Genotype, Lookup, Product, Sum
 from biobank_agent.study.methods.base import listed
 
 
 def adapter_words(adapter: Adapter) -> str:
+    if adapter.vcf:
+        return "its VCF"
     source = ", else ".join(f'"{column}"' for column in adapter.columns)
     if adapter.panel is not None:
         renamed = "".join(f', {member} from "{column}"' for member, column in adapter.panel.items())
@@ -47,6 +49,8 @@ def _lookup_words(lookup: Lookup, value: str) -> str:
 
 def derivation_words(contract: Contract, name: str) -> str:
     field = contract.fields[name]
+    if field.genotype:
+        return _genotype_words(field, field.genotype)
     match field.derive:
         case Cut(field=source, edges=edges):
             return (
@@ -66,6 +70,17 @@ def derivation_words(contract: Contract, name: str) -> str:
             ends = (f"{contract.label(part.time)} if {contract.in_words(part.event)}" for part in parts)
             return f"the earliest of: {'; '.join(ends)}; otherwise the shortest follow-up"
     return f"{len(field.members):,} members" if field.members else ", ".join(field.levels)
+
+
+def _genotype_words(field: Field, genotype: Genotype) -> str:
+    variants = genotype.variants or field.members
+    named = listed(variants) if len(variants) <= 3 else f"{len(variants):,} variants"
+    meaning = {
+        "category": f"{field.levels[-1] if field.levels else ''} if carrying any of {named}",
+        "number": f"a weighted sum over {named}" if genotype.weights else f"copies of {named}",
+        "panel": f"copies of each of {named}",
+    }
+    return f"{meaning[field.type]}, on {genotype.build}" + f" ({genotype.source})" * bool(genotype.source)
 
 
 def changes_between(old: Contract, new: Contract) -> list[str]:

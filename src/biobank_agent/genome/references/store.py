@@ -65,8 +65,10 @@ def list_references(synthetic: bool = False) -> list[Reference]:
 class Sources:
     """Finds the references that fit one genome, and keeps account of those used and those missing."""
 
-    def __init__(self, genome: Genome | None) -> None:
+    def __init__(self, genome: Genome | None, build: Build | None = None) -> None:
+        """`build` is for use without a genome."""
         self._genome = genome.info if genome else None
+        self._build = genome.info.build if genome else build
         self._root = references_folder(bool(genome and genome.info.synthetic))
         self.citations: list[Citation] = []
         self.gaps: list[str] = []
@@ -75,7 +77,7 @@ class Sources:
 
     def folder(self, kind: Kind, lost: str | None = None) -> Path | None:
         """`lost` says what cannot be done without this reference, and makes its absence a stated gap."""
-        build = self._genome.build if self._genome else None
+        build = self._build
         note = self._root / f"{slot(kind, build)}.current"
         if not note.exists():
             if lost:

@@ -9,6 +9,7 @@ from biobank_agent.study.contract import Contract, Privacy
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.link import Link, expect
 from biobank_agent.study.messages import Adapt, Adapted, Check, Checked, Discover, Discovered, Refused
+from biobank_agent.study.planning.genetic_mentions import loci_in
 from biobank_agent.study.profile import Profile
 from biobank_agent.study.review import Review, build_review
 
@@ -21,7 +22,8 @@ class Discovery:
 
 
 def discover(link: Link, text: str = "", planner: str = "builtin") -> Discovery:
-    answers = link.send(Discover(words=re.findall(r"\w[\w.\-]*\w|\w", text)[:2000], planner=planner), link.sites)
+    words = re.findall(r"\w[\w.\-]*\w|\w", text)[:2000]
+    answers = link.send(Discover(words=words, planner=planner, loci=loci_in(text)), link.sites)
     declined = {site: one.reason for site, one in answers.items() if isinstance(one, Refused) and one.by_policy}
     if len(declined) < len(answers):
         answers = {site: answer for site, answer in answers.items() if site not in declined}

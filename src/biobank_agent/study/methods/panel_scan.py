@@ -7,19 +7,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from biobank_agent.cohorts.evaluation import Numbers
-from biobank_agent.study.charts import Chart, Scatter
+from biobank_agent.study.charts import Chart
 from biobank_agent.study.methods.base import Method, Names
 from biobank_agent.study.methods.shared.distributions import t_p, welch
+from biobank_agent.study.methods.shared.scans import scan_result, volcano
 from biobank_agent.study.privacy.groups import Group, Groups, Measure
 from biobank_agent.study.privacy.steps import Steps, Withheld, together
-from biobank_agent.study.results import Result, Row
+from biobank_agent.study.results import Result
 
 if TYPE_CHECKING:
     from biobank_agent.study.contract import Contract
     from biobank_agent.study.privacy.pool import Pool
-
-LABELLED = 10
 
 
 class PanelScan(Method):
@@ -52,31 +50,11 @@ class PanelScan(Method):
             n, np.array([first.mean, second.mean]), np.array([first.variance, second.variance])
         )
         p = t_p(difference / error, df)
-        q = _benjamini_hochberg(p)
+        columns = {"difference": difference, "std_error": error, "p": p}
         members, comparison = pool.contract.fields[self.panel].members, " − ".join(self.cohorts)
-        columns = {"difference": difference, "std_error": error, "p": p, "q": q}
-        values = np.column_stack(list(columns.values())).tolist()
-        rows: list[Row] = [
-            {"cohort": comparison, "member": members[at], **dict(zip(columns, values[at], strict=True))}
-            for at in np.argsort(p, kind="stable").tolist()
-        ]
-        found, rate = int((q <= self.false_discovery_rate).sum()), self.false_discovery_rate
-        notes = [f"{found:,} of {np.isfinite(p).sum():,} tested members differ at a false discovery rate of {rate:g}."]
-        if reasons := sorted(set(filter(None, first.reasons + second.reasons))):
-            notes.append(f"Members without numbers are withheld: {'; or '.join(reasons)}.")
-        return Result.model_construct(rows=rows, notes=notes)  # the driver validates it; once is enough
+        reasons = sorted(set(filter(None, first.reasons + second.reasons)))
+        return scan_result(comparison, members, columns, self.false_discovery_rate, reasons)
 
     def charts(self, contract: Contract, result: Result) -> list[Chart]:
-        rows: list[Row] = [row for row in result.rows if row["p"] is not None]
-        points = [(row["difference"], -np.log10(max(row["p"], 1e-300))) for row in rows]
-        found = sum(row["q"] <= self.false_discovery_rate for row in rows)
-        series = {f"q ≤ {self.false_discovery_rate:g}": points[:found], "others": points[found:]}
-        labels = [(row["member"], *point) for row, point in zip(rows[: min(found, LABELLED)], points, strict=False)]
-        return [Scatter(series, f"Difference in means, {' − '.join(self.cohorts)}", "−log10 p", labels)]
-
-
-def _benjamini_hochberg(p: Numbers) -> Numbers:
-    order = np.argsort(p)[: np.isfinite(p).sum()]
-    q = np.full(len(p), np.nan)
-    q[order] = np.minimum.accumulate((p[order] * len(order) / np.arange(1, len(order) + 1))[::-1])[::-1].clip(max=1)
-    return q
+        label = f"Difference in means, {' − '.join(self.cohorts)}"
+        return [volcano(result.rows, "difference", label, self.false_discovery_rate)]

@@ -30,6 +30,8 @@ _CLASSES = {
     "propensity_weighting": "propensity.PropensityWeighting",
     "model_validation": "validation.ModelValidation",
     "panel_scan": "panel_scan.PanelScan",
+    "allele_frequencies": "allele_frequencies.AlleleFrequencies",
+    "association_scan": "association_scan.AssociationScan",
     "noised_count": "noised_count.NoisedCount",
     "noised_histogram": "noised_histogram.NoisedHistogram",
     "noised_mean": "noised_mean.NoisedMean",

@@ -18,17 +18,25 @@ def propose(request: PlanRequest, planner: str = "builtin") -> Contract:
         raise UserError("The question is empty. Ask, for example: Compare age between women and men.")
     if max(map(len, [request.question, *request.guidance])) > MAX_QUESTION_CHARACTERS:
         raise UserError(f"A question, or a piece of guidance, may have up to {MAX_QUESTION_CHARACTERS} characters.")
-    if planner == "builtin":
-        from biobank_agent.study.planning.builtin import plan
+    if any(profile.genotypes for profile in request.profiles):
+        from biobank_agent.study.planning.genetics import plan_with_genotypes
 
-        proposal = plan(request)
+        proposal = plan_with_genotypes(request, lambda reworded: _plan(reworded, planner))
     else:
-        from biobank_agent.study.planning.server_agent import plan_with_model
-
-        proposal = plan_with_model(request, planner)
+        proposal = _plan(request, planner)
     return proposal.model_copy(
         update={"planner": planner, "guidance": list(request.guidance), "answers": dict(request.answers)}
     )
+
+
+def _plan(request: PlanRequest, planner: str) -> Contract:
+    if planner == "builtin":
+        from biobank_agent.study.planning.builtin import plan
+
+        return plan(request)
+    from biobank_agent.study.planning.server_agent import plan_with_model
+
+    return plan_with_model(request, planner)
 
 
 def example_questions(profiles: Sequence[Profile]) -> list[str]:

@@ -27,7 +27,7 @@ class Findings:
     def ask(self, id: str, text: str, choices: Mapping[str, str]) -> str | None:
         """The id of the choice that the researcher made on an earlier pass, or None while the question is open."""
         for answer in map(self.answers.get, [id, re.sub(r"\.[^.]+\.", ".*.", id, count=1)]):  # its own site, or any
-            if answer in choices:
+            if answer is not None and answer in choices:
                 self.assume(f"You were asked: {text} You chose: {choices[answer]}.")
                 return answer
         options = [Choice(id=key, label=label) for key, label in choices.items()]

@@ -73,6 +73,8 @@ class Catalogue:
 
     def _sources(self, field: str, site: str) -> set[str]:
         if adapter := self.contract.adapters[site].get(field):
+            if adapter.vcf:
+                return {"(vcf)"}
             place = adapter.lookup.model_dump_json(include={"table", "codes"}) if adapter.lookup else ""
             return {place + " ".join(column.casefold().split()) for column in adapter.columns or [""]}
         derive = self.contract.fields[field].derive

@@ -173,7 +173,8 @@ class Protection:
         def origin(name: str) -> object:
             field = contract.fields[name]
             inputs = [origin(source) for source in field.derive.inputs()] if field.derive else []
-            return [field.levels, field.derive, inputs, [contract.adapters[s].get(name) for s in self.sites[number]]]
+            adapters = [contract.adapters[site].get(name) for site in self.sites[number]]
+            return [field.levels, field.derive, field.genotype, inputs, adapters]
 
         return [measure.kind, measure.grid.closed_above, measure.grid.top, [origin(name) for name in measure.fields]]
 

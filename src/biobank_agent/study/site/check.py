@@ -7,6 +7,7 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.study.profile import ColumnProfile, LongTableProfile, Profile
 from biobank_agent.study.site.data import SiteData
 from biobank_agent.study.site.data.advice import catalog_advice, how_it_was_read
+from biobank_agent.study.site.data.site_data import GENOTYPES
 
 _CODES_SHOWN = 8
 
@@ -42,9 +43,11 @@ def check_site(data: SiteData, min_cell: int) -> SiteCheck:
     try:
         profile = data.profile(min_cell)
         problems, suggestions = catalog_advice(data.folder, profile, min_cell)
+        if data.shows_genotypes:
+            profile = profile.model_copy(update={"genotypes": data.genotypes.profile(min_cell, [])})
     except UserError as error:
         profile, problems, suggestions = None, [str(error)], []
-    exposed = {*data.folder.people.table.visible, *data.folder.long_tables}
+    exposed = {*data.folder.people.table.visible, *data.folder.long_tables, *[GENOTYPES] * data.shows_genotypes}
     return SiteCheck(
         display_name=data.display_name,
         reading=how_it_was_read(data.folder, readable=profile is not None),
@@ -60,6 +63,8 @@ def _shared(profile: Profile) -> Iterator[str]:
     yield from _columns(profile.columns)
     if profile.further_columns:
         yield f"The names alone of {len(profile.further_columns):,} further columns"
+    if profile.genotypes:
+        yield f"Genotypes on {profile.genotypes.build}, and the common variants of a region that a question names"
     for table in profile.tables:
         yield f"Table {table.name}: {_table_codes(table)}"
         yield from (f"  {line}" for line in _columns(table.columns))

@@ -18,6 +18,7 @@ from biobank_agent.study import messages as m
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.methods.dynamic import Dynamic
 from biobank_agent.study.privacy.catalogue import Catalogue
+from biobank_agent.study.profile import Profile
 from biobank_agent.study.results import Results
 from biobank_agent.study.site.data import SiteData, open_site
 from biobank_agent.study.site.policy import Policy, PolicyRefusal, epsilon_spent, read_policy
@@ -129,9 +130,10 @@ class Site:
             raise PolicyRefusal(
                 f"It does not let {request.planner} see its profile. The built-in planner needs no model."
             )
-        profile = self._site_data(policy).profile(policy.min_cell, request.words).model_copy(update={"site": self.name})
+        profile = self._site_data(policy).profile(policy.min_cell, request.words, request.loci)
+        profile = profile.model_copy(update={"site": self.name})
         if not shown:
-            profile = profile.model_copy(update={"columns": [], "further_columns": [], "tables": [], "withheld": True})
+            profile = Profile(**profile.model_dump(include={"site", "display_name", "rows"}), columns=[], withheld=True)
         self._store.log.append("profile sent" if shown else "size sent", researcher=researcher, planner=request.planner)
         return m.Discovered(profile=profile)
 

@@ -100,7 +100,8 @@ class Regression(Method):
         sample = measure("(sample)", lambda rows: np.zeros(rows.size))
         amounts = measure("(amounts)", lambda rows: np.array([design.values(one, rows) for one in summed]))
         # True for everyone, but only at the sites that have the model's fields.
-        asked = AnyOf(any=[EVERYONE, *(Comparison(field=field, op="missing") for field in fields)])
+        columns = [field for field in fields if contract.fields[field].type != "panel"]
+        asked = AnyOf(any=[EVERYONE, *(Comparison(field=field, op="missing") for field in columns)])
         groups: Groups = {}
         for cohort in self.cohorts:
             groups[cohort, "asked"] = Group(cohort, where=asked, as_asked=True)

@@ -77,11 +77,19 @@ class RowRule(_Entry):
     fill: bool = False
 
 
+class GenotypeEntry(_Entry):
+    file: str | None = None
+    sample: str | None = None
+    """The column of the main table that holds the VCF's sample names, if it is not the patient column."""
+    build: Literal["GRCh37", "GRCh38"] | None = None
+
+
 class Catalog(TableEntry):
     schema_version: int = CATALOG_VERSION
     display_name: str | None = None
     rows: RowRule = RowRule()
     tables: dict[str, LongTableEntry] = {}
+    genotypes: GenotypeEntry = GenotypeEntry()
 
 
 def read_catalog(folder: Path) -> Catalog:

@@ -28,9 +28,10 @@ class Harmonised:
     """For each field, the people whose value was present but unusable. It is missing in `rows`."""
 
 
-def harmonise(people: People, fields: Mapping[str, Field], bindings: Iterable[Binding]) -> Harmonised:
-    columns: dict[str, Column] = {}
-    panels, invalid = {}, {}
+def harmonise(people: People, fields: Mapping[str, Field], bindings: Iterable[Binding], genotypes: Rows) -> Harmonised:
+    columns: dict[str, Column] = dict(genotypes.columns)
+    panels = dict(genotypes.panels)
+    invalid = {name: np.zeros(people.size, bool) for name in [*columns, *panels]}
     for binding in bindings:
         name = binding.name
         if binding.field.type == "category":
@@ -41,7 +42,7 @@ def harmonise(people: People, fields: Mapping[str, Field], bindings: Iterable[Bi
             panels[name], unusable = _converted(_panel(binding), binding.adapter)
             invalid[name] = np.logical_or.reduce(unusable, axis=1)
     add_derived(fields, columns, invalid, people.size)
-    return Harmonised(Rows(people.size, columns, panels), people.ids, invalid)
+    return Harmonised(Rows(people.size, columns, panels, ploidy=genotypes.ploidy), people.ids, invalid)
 
 
 def level_positions(field: Field, adapter: Adapter) -> dict[str, int]:
