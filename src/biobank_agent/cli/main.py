@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from biobank_agent import __version__
-from biobank_agent.cli import console, federation, genome, site, study, trials
+from biobank_agent.cli import autofl, console, desk, federation, genome, site, study, trials
 from biobank_agent.cli.output import command_group, say, show
 from biobank_agent.core.errors import UserError
 
@@ -18,7 +18,9 @@ app.add_typer(console.app)
 app.add_typer(site.app, name="site")
 app.add_typer(federation.app, name="federation")
 app.add_typer(genome.app, name="genome")
+app.add_typer(desk.app, name="desk")
 app.add_typer(trials.app, name="trials")
+app.add_typer(autofl.app, name="autofl")
 
 
 def _print_version(wanted: bool) -> None:
