@@ -2,7 +2,8 @@
 
     python benchmarks/trials_criteria.py [--half tuning|held-out|both] [--show]
 
-The corpus is halved by a checksum of the trial id. A comparison is right when its field, operator, value and unit are.
+The corpus is halved by a checksum of the trial id. A comparison is right when its field, operator, value and unit are
+among the line's `limits`, whether or not the line is checkable.
 A checkable line agrees when its predicate holds each annotated comparison, no other limit on an annotated field, and an
 "or" if the annotators marked one between comparisons. The corpus labels nothing else, so --show lists lines to read.
 """
@@ -83,7 +84,7 @@ def agrees(line, row, labels):
 
 
 def leaf(half, show):
-    right = total = agreeing = checkable = lines = 0
+    right = total = agreeing = checkable = lines = in_rules = 0
     for row in map(json.loads, (DATA / "criteria_leaf.jsonl").read_text().splitlines()):
         if half != "both" and (zlib.crc32(row["nct"].encode()) % 2 == 0) != (half == "tuning"):
             continue
@@ -92,6 +93,7 @@ def leaf(half, show):
         usable = [label for label in row["comparisons"] if not label["label_suspect"]]
         labels = [triples for triples in map(expected, usable) if triples]
         hits = [all(any(matches(limit, triple) for limit in limits) for triple in label) for label in labels]
+        in_rules += sum(hits) * all(line.checkable for line in found)
         right, total, lines = right + sum(hits), total + len(hits), lines + 1
         if show and not all(hits):
             print("MISSED  ", row["text"][:200], [label for label, hit in zip(labels, hits, strict=True) if not hit])
@@ -100,17 +102,17 @@ def leaf(half, show):
             checkable, agreeing = checkable + 1, agreeing + fine
             if show:
                 print("checkable" if fine else "DISAGREES", line.kind[:2], line.text, "=>", line.reading)
-    print(f"Leaf, {half}: {right}/{total} comparisons right ({right / total:.1%}); ", end="")
+    print(f"Leaf, {half}: {right}/{total} comparisons right ({right / total:.1%}), {in_rules} in rules; ", end="")
     print(f"{checkable}/{lines} lines checkable, of which {agreeing} agree ({agreeing / checkable:.1%})")
 
 
 def registry():
-    start = time.perf_counter()
+    start, processor = time.perf_counter(), time.process_time()
     trials = [read_trial(json.loads(path.read_bytes()), now()) for path in sorted(DATA.glob("ctgov/*.json"))]
     lines = [line for trial in trials for line in criteria_of_trial(trial).criteria]
     seconds = time.perf_counter() - start
     text = [line for line in lines if line.source == "parser"]
-    print(f"{len(trials)} records in {seconds:.2f} s")
+    print(f"{len(trials)} records in {seconds:.2f} s ({time.process_time() - processor:.2f} s of processor time)")
     for name, some in (("free-text lines", text), ("lines, with the registry's age and sex", lines)):
         count = sum(line.checkable for line in some)
         print(f"{count}/{len(some)} {name} checkable ({count / len(some):.1%})")

@@ -97,6 +97,13 @@ class Text:
     def written(self, start: int, end: int) -> str:
         return self.text[self.tokens[start].start : self.tokens[end - 1].end]
 
+    def last_amount(self) -> int:
+        """No amount lies beyond this position."""
+        for at in reversed(range(len(self.words))):
+            if self.tokens[at].number is not None or self.words[at] in _SPELLED or self.words[at] in ("uln", "normal"):
+                return at
+        return -1
+
     def amount(self, at: int) -> tuple[float, str | None, int] | None:
         """A number, its unit if one follows, and where they end."""
         if normal := self._past_normal(at + (self.word(at) == "the")):

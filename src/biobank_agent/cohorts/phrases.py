@@ -32,10 +32,13 @@ class Parsed:
         return self.predicate is not None and not self.uncaptured
 
 
-def parse_phrase(phrase: str, lexicon: Lexicon | None = None) -> Parsed:
+def parse_phrase(phrase: str, lexicon: Lexicon | None = None, partial: bool = True) -> Parsed:
+    """Without `partial`, a phrase with an unknown word gets no predicate, and only some such words are listed."""
     lexicon = lexicon or standard_lexicon()
     text = Text(phrase)
-    scanned = Scanner(text, lexicon)
+    scanned = Scanner(text, lexicon, give_up=not partial)
+    if not partial and (unknown := [piece for piece in scanned.pieces if piece.role == "unknown"]):
+        return Parsed(None, {}, as_written(unknown, text), scanned.notes, scanned.pieces)
     known = lexicon.concepts | scanned.made
     parts, left = conditions_in(scanned.pieces, known)
     predicate = spelled_out(all_of(parts), known) if parts else None

@@ -66,14 +66,15 @@ def is_flag(concept: Concept) -> bool:
 
 
 class Scanner:
-    def __init__(self, text: Text, lexicon: Lexicon) -> None:
+    def __init__(self, text: Text, lexicon: Lexicon, give_up: bool = False) -> None:
+        """With `give_up`, it stops at an unknown word that no amount follows."""
         self.text, self.lexicon = text, lexicon
         self.pieces: list[Piece] = []
         self.made: dict[str, Concept] = {}
         """Variables that the text itself defines, such as the days since a stroke."""
         self.notes: list[str] = []
         self._last: Piece | None = None
-        at = 0
+        at, needed = 0, text.last_amount() if give_up else len(text.words)
         while at < len(text.words):
             known = (
                 lexicon.starts_phrase(text.words[at]) or text.may_open_bound(at) or text.words[at] in _MISSING_STARTS
@@ -82,6 +83,8 @@ class Scanner:
             self.pieces.append(piece)
             self._last = piece if piece.role == "condition" else self._last
             at = piece.end
+            if piece.role == "unknown" and at > needed:
+                break
         if self.made:
             self._share_times()
 

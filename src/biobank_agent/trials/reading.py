@@ -71,7 +71,7 @@ def read_line(text: str, kind: Kind) -> Reading:
     notes = [note for parsed in parses for note in parsed.notes]
     if unread := [words for parsed in parses for words in parsed.uncaptured]:
         quoted = ", ".join(f'"{words[:60]}"' for words in unread[:3])
-        return Reading(None, f"Not understood: {quoted}{' and more' * (len(unread) > 3)}.", limits, notes)
+        return Reading(None, f"Not understood, starting with {quoted}.", limits, notes)
     parts = [parsed.predicate for parsed in parses if parsed.predicate]
     if not parts or len(parts) < len(parses):
         return Reading(None, "It names nothing that can be checked.", limits, notes)
@@ -102,14 +102,14 @@ def _either(parts: list[Predicate]) -> Predicate:
 
 
 def _parse(statement: str) -> Parsed:
-    parsed = parse_phrase(statement, criteria_lexicon())
+    parsed = parse_phrase(statement, criteria_lexicon(), partial=False)
     if not any(piece.bound or (piece.predicate and not piece.concept) for piece in parsed.pieces):
         return parsed
     for wording, side in _AGE_GROUPS:
         # A stated age overrules the usual meaning of "adult" or "child".
         if wording.search(statement) and not _SOMEONE_ELSE.search(statement):
-            plainer = parse_phrase(wording.sub("patients", statement), criteria_lexicon())
-            stated = comparisons(plainer.predicate) if plainer.predicate else ()
+            plainer = parse_phrase(wording.sub("patients", statement), criteria_lexicon(), partial=False)
+            stated = comparisons(plainer.predicate) if plainer.predicate else limits_in(plainer.pieces)
             if any(each.field == "age" and each.op[0] == side for each in stated):
                 statement, parsed = wording.sub("patients", statement), plainer
     return _definition(statement) or parsed
