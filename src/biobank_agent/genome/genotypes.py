@@ -129,11 +129,12 @@ def _plain_calls(sites: pl.DataFrame, lines: list[bytes], first: int, samples: i
     text = b"".join(lines[line - first][-4 * samples :] for line in sites["line"])
     if len(text) != 4 * samples * sites.height:
         return None
-    tab, one, slash, two = np.moveaxis(np.frombuffer(text, np.uint8).reshape(sites.height, samples, 4), 2, 0)
+    cells = np.frombuffer(text, np.uint8).reshape(sites.height, samples, 4)
+    tab, one, slash, two = np.ascontiguousarray(np.moveaxis(cells, 2, 0))
     allele, alleles = (sites[name].to_numpy().clip(max=10).astype(np.uint8)[:, None] for name in ("allele", "alleles"))
     one, two = one - np.uint8(ord("0")), two - np.uint8(ord("0"))
     no_call = (one == _DOT) | (two == _DOT)
     known = ((one <= alleles) | (one == _DOT)) & ((two <= alleles) | (two == _DOT))
     if not (known & (tab == ord("\t")) & ((slash == ord("/")) | (slash == ord("|")))).all():
         return None
-    return np.where(no_call, np.int8(-1), (one == allele).view(np.int8) + (two == allele).view(np.int8))
+    return np.asarray((one == allele).view(np.int8) + (two == allele).view(np.int8) | -no_call.view(np.int8))

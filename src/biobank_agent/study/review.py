@@ -213,7 +213,7 @@ def _privacy(contract: Contract, checked: Mapping[str, Checked], trusted: set[st
     yield f"No count below {min_cell} is released ({strictest}). Smaller cells are merged or withheld."
     yield "Rows stay at their sites. " + (
         "Sites send masked sums, so only totals over sites can be read."
-        if len(contract.adapters) > 1
+        if len(contract.adapters) != 1
         else "With one site, the totals are that site's own."
     )
     yield f"A group within {min_cell - 1} people of one released before is answered on the earlier rows, and marked."

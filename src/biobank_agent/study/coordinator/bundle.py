@@ -34,6 +34,7 @@ _ANALYSIS_CODE = (
     "study/site/release.py",
     "study/site/data/adapters.py",
     "study/site/data/deriving.py",
+    "study/site/data/genotypes.py",
     "study/site/data/harmonising.py",
     "study/methods/**/*.py",
     "study/privacy/*.py",

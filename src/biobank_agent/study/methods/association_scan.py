@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 MAX_SUMS = 1_000_000
 """In one round, to stay within the size of a message."""
 _ITERATIONS = 15
-_SETTLED = 1e-13
-_CELLS_AT_ONCE = 2**16
+_SETTLED = 1e-11
+_CELLS_AT_ONCE = 2**15
 
 
 class AssociationScan(Glm):
@@ -65,6 +65,8 @@ class AssociationScan(Glm):
         groups = super().groups(contract)
         sample = groups[self.cohorts[0], "people"].measure
         assert sample
+        if contract.fields[self.panel].genotype:
+            return groups  # nobody can dominate a count of alleles
 
         def members(rows: Rows) -> Numbers:
             complete = np.isfinite(sample.values(rows))
@@ -80,17 +82,14 @@ class AssociationScan(Glm):
     def fit(self, prepared: Prepared) -> Steps[Result]:
         pool, terms = prepared.pool, prepared.design.terms
         members, size = pool.contract.fields[self.panel].members, len(terms) + 2
-        small, dominated, (total, people) = yield from together(
-            [
-                prepared.compute("cells", [1]),
-                pool.dominated_columns((prepared.cohort, "members")),
-                prepared.compute("outcome_sums"),
-            ]
-        )
+        small, (total, people) = yield from together([prepared.compute("cells", [1]), prepared.compute("outcome_sums")])
+        withheld = small.reshape(len(members), -1).any(axis=1)
+        if not pool.contract.fields[self.panel].genotype:
+            withheld |= yield from pool.dominated_columns((prepared.cohort, "members"))
         null = yield from fit_glm(lambda at: prepared.compute("fit", at), self.family, total / people, terms)
         coefficients = np.tile(np.append(null.coefficients, 0), (len(members), 1))
         estimate, error, df = np.full((3, len(members)), np.nan)
-        open_ = np.flatnonzero(~small.reshape(-1, len(members)).any(axis=0) & ~dominated)
+        open_ = np.flatnonzero(~withheld)
         for _ in range(_ITERATIONS):
             if not len(open_):
                 break
@@ -150,38 +149,42 @@ class SiteScan(SiteGlm):
 
     def __init__(self, method: AssociationScan, design: Design, sample: Sample, outcome: Measure) -> None:
         super().__init__(method, design, sample, method.family, outcome.values(sample.rows), None)
-        self._panel = sample.rows.panels[method.panel]
+        self._members = sample.rows.panels[method.panel].T
+        self._block = max(1, _CELLS_AT_ONCE // max(self.rows.size, 1))
 
     def cells(self, of_members: Numbers) -> list[int]:
-        """In each class, who differs from zero, from two copies, and from each value of a two-valued member."""
+        """For each member and class: who differs from 0, from 2, and from each value of a two-valued member."""
         if not len(of_members):
             return super().cells(of_members)
-        commons, counts = (0, 2, *two_values(self._panel)), []
-        for people in self.classes:
-            values = self._panel[people]
-            held = np.isfinite(values).sum(axis=0)
-            counts += [held if np.isnan(one).all() else held - (values == one).sum(axis=0) for one in commons]
-        return list(np.concatenate(counts))
+        classes, counts = np.array(self.classes, np.float32).T, []
+        for start in range(0, len(self._members), 8 * self._block):
+            values = self._members[start : start + 8 * self._block]
+            commons = (0, 2, *(one[:, None] for one in two_values(values.T)))
+            sides = [(values == values) & (values != common) for common in commons]
+            counts.append(np.hstack([side.astype(np.float32) @ classes for side in sides]))
+        return list(np.concatenate(counts).ravel().tolist())
 
     def scan(self, at: Numbers) -> Numbers:
         """Each row of `at` is a member's position and its model's coefficients, the member's own last."""
         shared, outcome = self.model.columns, self.model.outcome
-        table = at.reshape(-1, len(shared) + 2)
-        pairs = np.array(
-            [shared[row] * shared[column] for row, column in zip(*np.tril_indices(len(shared)), strict=True)]
-        )
-        parts, step = [], max(1, _CELLS_AT_ONCE // max(len(outcome), 1))
-        for block in (table[start : start + step] for start in range(0, len(table), step)):
-            values = np.ascontiguousarray(self._panel[:, block[:, 0].astype(int)][self.people].T)
-            held = ~np.isnan(values)
-            values[~held] = 0
-            mean = block[:, 1:-1] @ shared + block[:, -1:] * values
+        table, (rows, columns) = at.reshape(-1, len(shared) + 2), np.tril_indices(len(shared))
+        pairs, everyone, parts = (shared[rows] * shared[columns]).T, self.people.all(), []
+        for block in (table[start : start + self._block] for start in range(0, len(table), self._block)):
+            values = self._members[block[:, 0].astype(int)]
+            values = (values if everyone else values.compress(self.people, axis=1)).astype(float)
+            gaps = np.flatnonzero(np.isnan(values))
+            values.flat[gaps] = 0
+            mean = block[:, 1:-1] @ shared
+            mean += block[:, -1:] * values
             if self.model.family == "binomial":
-                mean = 1 / (1 + np.exp(-mean))
-            weight = held * (mean * (1 - mean) if self.model.family == "binomial" else 1.0)
-            residual, weighted = held * (outcome - mean), weight * values
-            squares = np.einsum("vn,vn->v", residual, residual)
-            score = [residual @ shared.T, np.einsum("vn,vn->v", residual, values)]
-            information = [weight @ pairs.T, weighted @ shared.T, np.einsum("vn,vn->v", weighted, values)]
-            parts.append(np.column_stack([held.sum(axis=1), squares, *score, *information]))
+                np.exp(np.negative(mean, out=mean), out=mean)
+                np.reciprocal(np.add(mean, 1, out=mean), out=mean)
+            weight = mean - mean * mean if self.model.family == "binomial" else np.ones_like(mean)
+            residual = np.subtract(outcome, mean, out=mean)
+            weight.flat[gaps] = residual.flat[gaps] = 0
+            weighted = weight * values
+            people = len(outcome) - np.bincount(gaps // max(len(outcome), 1), minlength=len(block))
+            score = [residual @ shared.T, np.vecdot(residual, values)]
+            information = [weight @ pairs, weighted @ shared.T, np.vecdot(weighted, values)]
+            parts.append(np.column_stack([people, np.vecdot(residual, residual), *score, *information]))
         return np.concatenate(parts)

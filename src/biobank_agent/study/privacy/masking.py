@@ -20,6 +20,7 @@ FRACTION_BITS = 160
 SLOT_BYTES = 40
 LARGEST = 2.0**144
 _BIAS = 1 << (FRACTION_BITS + 145)  # makes each slot positive, and leaves room for 2^14 sites
+_DIGIT_SCALES = 2.0 ** (-32 * np.arange(SLOT_BYTES // 4 + 1))
 
 Label = tuple[int, int, int]
 """Round, use and position. No two streams under one key share a label, so every mask is fresh."""
@@ -113,8 +114,12 @@ def read_total(total: bytes, sites: int) -> Numbers:
 def _pack(values: Numbers) -> int:
     """A whole vector as one integer, so that masking it is one addition. What does not fit is read back as NaN."""
     fitted = np.where(np.abs(values) < LARGEST / 2**15, values, LARGEST)
-    slots = ((int(value) + _BIAS).to_bytes(SLOT_BYTES, "little") for value in np.ldexp(fitted, FRACTION_BITS).tolist())
-    return int.from_bytes(b"".join(slots), "little")
+    whole = np.trunc(np.ldexp(np.abs(fitted), FRACTION_BITS))
+    # Scaling by powers of two and flooring are exact, so these are the 32-bit digits of each size.
+    upper = np.floor(whole[:, None] * _DIGIT_SCALES)
+    digits = (upper[:, :-1] - upper[:, 1:] * 2.0**32).astype("<u4")
+    plus, minus = (int.from_bytes((digits * side[:, None]).tobytes(), "little") for side in (fitted > 0, fitted < 0))
+    return int.from_bytes(_BIAS.to_bytes(SLOT_BYTES, "little") * len(values), "little") + plus - minus
 
 
 def _wrapped(number: int, size: int) -> bytes:

@@ -64,7 +64,7 @@ class Records:
         """Each request with this site's answer before masking."""
         entries = [
             [
-                request.model_dump(mode="json", exclude={"magnitude", "others", "cuts", "centre"}),
+                request.model_dump(mode="json", exclude={"magnitude", "others", "cuts", "centre", *_bulk(request)}),
                 answer if request.channel is Channel.OPEN else b64encode(np.asarray(answer, float).tobytes()).decode(),
             ]
             for request, answer in zip(requests, answers, strict=True)
@@ -74,3 +74,8 @@ class Records:
     def round(self, release: str, number: int) -> list[tuple[dict[str, Any], Any]]:
         entries = json.loads(self.store.get(f"rounds {release}", str(number)) or "[]")
         return [(asked, np.frombuffer(b64decode(it)) if isinstance(it, str) else it) for asked, it in entries]
+
+
+def _bulk(request: Request) -> list[str]:
+    """A scan's coefficients are the coordinator's, and would fill the ledger."""
+    return ["at"] if len(getattr(request, "at", ())) > 1000 else []

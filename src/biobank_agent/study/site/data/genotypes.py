@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -39,9 +40,12 @@ class SiteGenotypes:
             raise UserError(f"The VCFs in {self._files[0].parent} are on different builds. Keep those of one.")
         return builds.pop()
 
+    @cached_property
+    def _samples(self) -> dict[Path, NDArray[np.intp]]:
+        return {path: self._columns(VcfReader(path)) for path in self._files}
+
     def profile(self, min_cell: int, loci: Sequence[str]) -> GenotypeProfile:
-        for path in self._files:
-            self._columns(VcfReader(path))
+        _ = self._samples  # a file that cannot be joined is explained at once
         places = [locus.removeprefix(f"{self.build} ") for locus in loci]
         wanted = [
             pl.col("id").str.split(";").list.contains(place).fill_null(False) for place in places if ":" not in place
@@ -65,7 +69,7 @@ class SiteGenotypes:
     def check(self, field: Field, min_cell: int) -> FieldCheck:
         """Anyone may ask this before approval, so it never looks at which variants the file holds."""
         self._require_build(field)
-        joined = np.any([self._columns(VcfReader(path)) >= 0 for path in self._files], axis=0)
+        joined = np.any([columns >= 0 for columns in self._samples.values()], axis=0)
         lacking = rounded_count(int((~joined).sum()), min_cell)
         return FieldCheck(status="ok", warnings=[f"About {lacking:,} patients have no sample."] if lacking else [])
 
@@ -81,7 +85,8 @@ class SiteGenotypes:
         calls = self._calls(pl.any_horizontal(places))
         held = {Variant(chrom, pos, ref, alt): at for at, (chrom, pos, _, ref, alt) in enumerate(calls.sites.rows())}
         columns: dict[str, Column] = {}
-        panels, ploidy = {}, {}
+        panels: dict[str, NDArray[Any]] = {}
+        ploidy = {}
         for name, field in fields.items():
             assert field.genotype
             if field.type == "category":
@@ -90,23 +95,24 @@ class SiteGenotypes:
                 columns[name] = _scores(calls, wanted[name], field.genotype)
             else:
                 rows = [held.get(variant, -1) for variant in wanted[name]]
-                copies, ploidy[name] = (_with_unknown(part)[rows].T for part in (calls.copies, calls.ploidy))
-                panels[name] = np.where(np.ascontiguousarray(copies) < 0, np.nan, np.ascontiguousarray(copies))
+                copies, places_held = (_with_unknown(part)[rows].T for part in (calls.copies, calls.ploidy))
                 if field.type == "number":
-                    columns[name] = panels.pop(name)[:, 0]
+                    columns[name] = np.where(copies < 0, np.nan, copies)[:, 0]
+                else:  # single precision holds a count exactly, in half the memory
+                    panels[name], ploidy[name] = copies.astype(np.float32), places_held
+                    panels[name][copies < 0] = np.nan
         return Rows(self._people.size, columns, panels, ploidy=ploidy)
 
     def _calls(self, keep: pl.Expr) -> Dosages:
         """Variants by people."""
         sites, copies = [_NO_SITES], [np.zeros((0, self._people.size), np.int8)]
         ploidy = list(copies)
-        for path in self._files:
+        for path, columns in self._samples.items():
             reader = VcfReader(path)
-            columns = self._columns(reader)
             for found in read_dosages(reader, keep):
                 sites.append(found.sites)
-                copies.append(np.where(columns < 0, np.int8(-1), found.copies[:, columns]))
-                ploidy.append(found.ploidy[:, columns])
+                copies.append(np.where(columns < 0, np.int8(-1), found.copies.take(columns, axis=1)))
+                ploidy.append(found.ploidy.take(columns, axis=1))
                 if sum(map(len, copies)) > 5 * MAX_PANEL_MEMBERS:
                     raise UserError(
                         f"The region holds more than {5 * MAX_PANEL_MEMBERS:,} variants. Name a smaller one."
