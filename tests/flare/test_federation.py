@@ -202,6 +202,11 @@ def test_a_killed_coordinator_leaves_no_job_and_its_study_can_be_approved(trial,
     eventually(lambda: not any(map(is_alive, orphans)))
 
 
+def test_a_command_that_fails_after_logging_in_still_exits(trial, cli, tmp_path):
+    done = cli("ask", "Mean age", "--admin-kit", trial.admin_kit, "--output", tmp_path, code=1, timeout=100)
+    assert "already exists" in done.stderr
+
+
 def test_a_kit_of_another_party_is_refused_by_name(trial, cli):
     with pytest.raises(UserError, match="is the kit of a site"):
         FederationEngine(trial.kit("site_a").folder).connect()

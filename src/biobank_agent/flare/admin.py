@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,6 +34,28 @@ class _PromptAuthenticator(Authenticator):  # type: ignore[misc]
 
 
 admin_api.Authenticator = _PromptAuthenticator
+_open_sessions: dict[Session, str | None] = {}
+"""Each with its job, once it has one."""
+_exiting = threading.Event()
+
+
+def _leave() -> None:
+    """An open session's threads would keep Python from exiting, and a plain `atexit` hook comes too late for them."""
+    _exiting.set()
+    for session, job_id in list(_open_sessions.items()):
+        with suppress(*_ERRORS):
+            if job_id:
+                session.abort_job(job_id)
+        _log_out(session)
+
+
+threading._register_atexit(_leave)  # type: ignore[attr-defined]
+
+
+def _stop_if_exiting() -> None:
+    """Ends a background coordinator without a fault, so that its study can be taken up again."""
+    if _exiting.is_set():
+        raise SystemExit
 
 
 class Federation:
@@ -70,9 +93,11 @@ class Federation:
 
     def _log_in(self) -> Session:
         logging.getLogger("nvflare").setLevel(logging.CRITICAL)  # its faults come back as errors, and are told once
+        _stop_if_exiting()
         self.kit.check_reachable()
         with self._explained():
             session = Session(self.kit.name, str(self.kit.folder))
+            _open_sessions[session] = None
             session.api.auto_login_max_tries = 2
             session.api._print_hci = lambda message: None  # it would print to standard output, into our JSON
             try:
@@ -98,7 +123,7 @@ class FederatedJob:
         self._session, self.clients, self.definition = session, clients, relay_job(clients, limits)
         with tempfile.TemporaryDirectory() as scratch:
             self.id: str = session.submit_job(str(write_job(Path(scratch, JOB_NAME), self.definition)))
-        self._answering = False
+        _open_sessions[session], self._answering = self.id, False
 
     def call(self, command: Command) -> Delivery | None:
         try:
@@ -110,6 +135,8 @@ class FederatedJob:
             return None
         except _ERRORS as error:
             raise Lost(f"The federation no longer serves the job {self.id}: {error}.") from None
+        finally:
+            _stop_if_exiting()
         self._answering = True
         return Delivery.model_validate(answer)
 
@@ -140,5 +167,6 @@ def _connected(session: Session) -> list[str]:
 
 
 def _log_out(session: Session) -> None:
+    _open_sessions.pop(session, None)
     with suppress(*_ERRORS):
         session.close()
