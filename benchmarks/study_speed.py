@@ -1,6 +1,6 @@
 """Whole `run` commands, start-up and figures included, against scripts on the pooled rows.
 
-Usage: study_speed.py [describe] [regress] [scan] [dynamic] [ledger] [methods]
+Usage: study_speed.py [describe] [regress] [scan] [dynamic] [funnel] [ledger] [methods]
 """
 
 import os
@@ -26,6 +26,7 @@ TWO_MODELS = {
     "cox": {"tool": "cox", "cohorts": ["all"], **SURVIVAL, "covariates": COVARIATES},
     "logistic": {"tool": "glm", "cohorts": ["all"], "family": "binomial", "outcome": DEAD, "covariates": COVARIATES},
 }
+LIMITS = [("ge", 20), ("le", 80), ("ge", 25), ("le", 75), ("ge", 30), ("le", 70), ("gt", 32)]
 IN_R = f"""library(survival)
 d <- do.call(rbind, lapply(Sys.glob(file.path(commandArgs(TRUE), "*", "data.csv")), function(path)
   cbind(read.csv(path, na.strings = "", stringsAsFactors = TRUE)[1:12], site = factor(path))))
@@ -89,6 +90,15 @@ def dynamic():
     best_of_each({"run": lambda: run_study(document, sites(333_334))})
 
 
+def funnel():
+    """A funnel of 30 criteria over 3 x 1M rows"""
+    lines = [{"field": name, "op": op, "value": value} for name in COVARIATES[2:6] for op, value in LIMITS]
+    lines += [{"field": "age", "op": "ge", "value": 30}, {"not": DEAD}]
+    criteria = [{"text": f"Line {at}", "meets": line} for at, line in enumerate(lines)]
+    document = contract({"it": {"tool": "eligibility_funnel", "cohorts": ["all"], "criteria": criteria}})
+    best_of_each({"run": lambda: run_study(document, sites(1_000_000))})
+
+
 def ledger():
     """Five methods on 3 x 1M rows, after 1,000 releases about the same column"""
     root, home = sites(1_000_000), Path(scratch.name) / "home"
@@ -110,7 +120,7 @@ def methods():
 
 if __name__ == "__main__":
     os.environ["BIOBANK_AGENT_HOME"] = str(Path(scratch.name) / "own")
-    parts = {part.__name__: part for part in (describe, regress, scan, dynamic, ledger, methods)}
+    parts = {part.__name__: part for part in (describe, regress, scan, dynamic, funnel, ledger, methods)}
     for name in sys.argv[1:] or parts:
         print(parts[name].__doc__, flush=True)
         parts[name]()

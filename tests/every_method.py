@@ -29,6 +29,7 @@ CANDIDATES = {
     "family": ["binomial"],
     "covariates": [["age", "menopause"]],
     "coefficients": [{"age": 0.03, "menopause=post": 0.2}],
+    "criteria": [[{"text": "Treated", "meets": TREATED}, {"text": "Alive", "meets": {"not": DEAD}}]],
     "panel": ["genes"],
     "bounds": [[20, 100]],
     "description": ["Geometric mean of age"],

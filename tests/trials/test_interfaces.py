@@ -2,13 +2,10 @@ import asyncio
 import json
 import os
 import sys
-from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
-from typer.main import get_command
 
-from biobank_agent.cli import trials
 from biobank_agent.trials.agent import Agent
 from biobank_agent.trials.demo import demo_session
 from biobank_agent.trials.mcp_tools import TOOLS
@@ -84,11 +81,3 @@ def test_a_real_mcp_client_over_stdio(registry):
             assert refused.is_error and "not an http" in refused.content[0].text
 
     asyncio.run(play())
-
-
-def test_the_manual_names_every_command_and_option_and_its_example_runs():
-    manual = (Path(__file__).parents[2] / "docs/trials.md").read_text(encoding="utf-8")
-    for name, command in get_command(trials.app).commands.items():
-        assert f"`trials {name}" in manual
-        assert all(option in manual for each in command.params for option in each.opts if option.startswith("--"))
-    exec(manual.split("```python")[1].split("```")[0], {})

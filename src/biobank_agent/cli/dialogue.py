@@ -93,6 +93,13 @@ def brief(
     return parse_document({**stated, **options, "answers": parse_answers(answers)}, Brief, source="The request")
 
 
+def conduct(brief: Brief, sites: Place, output: Path | None, yes: bool, as_json: bool) -> None:
+    with new_study(sites, output or api.new_run_path()) as coordinator:
+        coordinator.run.submit_brief(brief)
+        see_through(coordinator, brief.researcher, yes)
+        show_outcome(coordinator.run, as_json)
+
+
 def see_through(coordinator: Coordinator, by: str, yes: bool) -> None:
     """Drive a study to its end, putting each review to the researcher."""
     run = coordinator.run

@@ -113,3 +113,18 @@ def log(
         for entry in entries
     ]
     emit(as_json, {"entries": entries}, "\n".join(lines) or "Nothing has been asked of this site.")
+
+
+@app.command()
+def matches(
+    folder: Folder,
+    contract: Annotated[str, typer.Argument(help="A contract's file, or the digest of one that was asked here.")],
+    as_json: JsonOption = False,
+) -> None:
+    """List, as CSV, your own patients in a contract's cohorts, such as those who could join a trial."""
+    from biobank_agent.study.contract import read_contract
+    from biobank_agent.study.report.tables import as_csv
+
+    steward = _steward(folder)
+    found = steward.members(read_contract(Path(contract)) if Path(contract).is_file() else steward.contract(contract))
+    emit(as_json, {"patients": found}, "\n".join(as_csv(found).splitlines()) if found else "No patient here matches.")

@@ -74,14 +74,10 @@ def ask(
 ) -> None:
     """Plan, review, approve and run a study."""
     from biobank_agent.cli import dialogue
-    from biobank_agent.study import api
 
     sites = dialogue.place(sites_root, admin_kit)
     brief = dialogue.brief(question, planner, consent, purpose, ethics_reference, min_cell, guidance, answers, by)
-    with dialogue.new_study(sites, output or api.new_run_path()) as coordinator:
-        coordinator.run.submit_brief(brief)
-        dialogue.see_through(coordinator, by, yes)
-        dialogue.show_outcome(coordinator.run, as_json)
+    dialogue.conduct(brief, sites, output, yes, as_json)
 
 
 @app.command()

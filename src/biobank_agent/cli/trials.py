@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from biobank_agent.cli.output import JsonOption, command_group, emit, say, working
+from biobank_agent.cli import study
+from biobank_agent.cli.output import JsonOption, YesOption, command_group, emit, say, working
 from biobank_agent.core.errors import UserError, require_extra
 
 if TYPE_CHECKING:
@@ -237,3 +238,34 @@ def mcp(
     server: MCPServer[None] = MCPServer("biobank-agent-trials")
     register(server, open_session(http, cache), model=model, allow_hosts=allow_host or ())
     server.run()
+
+
+@app.command()
+def feasibility(
+    nct_id: str,
+    sites_root: study.SitesRoot = None,
+    output: study.Output = None,
+    yes: YesOption = False,
+    loosen: Annotated[list[str] | None, typer.Option(help='Also count the gain, as in "age to 75".')] = None,
+    admin_kit: study.AdminKit = None,
+    by: study.By = "researcher",
+    purpose: study.Purpose = None,
+    ethics_reference: study.Ethics = None,
+    min_cell: study.MinCell = None,
+    answers: study.Answers = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Use the invented trials, such as NCT99900005.")] = False,
+    http: HttpOption = Http.live,
+    cache: CacheOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Count, as a study, how many of the sites' patients could join a trial."""
+    from biobank_agent.cli import dialogue
+    from biobank_agent.study.planning.request import Registry
+    from biobank_agent.trials import records
+
+    question = f"How many of our patients could join {records.nct_id(nct_id)}?"
+    guidance = [f"loosen {each}" for each in loosen or []]
+    brief = dialogue.brief(question, "builtin", False, purpose, ethics_reference, min_cell, guidance, answers, by)
+    registry = Registry(http="demo" if demo else http.value, cache=cache and cache.resolve())
+    sites = dialogue.place(sites_root, admin_kit)
+    dialogue.conduct(brief.model_copy(update={"registry": registry}), sites, output, yes, as_json)

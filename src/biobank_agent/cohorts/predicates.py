@@ -77,6 +77,23 @@ def negate(predicate: Predicate) -> Predicate:
     return predicate.negated if isinstance(predicate, Not) else Not(negated=predicate)
 
 
+def possibly(predicate: Predicate, unknown: bool = True) -> Predicate:
+    """A predicate that is never unknown: where the given one is, it is `unknown` instead."""
+    match predicate:
+        case All(all=parts):
+            return All(all=[possibly(part, unknown) for part in parts])
+        case AnyOf(any=parts):
+            return AnyOf(any=[possibly(part, unknown) for part in parts])
+        case Not(negated=Comparison(field=field, op=op)) if op != "missing" and unknown:
+            return AnyOf(any=[predicate, Comparison(field=field, op="missing")])
+        case Not(negated=part):
+            return Not(negated=possibly(part, not unknown))
+    missing = Comparison(field=predicate.field, op="missing")
+    if predicate.op == "missing":
+        return predicate
+    return AnyOf(any=[predicate, missing]) if unknown else All(all=[predicate, Not(negated=missing)])
+
+
 def comparisons(predicate: Predicate) -> Iterator[Comparison]:
     match predicate:
         case All(all=parts) | AnyOf(any=parts):

@@ -136,11 +136,11 @@ class Contract(Model):
 
     def label(self, name: str, with_unit: bool = False) -> str:
         field = self.fields[name]
-        unit = f"{field.unit}s" if field.unit in ("day", "week", "month", "year") else field.unit
+        unit = field.unit_in_words
         return (field.label or name.replace("_", " ")) + (f" ({unit})" if with_unit and unit else "")
 
     def in_words(self, predicate: Predicate) -> str:
-        units = {name: field.unit for name, field in self.fields.items() if field.unit}
+        units = {name: field.unit_in_words for name, field in self.fields.items()}
         return in_words(predicate, {name: self.label(name) for name in self.fields}, units)
 
     def check_predicate(self, predicate: Predicate) -> None:

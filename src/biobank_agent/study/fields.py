@@ -132,6 +132,11 @@ class Field(Model):
     members: list[str] = Key([], max_length=MAX_PANEL_MEMBERS, description="A panel's numbers, such as genes.")
     derive: Derivation | None = Key(None, description="How sites without an adapter compute it from other fields.")
     genotype: Genotype | None = None
+    optional: bool = Key(False, description="A site without it still takes part, with it missing for everyone.")
+
+    @property
+    def unit_in_words(self) -> str:
+        return f"{self.unit}s" if self.unit in ("day", "week", "month", "year") else self.unit or ""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

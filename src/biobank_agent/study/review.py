@@ -134,6 +134,9 @@ def _field_review(contract: Contract, name: str, checked: Mapping[str, Checked])
         return Support(status=check.status, how=how, remarks=check.problems + check.warnings)
 
     sites = {site: support(site) for site in contract.adapters}
+    if contract.fields[name].optional:
+        lacking = Support(status="not_collected", how="not collected, so unknown for its patients")
+        sites = {site: lacking if one.status == "not_collected" else one for site, one in sites.items()}
     return FieldReview(label=contract.label(name, True), definition=derivation_words(contract, name), sites=sites)
 
 
@@ -148,7 +151,8 @@ def _analysis_review(contract: Contract, name: str, sites: list[str]) -> Analysi
         parameters="; ".join(
             f"{key}: {_plainly(value)}"
             for key, value in parameters.items()
-            if not hasattr(getattr(method, key, None), "model_dump")  # a predicate is in the explanation
+            if key != "criteria"
+            and not hasattr(getattr(method, key, None), "model_dump")  # a predicate is in the explanation
         ),
         sites=sites,
         source_digest=method.source_digest if isinstance(method, Dynamic) else None,
@@ -201,7 +205,10 @@ def _recommendation(contract: Contract, blockers: list[str], warnings: list[str]
     if contract.not_understood:
         return "Approve only if the words that were not understood do not matter; otherwise revise."
     count = f"{len(contract.analyses)} {'analysis' if len(contract.analyses) == 1 else 'analyses'}"
-    gaps = f" It leaves out {listed(gap.concept for gap in contract.unavailable)}." if contract.unavailable else ""
+    named = listed(gap.concept for gap in contract.unavailable)
+    gaps = f" It leaves out {named if len(named) < 80 else 'what is listed as unavailable'}." * bool(
+        contract.unavailable
+    )
     support = f"The sites support the {count} below." if sites_asked else f"The sites will check the {count} when run."
     lead = "Approve after reading the warnings." if warnings else "Approve."
     return f"{lead} {support}{gaps} {contract.recommendation or ''}".strip()

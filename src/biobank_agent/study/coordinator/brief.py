@@ -6,6 +6,7 @@ from pydantic import Field
 
 from biobank_agent.core.documents import Model
 from biobank_agent.study.contract import MAX_QUESTION
+from biobank_agent.study.planning.request import Registry
 
 
 class Brief(Model):
@@ -20,3 +21,4 @@ class Brief(Model):
     min_cell: int | None = Field(None, ge=3, le=1000)
     guidance: list[str] = []
     answers: dict[str, str] = {}
+    registry: Registry = Field(default_factory=Registry)

@@ -55,6 +55,7 @@ def propose(
         guidance=brief.guidance,
         answers=brief.answers,
         previous=previous,
+        registry=brief.registry,
         adapt_at_home=lambda site, fields: link.ask(Adapt(fields=dict(fields)), [site], Adapted)[site].adapters,
     )
     contract = planning.propose(request, brief.planner)

@@ -32,6 +32,7 @@ _CLASSES = {
     "panel_scan": "panel_scan.PanelScan",
     "allele_frequencies": "allele_frequencies.AlleleFrequencies",
     "association_scan": "association_scan.AssociationScan",
+    "eligibility_funnel": "funnel.Funnel",
     "noised_count": "noised_count.NoisedCount",
     "noised_histogram": "noised_histogram.NoisedHistogram",
     "noised_mean": "noised_mean.NoisedMean",

@@ -1,5 +1,6 @@
 """From a question and the sites' profiles to a proposal. Nothing here can open a table."""
 
+import re
 from collections.abc import Sequence
 
 from biobank_agent.core.errors import UserError
@@ -18,7 +19,13 @@ def propose(request: PlanRequest, planner: str = "builtin") -> Contract:
         raise UserError("The question is empty. Ask, for example: Compare age between women and men.")
     if max(map(len, [request.question, *request.guidance])) > MAX_QUESTION_CHARACTERS:
         raise UserError(f"A question, or a piece of guidance, may have up to {MAX_QUESTION_CHARACTERS} characters.")
-    if any(profile.genotypes for profile in request.profiles):
+    if named := list(dict.fromkeys(re.findall(r"\bNCT\d+", request.question.upper()))):
+        from biobank_agent.study.planning.feasibility import plan_feasibility
+
+        if named[1:] or planner != "builtin":
+            raise UserError("Ask about one trial at a time, with the built-in planner: its criteria are the plan.")
+        proposal = plan_feasibility(request, named[0])
+    elif any(profile.genotypes for profile in request.profiles):
         from biobank_agent.study.planning.genetics import plan_with_genotypes
 
         proposal = plan_with_genotypes(request, lambda reworded: _plan(reworded, planner))

@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from biobank_agent.cohorts.concepts import YES_NO, Concept
+from biobank_agent.cohorts.concepts import YES_NO, Concept, concepts
 from biobank_agent.cohorts.phrases import definition_of, spelled_out
 from biobank_agent.cohorts.pieces import holds, opposite
 from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, fields_of, in_words
@@ -20,6 +20,7 @@ from biobank_agent.study.planning.matching import is_numeral
 from biobank_agent.study.planning.site_sources import slug
 
 MOST_GROUPS_OF_A_NUMBER = 6
+_EPONYMS = ("Charlson", "Down", "Gleason", "Karnofsky", "Nottingham")
 _OPERATOR_NAMES = {"lt": "under", "le": "up_to", "gt": "over", "ge": "from", "ne": "not", "missing": "missing"}
 
 
@@ -59,7 +60,7 @@ class Draft:
             derived = self.holdings.sites_with(name) - set(self.holdings.sources.get(name, ()))
             self.fields[name] = Field(
                 type="number" if concept.type == "number" else "category",
-                label=concept.label,
+                label=_within_a_sentence(concept.label) if name in concepts() else concept.label,
                 unit=concept.unit,
                 levels=list(concept.levels),
                 derive=self._derivation(concept) if derived else None,
@@ -219,8 +220,8 @@ class Draft:
             analysis["sites"] = [site for site in self.adapters if site in able]
         analysis = {key: value for key, value in analysis.items() if value is not None}
         id = _free_name(slug(id), self.analyses, analysis)
-        self.analyses[id], self.taking_part[id] = analysis, able
-        self._use(needed)
+        self.analyses[id] = analysis
+        self.use(needed, able, id)
         for site in (site for site in self.adapters if site in sites - able):
             for name in (name for name in needed if site not in self.sites_with([name])):
                 self._note_sitting_out(site, name)
@@ -240,6 +241,10 @@ class Draft:
         name = _free_name(name, self.cohorts, meaning)
         self.cohorts[name] = meaning
         return name
+
+    def use(self, names: Iterable[str], sites: set[str], analysis: str = "") -> None:
+        self.taking_part[analysis] = sites
+        self._use(names)
 
     def _use(self, names: Iterable[str]) -> None:
         for name in names:
@@ -278,6 +283,12 @@ def contradicts_itself(predicate: Predicate) -> bool:
     return any(
         not any(all(holds(part, value) for part in parts) for value in candidates(parts)) for parts in about.values()
     )
+
+
+def _within_a_sentence(label: str) -> str:
+    first = label.partition(" ")[0]
+    is_name = not first.replace("-", "").isalpha() or first[1:2] == "-" or first in _EPONYMS
+    return label[0].lower() + label[1:] if first[1:].islower() and not is_name else label
 
 
 def _is_gene(name: str, description: str | None, in_wide_table: bool) -> bool:

@@ -2,13 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
 
+from biobank_agent.core.documents import Model
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.fields import Adapter, Field
 from biobank_agent.study.profile import FieldCheck, Profile
 
 Checks = dict[str, dict[str, FieldCheck]]
 """By site, then field."""
+
+
+class Registry(Model):
+    """How a trial that a question names is looked up."""
+
+    http: Literal["live", "record", "replay", "demo"] = "live"
+    cache: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -24,5 +34,6 @@ class PlanRequest:
     answers: dict[str, str] = field(default_factory=dict)
     """Open question's id to the chosen choice's id."""
     previous: Contract | None = None
+    registry: Registry = field(default_factory=Registry)
     adapt_at_home: Callable[[str, Mapping[str, Field]], dict[str, Adapter]] | None = None
     """Asks a site whose profile is withheld for its adapters to these fields."""

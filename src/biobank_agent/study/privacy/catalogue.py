@@ -34,20 +34,21 @@ class Catalogue:
         self.entries: list[Entry] = []
         self.cohorts: dict[str, int] = {}
         self.numbers: dict[str, dict[Hashable, int]] = {}
+        optional = {name for name, field in contract.fields.items() if field.optional}
         declared = {name: method.groups(contract) for name, method in self.methods.items()}
         exact = {group.cohort for groups in declared.values() for group in groups.values() if not group.noise}
         noised = {group.cohort for groups in declared.values() for group in groups.values() if group.noise}
         for name, predicate in contract.cohorts.items():
             # An exact size beside noised results would undo their guarantee.
             if name in exact or (exact and name not in noised):
-                self.cohorts[name] = self._add(Entry(Group(name), None, frozenset(fields_of(predicate))))
+                self.cohorts[name] = self._add(Entry(Group(name), None, frozenset(fields_of(predicate)) - optional))
         for name, groups in declared.items():
             method = self.methods[name]
             shared = {field for cohort in method.cohorts for field in fields_of(contract.cohorts[cohort])}
             self.numbers[name] = {}
             for key, group in groups.items():
                 needs = shared.union(group.fields, groups[group.arm.of].fields if group.arm else ())
-                self.numbers[name][key] = self._add(Entry(group, name, frozenset(needs), method.sites))
+                self.numbers[name][key] = self._add(Entry(group, name, frozenset(needs) - optional, method.sites))
 
     def sites_by_group(self, collected: Mapping[str, Collection[str]]) -> list[list[str]]:
         return [[site for site, fields in collected.items() if entry.includes(site, fields)] for entry in self.entries]

@@ -39,6 +39,7 @@ def settle(candidates: Sequence[Candidate], release: str, measured: bool) -> Ste
     by_site = yield from ask(EarlierSets(groups=[each.number for each in candidates]))
     earlier = list(dict.fromkeys(name for names in by_site.values() for name in names))
     targets, swaps = yield from _nearest(candidates, earlier)
+    swaps |= {number: "sibling" for number, target in targets.items() if target.startswith(f"{release}.")}
     settlement = Settlement(swaps=swaps)
     yield from _substitute({number: Union(group=number, of=[name]) for number, name in targets.items()}, settlement)
 

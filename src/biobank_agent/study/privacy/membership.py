@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from biobank_agent.cohorts.evaluation import Mask, Numbers
+from biobank_agent.cohorts.predicates import EVERYONE, All, Predicate
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.privacy.catalogue import Catalogue
 from biobank_agent.study.privacy.requests import Compare, Remember, Slice, Union
@@ -128,12 +129,10 @@ class Membership:
         entry, contract = self.catalogue.entries[number], self.catalogue.contract
         group = entry.group
         if entry.analysis is None or group.noise:
-            bits = self._pack(self.rows.truth(contract.cohorts[group.cohort]).true)
+            bits = self._meeting(contract.cohorts[group.cohort])
         else:
             bits = self._group(self.catalogue.cohorts[group.cohort])
-        if (condition := group.where.model_dump_json()) not in self._conditions:
-            self._conditions[condition] = self._pack(self.rows.truth(group.where).true)
-        bits = bits & self._conditions[condition] & self._whole(number)
+        bits = bits & self._meeting(group.where) & self._whole(number)
         if group.arm and (parent := self.catalogue.arms_of(number)) is not None:
             measure = self.catalogue.entries[parent].group.measure
             assert measure
@@ -141,12 +140,20 @@ class Membership:
             bits &= self._pack((levels >= first) & (levels < end))
         return bits
 
+    def _meeting(self, predicate: Predicate) -> Bits:
+        """Each part of a conjunction is worked out once, however many groups share it."""
+        if isinstance(predicate, All) and predicate.all:
+            return np.asarray(np.bitwise_and.reduce([self._meeting(part) for part in predicate.all]))
+        if (key := predicate.model_dump_json()) not in self._conditions:
+            self._conditions[key] = self._pack(self.rows.truth(predicate).true)
+        return self._conditions[key]
+
     def _whole(self, number: int) -> Bits:
         if not self.takes_part[number]:
             return self._nobody()
         measure = self.catalogue.entries[number].group.measure
         if measure is None or measure.gaps:
-            return self._pack(np.ones(self.rows.size, bool))
+            return self._meeting(EVERYONE)
         if (key := (measure.kind, measure.fields)) not in self._measurable:
             finite = np.isfinite(measure.values(self.rows))
             self._measurable[key] = self._pack(finite if finite.ndim == 1 else np.asarray(finite.all(axis=1)))

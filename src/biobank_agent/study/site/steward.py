@@ -11,12 +11,14 @@ from biobank_agent.core.audit import Entry
 from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.files import write_atomic
+from biobank_agent.study.contract import Contract
 from biobank_agent.study.methods.dynamic import Dynamic
 from biobank_agent.study.review import Review, build_review
 from biobank_agent.study.site.check import SiteCheck, check_site
-from biobank_agent.study.site.data import open_site
+from biobank_agent.study.site.data import SiteData, open_site
 from biobank_agent.study.site.policy import policy_path, read_policy
 from biobank_agent.study.site.records import Records, StudyRecord
+from biobank_agent.study.site.release import Patients
 from biobank_agent.study.site.store import Store
 from biobank_agent.study.templating import render
 
@@ -53,8 +55,7 @@ class Steward:
         return path
 
     def check(self) -> SiteCheck:
-        data = open_site(self.folder, exposed=self.policy.exposed_columns, opted_out=self.policy.opted_out or ())
-        return check_site(data, self.policy.min_cell)
+        return check_site(self._data(), self.policy.min_cell)
 
     def pending(self) -> Pending:
         names = {key: name for name, key in (self.policy.trusted_researchers or {}).items()}
@@ -91,6 +92,27 @@ class Steward:
         self.store.log.append("tool trusted" if trust else "trust withdrawn", digest=digest)
         return digest
 
+    def members(self, contract: Contract) -> list[dict[str, str]]:
+        """Each of the site's own patients who is in a cohort, with a yes or a no for each. Nothing leaves."""
+        site = self.folder.resolve().name
+        if site not in contract.adapters:
+            raise UserError(f"The contract has no site '{site}'. Its sites are {', '.join(contract.adapters)}.")
+        patients = Patients.read(site, self._data(), contract, "")
+        ids = (
+            patients.ids.to_list() if patients.ids is not None else [f"row {n + 1}" for n in range(patients.rows.size)]
+        )
+        inside = {name: patients.rows.truth(cohort).true for name, cohort in contract.cohorts.items()}
+        # A funnel starts from nearly everyone, and a steward wants those whom it leaves.
+        listed = inside.get("not_excluded", np.any([np.zeros(len(ids), bool), *inside.values()], axis=0))
+        self.store.log.append("matches listed", digest=contract.digest)
+        return [
+            {"patient": ids[row]} | {name: "yes" if people[row] else "no" for name, people in inside.items()}
+            for row in np.flatnonzero(listed).tolist()
+        ]
+
+    def contract(self, digest: str) -> Contract:
+        return self._records.contract(_completed(digest, self.store.all("contract"), "contract"))
+
     def log(self) -> list[Entry]:
         return self.store.log.entries()
 
@@ -104,6 +126,9 @@ class Steward:
             for number in range(record.rounds)
         ]
         return {"study": record, "pooled_results": self.store.get_json("results", release), "rounds": rounds}
+
+    def _data(self) -> SiteData:
+        return open_site(self.folder, exposed=self.policy.exposed_columns, opted_out=self.policy.opted_out or ())
 
     def _own_part(self, study: StudyRecord) -> Review:
         review = build_review(self._records.contract(study.digest))

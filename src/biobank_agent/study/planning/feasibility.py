@@ -1,0 +1,221 @@
+"""From a trial's verified criteria to an ordinary contract: how many of the sites' patients could join it."""
+
+import re
+from dataclasses import replace
+
+from biobank_agent.cohorts.concepts import concepts
+from biobank_agent.cohorts.phrases import parse_phrase
+from biobank_agent.cohorts.predicates import (
+    EVERYONE,
+    All,
+    AnyOf,
+    Comparison,
+    Not,
+    Predicate,
+    comparisons,
+    fields_of,
+    possibly,
+)
+from biobank_agent.cohorts.units import conversion
+from biobank_agent.core.documents import parse_document
+from biobank_agent.study.contract import Contract, Privacy, Unavailable
+from biobank_agent.study.methods.funnel import Criterion
+from biobank_agent.study.planning import guidance
+from biobank_agent.study.planning.draft import Draft
+from biobank_agent.study.planning.findings import Findings, listed
+from biobank_agent.study.planning.holdings import Holdings
+from biobank_agent.study.planning.request import PlanRequest
+from biobank_agent.study.planning.site_sources import slug
+from biobank_agent.trials import api as trials
+from biobank_agent.trials.demo import LABEL, demo_session
+
+_LOOSEN = re.compile(
+    r"(?:loosen|relax|raise|lower|change|what if) (?:the )?(?P<name>.+?) (?:to|were) (?P<limit>.+?)[.?]?$", re.I
+)
+_DROP_SITE = re.compile(r"(?:drop|leave out|without|exclude) (.+?)\.?$", re.I)
+_PLAIN_WORDS = frozenset(
+    "how many of our the my patients people participants could can would might join enter meet match qualify be are is "
+    "eligible for in to trial study criteria eligibility feasibility what at these sites do we have enrol enroll who "
+    "take part check assess".split()
+)
+_LIMITS = ("lt", "le", "gt", "ge")
+
+
+def plan_feasibility(request: PlanRequest, trial: str) -> Contract:
+    registry = request.registry
+    session = demo_session() if registry.http == "demo" else trials.Session(registry.http, registry.cache)
+    criteria = trials.criteria(trial, session=session)
+    findings, privacy, loosenings = Findings(request.answers), Privacy(), []
+    profiles = [profile for profile in request.profiles if not profile.withheld]
+    rest = [word for word in re.findall(r"\w+", request.question) if word.casefold() not in _PLAIN_WORDS]
+    if rest := [word for word in rest if word.upper() != trial]:
+        findings.not_understood.append(" ".join(rest))
+    pending = []
+    for sentence in guidance.sentences(request.guidance):
+        named = (found := _DROP_SITE.match(sentence)) and found[1].casefold().replace(" ", "_")
+        if loosening := _LOOSEN.match(sentence):
+            loosenings.append(loosening)
+        elif minimum := guidance.minimum_cell(sentence):
+            privacy = Privacy(min_cell=minimum)
+        elif any(profile.site.casefold() == named for profile in profiles):
+            profiles = [profile for profile in profiles if profile.site.casefold() != named]
+        else:
+            pending.append(sentence)
+    holdings = Holdings(profiles, set(criteria.fields))
+    findings.not_understood += [words for words in pending if not guidance.prefer_column(words, holdings, findings)]
+    funnel = _Funnel(criteria, Draft(holdings, findings))
+    for loosening in loosenings:
+        funnel.loosen(loosening)
+    read = f" on {criteria.as_of:%Y-%m-%d}" if criteria.as_of else ""
+    findings.assumptions.insert(
+        0,
+        LABEL
+        if criteria.invented
+        else f"{criteria.nct_id} was {criteria.status} on ClinicalTrials.gov{read}: {criteria.title}",
+    )
+    stated = {
+        "question": request.question,
+        "privacy": privacy,
+        **funnel.parts(),
+        "assumptions": findings.assumptions,
+        "unavailable": [Unavailable(concept=name, reason=why) for name, why in findings.unavailable.items()],
+        "not_understood": findings.not_understood,
+        "questions": list(findings.questions.values()),
+    }
+    return parse_document(stated, Contract, source="The plan for this trial")
+
+
+class _Funnel:
+    def __init__(self, criteria: trials.Criteria, draft: Draft) -> None:
+        self.criteria, self.draft, self.findings, self.holdings = criteria, draft, draft.findings, draft.holdings
+        for own in self.holdings.own:
+            # A column such as alt_x_uln or days_since_stroke is outside the vocabulary, and goes by its exact name.
+            for site, sources in self.holdings.sources[own].items():
+                if (name := slug(sources[0].column.name)) in criteria.fields and name not in concepts():
+                    self.holdings.concepts.setdefault(name, replace(self.holdings.concepts[own], name=name))
+                    self.holdings.sources[name].setdefault(site, sources)
+        for name, wanted in criteria.fields.items():
+            # The criteria's numbers are in the standard units, whatever the sites share.
+            if (held := self.holdings.concepts.get(name)) and held.type == wanted.type:
+                levels = tuple(dict.fromkeys([*wanted.levels, *held.levels]))
+                self.holdings.concepts[name] = replace(held, unit=wanted.unit, levels=levels)
+        self.lines: list[Criterion] = []
+        for line in criteria.criteria:
+            text = f"{line.kind.capitalize()}: {line.text}"[:2000]
+            if line.predicate is None:
+                self.findings.unavailable[text] = f"Not checked. {line.problem or ''}".strip()
+            elif lacking := [name for name in fields_of(line.predicate) if not self._sites_with(name)]:
+                labels = listed([criteria.fields[name].label for name in lacking], "or")
+                self.findings.unavailable[text] = f"Not checked. No site records {labels}."
+            else:
+                meets = line.predicate if line.kind == "inclusion" else Not(negated=line.predicate)
+                self.lines.append(Criterion(text=text, meets=meets))
+
+    def _sites_with(self, name: str) -> set[str]:
+        held, wanted = self.holdings.concepts.get(name), self.criteria.fields.get(name)
+        if not held or (wanted and wanted.type != held.type) or not self.holdings.sites_with(name):
+            return set()
+        return self.draft.sites_with([name])
+
+    def loosen(self, asked: re.Match[str]) -> None:
+        """Moves the nearest limit on that variable, and keeps its direction."""
+        parsed = parse_phrase(f"{asked['name']} >= {asked['limit']}")
+        new = parsed.predicate if parsed.complete else None
+        if isinstance(new, Comparison) and isinstance(value := new.value, float) and new.field in self.criteria.fields:
+            change = conversion(
+                parsed.fields[new.field].unit or "", self.criteria.fields[new.field].unit or "", new.field
+            )
+            value = change.apply(value) if change else value
+            limits = [
+                (abs(float(part.values[0]) - value), at, part)
+                for at, line in enumerate(self.lines)
+                for part in comparisons(line.loosened or line.meets)
+                if part.field == new.field and part.op in _LIMITS
+            ]
+            if limits:
+                _, _, nearest = min(limits, key=lambda limit: limit[:2])
+                # The registry's age limits are often repeated in the text, and the gain needs both moved.
+                repeats = {at: part for _, at, part in limits if part.values == nearest.values}
+                first = min(repeats)
+                moved = [
+                    _with_limit(self.lines[at].loosened or self.lines[at].meets, part, value)
+                    for at, part in repeats.items()
+                ]
+                merged = Criterion(
+                    text="; ".join(self.lines[at].text for at in repeats)[:2000],
+                    meets=_all([self.lines[at].meets for at in repeats]),
+                    loosened=_all(moved),
+                )
+                self.lines = [
+                    merged if at == first else line
+                    for at, line in enumerate(self.lines)
+                    if at == first or at not in repeats
+                ]
+                return
+        self.findings.not_understood.append(asked[0])
+
+    def parts(self) -> dict[str, object]:
+        if not self.lines:
+            self.findings.unavailable[f"Feasibility of {self.criteria.nct_id}"] = (
+                "None of its criteria can be checked at these sites, so a count would say nothing."
+            )
+            return {"fields": {}, "adapters": {}, "cohorts": {}, "analyses": {}}
+        alive, condition = Comparison(field="vital_status", op="eq", value="alive"), self._condition()
+        start = [
+            part
+            for part in (self._start("who is alive", alive), self._start("the trial's condition", condition))
+            if part
+        ]
+        sure, possible = ([part[at] for part in start] for at in (0, 1))
+        cohorts = {
+            "start": All(all=possible),
+            "not_excluded": All(all=[*possible, *(possibly(line.meets) for line in self.lines)]),
+            "eligible": All(all=[*sure, *(line.meets for line in self.lines)]),
+        }
+        known = [Criterion(text="Known to belong at the start", meets=All(all=sure))] if sure != possible else []
+        used = [name for cohort in cohorts.values() for name in fields_of(cohort)]
+        self.draft.use(used, set(self.draft.adapters))
+        parts = self.draft.parts()
+        parts["fields"] = {
+            name: field.model_copy(update={"optional": name in used}) for name, field in parts["fields"].items()
+        }
+        funnel = {"tool": "eligibility_funnel", "cohorts": ["start"], "criteria": [*known, *self.lines]}
+        return parts | {"cohorts": cohorts, "analyses": {"funnel": funnel}}
+
+    def _condition(self) -> Predicate:
+        """Any of the trial's conditions. If one cannot be read, the others would leave its patients out."""
+        parsed = [parse_phrase(" ".join(reversed(name.split(", ")))) for name in self.criteria.conditions]
+        found = [one.predicate for one in parsed if one.complete and one.predicate]
+        return (
+            EVERYONE
+            if not found or len(found) < len(parsed)
+            else self.draft.plain(AnyOf(any=found) if found[1:] else found[0])
+        )
+
+    def _start(self, what: str, predicate: Predicate) -> tuple[Predicate, Predicate] | None:
+        """Who surely belongs at the start, and who possibly does."""
+        held = [self._sites_with(name) for name in fields_of(predicate)]
+        if not (recording := set.intersection(*held) if held else set()):
+            self.findings.assume(f"No site's data shows {what}, so the funnel starts from everyone in that respect.")
+            return None
+        if lacking := set(self.draft.adapters) - recording:
+            self.findings.assume(
+                f"{listed(self.holdings.site_names(lacking))} cannot show {what}, so at every site only those "
+                "known not to qualify in that respect are left out."
+            )
+        return possibly(predicate) if lacking else predicate, possibly(predicate)
+
+
+def _all(parts: list[Predicate]) -> Predicate:
+    return All(all=parts) if parts[1:] else parts[0]
+
+
+def _with_limit(predicate: Predicate, limit: Comparison, value: float) -> Predicate:
+    match predicate:
+        case All(all=parts):
+            return All(all=[_with_limit(part, limit, value) for part in parts])
+        case AnyOf(any=parts):
+            return AnyOf(any=[_with_limit(part, limit, value) for part in parts])
+        case Not(negated=part):
+            return Not(negated=_with_limit(part, limit, value))
+    return predicate.model_copy(update={"value": value}) if predicate == limit else predicate
