@@ -16,7 +16,7 @@ from biobank_agent.study import api
 from biobank_agent.study.coordinator.dispatch import dispatch
 from biobank_agent.study.coordinator.link import Link
 from biobank_agent.study.demo import write_demo_sites
-from biobank_agent.study.messages import Transport
+from biobank_agent.study.messages import Check, Transport
 
 
 class Counting:
@@ -46,9 +46,10 @@ def deal(folder: Path, sites: int) -> Path:
 def count(name: str, transport: Transport) -> None:
     adapters = dict.fromkeys(transport.sites, EXAMPLE["adapters"]["site_a"])
     proposal = EXAMPLE | {"adapters": adapters, "analyses": EXAMPLE["analyses"] | {"cox": COX}}
-    api.review(proposal, transport)
-    counting, began = Counting(transport), time.perf_counter()
-    dispatch(Link(counting), api.approve(proposal, by="benchmark"))
+    link = Link(counting := Counting(transport))
+    link.send(Check(contract=api.load(proposal)), link.sites)  # the sites start and read their tables, untimed
+    began = time.perf_counter()
+    dispatch(link, api.approve(proposal, by="benchmark"))
     print(
         f"{name:<10}{len(adapters):3} sites{counting.messages:4} rounds{counting.to_site / 1000:6.0f} kB to"
         f"{counting.from_site / 1000:6.0f} kB from each site{time.perf_counter() - began:6.1f} s"

@@ -28,6 +28,8 @@ def test_a_site_allows_one_class_and_sends_no_log(federation):
 
 def test_a_party_is_added_under_the_same_authority(tmp_path):
     provision(tmp_path, ["north"], [ADA], "flare.example.org")
+    with pytest.raises(UserError, match="Each party starts itself"):
+        parties.up(tmp_path)
     north = tmp_path / "kits" / "north" / "startup"
     key = (north / "client.key").read_bytes()
     (tmp_path / "kits" / "server").rename(tmp_path / "handed out")
@@ -38,8 +40,6 @@ def test_a_party_is_added_under_the_same_authority(tmp_path):
     assert read_local(tmp_path / "kits" / ADA).roster == ["north", "east"]
     with pytest.raises(UserError, match="Another address needs a new folder"):
         provision(tmp_path, [], [], "other.example.org")
-    with pytest.raises(UserError, match="Each party starts itself"):
-        parties.up(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from biobank_agent.flare.executor import BiobankAnalysisExecutor
 from biobank_agent.flare.local import prepare_simulator
 from biobank_agent.flare.transport import JobTransport, Lost
 from biobank_agent.flare.wire import ANALYSIS, DISCOVERY, GOODBYE, HELLO, Limits
+from biobank_agent.study import api
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.machine import Coordinator
 from biobank_agent.study.coordinator.run_folder import Decision, RunFolder, State
@@ -86,6 +87,15 @@ def test_tasks_carry_their_names_in_order(network, approved):
     assert network.drive(approved).state is State.COMPLETED
     assert list(dict.fromkeys(network.tasks)) == [HELLO, DISCOVERY, ANALYSIS, GOODBYE]
     assert (network.jobs, network.open_jobs) == (1, 0)
+
+
+def test_one_connection_serves_several_calls(network, tmp_path):
+    network.limits = Limits()
+    with JobTransport(network, network.limits) as sites:
+        proposal = api.plan("Mean age", sites)
+        approved = api.approve(proposal, by="tester", shown=api.review(proposal, sites))
+        assert api.run(approved, sites, tmp_path / "out").analyses
+    assert network.jobs == 1
 
 
 def test_a_lost_reply_is_asked_for_again_and_not_computed_again(network, approved, sites):

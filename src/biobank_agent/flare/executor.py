@@ -7,6 +7,7 @@ from nvflare.apis.executor import Executor
 from nvflare.apis.fl_context import FLContext
 from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
+from pydantic_core import from_json
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.flare import source, wire
@@ -45,6 +46,7 @@ class BiobankAnalysisExecutor(Executor):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self._site: Site | None = None
+        self._session: str | None = None
         self._work = _Work(-1)
         self._taking = Condition()
 
@@ -63,12 +65,27 @@ class BiobankAnalysisExecutor(Executor):  # type: ignore[misc]
 
     def _do(self, work: _Work, task: str, message: str, kit: Path, client: str) -> None:
         try:
-            self._site = self._site or _open_site(kit, client)
-            work.finish(reply=_answer(self._site, work, task, message))
+            work.finish(reply=self._answer(work, task, message, kit, client))
         except UserError as error:
             work.finish(failed=str(error))
         except BaseException as error:  # a panic in polars is not an Exception; its text could quote a value
             work.finish(failed=f"It could not answer ({type(error).__name__}).")
+
+    def _answer(self, work: _Work, task: str, message: str, kit: Path, client: str) -> str:
+        site = self._site = self._site or _open_site(kit, client)
+        if task == wire.HELLO:
+            return source.this_party().model_dump_json()
+        if task == wire.GOODBYE:
+            site.close()
+            return ""
+        content = from_json(message)
+        if task != wire.task_for(content["body"]["kind"]):
+            raise UserError("A message came under the wrong task name.")
+        if self._session not in (None, content["session"]):  # a Site serves one session, and a job may carry several
+            site.close()
+            site = self._site = _open_site(kit, client)
+        self._session = content["session"]
+        return site.handle(message.encode(), work.report).decode()
 
 
 def _open_site(kit: Path, client: str) -> Site:
@@ -76,14 +93,3 @@ def _open_site(kit: Path, client: str) -> Site:
     if setup is None:
         raise UserError("It has not been told where its data is. Its staff give --data to `federation serve`.")
     return Site(setup.data, setup.name, peer_keys=setup.peer_keys)
-
-
-def _answer(site: Site, work: _Work, task: str, message: str) -> str:
-    if task == wire.HELLO:
-        return source.this_party().model_dump_json()
-    if task == wire.GOODBYE:
-        site.close()
-        return ""
-    if task != wire.task_for(wire.kind_of(message)):
-        raise UserError("A message came under the wrong task name.")
-    return site.handle(message.encode(), work.report).decode()
