@@ -39,11 +39,15 @@ def connect(sites: Place, run: RunFolder | None = None) -> AbstractContextManage
     return nullcontext(api.connect(sites)) if isinstance(sites, Path) else sites.connect(run)
 
 
+def create(sites: Place, path: Path) -> RunFolder:
+    return RunFolder.create(path, sites) if isinstance(sites, Path) else sites.create(path)
+
+
 @contextmanager
 def new_study(sites: Place, path: Path) -> Iterator[Coordinator]:
     """The sites are reached first, so that a wrong address leaves no folder behind."""
     connection = connect(sites, RunFolder(path))
-    run = RunFolder.create(path, sites) if isinstance(sites, Path) else sites.create(path)
+    run = create(sites, path)
     with connection as transport:
         yield Coordinator(run, transport, on_status=tell_of_waits)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from biobank_agent.cli.output import JsonOption, YesOption, command_group, emit, say, working
-from biobank_agent.core.errors import UserError
+from biobank_agent.core.errors import UserError, require_extra
 
 app = command_group("")
 
@@ -236,3 +236,26 @@ def key(as_json: JsonOption = False) -> None:
     from biobank_agent.core.approvals import own_key
 
     emit(as_json, {"key": own_key().public}, own_key().public)
+
+
+@app.command()
+def mcp(
+    sites_root: SitesRoot = None,
+    admin_kit: AdminKit = None,
+    output_root: Annotated[Path | None, typer.Option(help="The folder of runs. By default, in your home.")] = None,
+    agent: Annotated[str, typer.Option(help="Sites' allowed_models must allow mcp:AGENT.")] = "agent",
+) -> None:
+    """Let an agent see what sites hold, propose studies and read results, over MCP. No tool approves."""
+    require_extra("mcp", "mcp", "The MCP server")
+    from functools import partial
+
+    from mcp.server import MCPServer
+
+    from biobank_agent.cli import dialogue
+    from biobank_agent.core.home import home
+    from biobank_agent.study.mcp_tools import StudyTools
+
+    sites, root = dialogue.place(sites_root, admin_kit), (output_root or home("runs")).resolve()
+    server: MCPServer[None] = MCPServer("biobank-agent-study")
+    StudyTools(root, f"mcp:{agent}", partial(dialogue.create, sites), partial(dialogue.connect, sites)).register(server)
+    server.run()

@@ -5,11 +5,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 
 
 def canonical(value: Any) -> bytes:
-    plain = _whole_numbers_as_integers(to_jsonable_python(value, by_alias=True))
+    plain = json.loads(to_json(value, by_alias=True), parse_float=_whole_as_integer)
     return json.dumps(plain, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
 
 
@@ -22,11 +22,5 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _whole_numbers_as_integers(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _whole_numbers_as_integers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_whole_numbers_as_integers(item) for item in value]
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value
+def _whole_as_integer(written: str) -> float:
+    return int(number) if (number := float(written)).is_integer() else number

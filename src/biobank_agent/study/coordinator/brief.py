@@ -16,6 +16,8 @@ class Brief(Model):
     planner: str = Field("builtin", max_length=200)
     consent: bool = False
     """To sites' profiles going to the planner, when that is a model."""
+    agent: str | None = Field(None, max_length=200)
+    """A model that reads the proposals over MCP. Sites treat it as they would a model planner."""
     purpose: str | None = Field(None, max_length=2000)
     ethics_reference: str | None = Field(None, max_length=200)
     min_cell: int | None = Field(None, ge=3, le=1000)

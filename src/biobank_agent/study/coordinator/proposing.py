@@ -35,7 +35,7 @@ def discover_for(link: Link, brief: Brief) -> Discovery:
         raise UserError(
             f"Planning with {brief.planner} sends it the sites' profiles, which needs your consent (--consent)."
         )
-    return discover(link, " ".join([brief.question, *brief.guidance]), brief.planner)
+    return discover(link, " ".join([brief.question, *brief.guidance]), brief.agent or brief.planner)
 
 
 def propose(

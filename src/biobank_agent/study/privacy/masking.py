@@ -73,7 +73,7 @@ class Masks:
 
     def pair_streams(self, label: Label, size: int) -> Iterator[tuple[int, bytes]]:
         """Each peer's stream, with the sign under which this site adds it. The peer uses the other sign."""
-        for peer, key in self._pair_keys.items():
+        for peer, key in self._pair_keys.items() if size else ():
             yield (1 if self._site < peer else -1), _stream(key[:32], label, size)
 
     def shared_stream(self, label: Label, size: int) -> bytes:

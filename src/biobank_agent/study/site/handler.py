@@ -196,7 +196,7 @@ class Site:
             raise PolicyRefusal(f"Its steward rejected the study. {record.reason}".strip())
         if record.state == "pending":
             return m.Wait(on="steward")
-        patients = None if record.state == "finished" else self._read(contract, policy)
+        patients = None if record.state == "finished" else self._read(contract, policy, record)
         try:
             self._releasing.acquire(blocking=False)
         except Timeout:
@@ -218,12 +218,12 @@ class Site:
         if record := self._records.study(approval.release):
             return record
         self._records.keep_contract(contract)
-        self._store.log.append("asked", digest=contract.digest, by=approval.by, researcher=approval.key)
+        self._store.log.append("asked", digest=approval.digest, by=approval.by, researcher=approval.key)
         return self._records.save(
             StudyRecord(
                 release=approval.release,
                 site=self.name,
-                digest=contract.digest,
+                digest=approval.digest,
                 researcher=approval.key,
                 by=approval.by,
                 question=contract.question,
@@ -232,9 +232,9 @@ class Site:
             )
         )
 
-    def _read(self, contract: Contract, policy: Policy) -> Patients:
+    def _read(self, contract: Contract, policy: Policy, record: StudyRecord) -> Patients:
         fingerprint = self._fingerprint(policy)
-        if self._patients is None or self._patients[0] != fingerprint + contract.digest:
+        if self._patients is None or self._patients[0] != fingerprint + record.digest:
             checked = self._check(contract, policy, "")
             if checked.refusals:
                 raise PolicyRefusal(" ".join(checked.refusals))
@@ -242,7 +242,7 @@ class Site:
                 if check.problems:
                     raise UserError(f"The adapter for '{name}' does not fit. {check.problems[0]}")
             patients = Patients.read(self.name, self._site_data(policy), contract, fingerprint)
-            self._patients, self._data = (fingerprint + contract.digest, patients), None
+            self._patients, self._data = (fingerprint + record.digest, patients), None
         return self._patients[1]
 
     def _site_data(self, policy: Policy) -> SiteData:
