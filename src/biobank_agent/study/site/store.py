@@ -97,7 +97,8 @@ class Store:
                 raise self._damaged("it is missing or empty")
             if version == 0:
                 database.executescript(
-                    "PRAGMA journal_mode = WAL; BEGIN; CREATE TABLE records (kind TEXT, key TEXT, checksum INTEGER, value BLOB, "
+                    "PRAGMA journal_mode = WAL; BEGIN; "
+                    "CREATE TABLE records (kind TEXT, key TEXT, checksum INTEGER, value BLOB, "
                     f"UNIQUE (kind, key)); PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
                 )
             if not marker.exists():
