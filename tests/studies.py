@@ -37,9 +37,9 @@ def named(result, name):
 class Recording(EmbeddedTransport):
     """Keeps every message in both directions."""
 
-    def __init__(self, root, after=None):
+    def __init__(self, root):
         super().__init__(root)
-        self.sent, self.received = (after.sent, after.received) if after else ([], [])
+        self.sent, self.received = [], []
 
     def exchange(self, message, sites, progress):
         replies = super().exchange(message, sites, progress)

@@ -35,9 +35,7 @@ def leaks(demo_root, tmp_path, home, capfd, caplog):
         caplog.set_level(logging.DEBUG)
         transport, run = Recording(root), tmp_path / "run"
         api.plan(QUESTION, transport)
-        transport = Recording(root, after=transport)
         api.review(contract, transport)
-        transport = Recording(root, after=transport)
         results = api.run(api.approve(contract, by="tester"), transport, run)
         replies = [reply for replies in transport.received for reply in replies.values()]
         files = [path for path in [*run.rglob("*"), *home.rglob("*.jsonl")] if path.is_file()]

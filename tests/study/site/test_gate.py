@@ -103,9 +103,10 @@ def test_a_site_that_restarts_releases_once(federation, approved):
         transport.handlers["s1"] = Site(federation.root / "s1")
 
     with pytest.raises(UserError, match="s1.*restarted"):
-        release(approved, Meddling(federation.root, at("round", restart, 3)))
+        release(approved, Meddling(federation.root, at("round", restart, 12)))
     (row,) = release(approved, federation.root).analyses["it"].rows
     assert row["mean"] == approx(federation.table.marker.mean())
+    assert "substituted" not in row
     assert [event for event, _ in logged(federation, "s1")].count("released") == 1
 
 

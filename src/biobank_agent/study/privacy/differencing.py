@@ -34,10 +34,14 @@ class Settlement:
     gone: set[int] = field(default_factory=set)
 
 
-def settle(candidates: Sequence[Candidate], release: str, measured: bool) -> Steps[Settlement]:
-    """Settle the groups of one topic, none of them small. Unless they are `measured`, only their sizes are released."""
+def settle(candidates: Sequence[Candidate], release: str, recorded: set[str], measured: bool) -> Steps[Settlement]:
+    """Settle the groups of one topic, none of them small. Unless they are `measured`, only their sizes are released.
+
+    `recorded` holds the sets written so far. This release's others are from an interrupted try, which is retraced.
+    """
     by_site = yield from ask(EarlierSets(groups=[each.number for each in candidates]))
     earlier = list(dict.fromkeys(name for names in by_site.values() for name in names))
+    earlier = [name for name in earlier if name in recorded or not name.startswith(f"{release}.")]
     targets, swaps = yield from _nearest(candidates, earlier)
     swaps |= {number: "sibling" for number, target in targets.items() if target.startswith(f"{release}.")}
     settlement = Settlement(swaps=swaps)
@@ -66,7 +70,8 @@ def settle(candidates: Sequence[Candidate], release: str, measured: bool) -> Ste
 
     record = {settlement.names[number]: _union([number]) for number in sorted(new - settlement.gone)}
     for family in families:
-        record[digest(sorted(settlement.names[number] for number in family))[:16]] = _union(family)
+        record[f"{release}.{digest(sorted(settlement.names[number] for number in family))[:16]}"] = _union(family)
+    recorded.update(record)
     yield from ask(Remember(sets=record, names=settlement.names))
     return settlement
 

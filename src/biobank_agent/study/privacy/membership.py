@@ -66,7 +66,11 @@ class Membership:
         measure = self.catalogue.entries[part.include[0]].group.measure
         if measure is None:
             return np.zeros((self.size(part), 0))
-        values = np.compress(self.mask(part), measure.values(self.rows), axis=0).astype(float, copy=False)
+        values = measure.values(self.rows)
+        if self.size(part) == self.rows.size:
+            values = values.astype(float)
+        else:
+            values = np.compress(self.mask(part), values, axis=0).astype(float, copy=False)
         return values[:, None] if values.ndim == 1 else values
 
     def name(self, part: Slice) -> str | None:

@@ -26,6 +26,7 @@ class Protection:
         self.sizes: dict[str, int] = {}
         self.arms: dict[int, Bins] = {}
         self._release = release[:12]
+        self._recorded: set[str] = set()
         self._names: dict[int, str] = {}
         self._plans: dict[str, list[Bins]] = {}
         self._being_cut: set[str] = set()
@@ -124,7 +125,12 @@ class Protection:
         open_ = [number for number in numbers if number not in self.withheld and not entries[number].group.as_asked]
         topics = _clusters({n: [(site, self.catalogue.topic(n, site)) for site in self.sites[n]] for n in open_})
         settlements = yield from together(
-            settle([self._candidate(n) for n in topic], self._release, bool(entries[topic[0]].group.measure))
+            settle(
+                [self._candidate(n) for n in topic],
+                self._release,
+                self._recorded,
+                bool(entries[topic[0]].group.measure),
+            )
             for topic in topics
         )
         for settlement in settlements:

@@ -1,9 +1,10 @@
 """At a site: the local answer to each request, before it is masked."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from biobank_agent.cohorts.evaluation import Numbers
 from biobank_agent.core.digests import canonical
@@ -28,7 +29,7 @@ class Tallies:
         self._min_cell = min_cell
         self._unseal = unseal
         self._shares_estimates = shares_estimates
-        self._sorted: dict[Slice, Numbers] = {}
+        self._below_each_point: dict[Slice, NDArray[np.int32]] = {}
         self._models: dict[bytes, Callable[[str, Numbers], Numbers]] = {}
 
     def answer(self, request: Request) -> Any:
@@ -88,10 +89,11 @@ class Tallies:
     def _below(self, part: Slice, points: list[Point] | list[int] | list[str]) -> Numbers:
         measure = self._group(part.include[0]).measure
         assert measure and measure.grid
-        if part not in self._sorted:
-            self._sorted[part] = np.sort(self._people.values(part)[:, 0])
-        edges = measure.grid.values[[0 if isinstance(point, str) else point for point in points]]
-        below = np.searchsorted(self._sorted[part], edges, side="right" if measure.grid.closed_above else "left")
+        if part not in self._below_each_point:
+            (values := self._people.values(part)[:, 0]).sort()
+            side: Literal["left", "right"] = "right" if measure.grid.closed_above else "left"
+            self._below_each_point[part] = values.searchsorted(measure.grid.values, side).astype(np.int32)
+        below = self._below_each_point[part][[0 if isinstance(point, str) else point for point in points]]
         if named := {at: point for at, point in enumerate(points) if isinstance(point, str)}:
             earlier = self._earlier_cuts(part)
             below[list(named)] = [earlier.get(name, 0) for name in named.values()]
@@ -115,7 +117,7 @@ class Tallies:
         table = measure.values(self._people.rows)
         table = table[:, None] if table.ndim == 1 else table
         low, high = two_values(table)
-        values = np.compress(self._people.mask(request.slice), table, axis=0)
+        values = self._people.values(request.slice)
         held = np.isfinite(values).sum(axis=0)
         differing = [held if np.isnan(one).all() else held - (values == one).sum(axis=0) for one in (0, low, high)]
         if request.narrow:

@@ -28,7 +28,7 @@ from biobank_agent.study.site.store import Store
 
 
 class Site:
-    """One site for the length of one study."""
+    """One site, serving one session at a time."""
 
     def __init__(self, folder: Path, name: str | None = None, peer_keys: dict[str, str] | None = None) -> None:
         """`peer_keys` stands in when the policy has none. On a federation it is never None, so keys are pinned."""
@@ -38,6 +38,7 @@ class Site:
         self._releasing = self._store.release_lock()
         self._one_at_a_time = Lock()
         self._session: tuple[str, str] | None = None
+        self._sessions_seen: set[str] = set()
         self._sequence = -1
         self._data: tuple[str, SiteData] | None = None
         self._patients: tuple[str, Patients] | None = None
@@ -80,8 +81,10 @@ class Site:
             )
         if task is None:
             raise UserError("A message was malformed.")
-        if self._session is None and is_signed(task.researcher, task.signature, "session", task.session):
-            self._session = task.session, task.researcher
+        is_new = self._release is None and task.session not in self._sessions_seen
+        if is_new and is_signed(task.researcher, task.signature, "session", task.session):
+            self._session, self._sequence = (task.session, task.researcher), -1
+            self._sessions_seen.add(task.session)
         if self._session != (task.session, task.researcher):
             raise UserError("A message was not signed for this session.")
         if task.sequence <= self._sequence:

@@ -103,7 +103,8 @@ class Steward:
         )
         inside = {name: patients.rows.truth(cohort).true for name, cohort in contract.cohorts.items()}
         # A funnel starts from nearly everyone, and a steward wants those whom it leaves.
-        listed = inside.get("not_excluded", np.any([np.zeros(len(ids), bool), *inside.values()], axis=0))
+        wanted = [inside["not_excluded"]] if "not_excluded" in inside else list(inside.values())
+        listed = np.any([np.zeros(len(ids), bool), *wanted], axis=0)
         self.store.log.append("matches listed", digest=contract.digest)
         return [
             {"patient": ids[row]} | {name: "yes" if people[row] else "no" for name, people in inside.items()}

@@ -4,7 +4,7 @@ import datetime
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -59,6 +59,11 @@ def rounded(numbers: Numbers, beside: Numbers | float = 0) -> Numbers:
         return digits
 
 
+@lru_cache(maxsize=256)
+def _as_numbers(codes: tuple[str, ...]) -> Numbers:
+    return parse_numbers(texts(codes).str.replace(",", ".", literal=True), ".").drop_nulls().to_numpy()
+
+
 @dataclass(frozen=True)
 class SiteColumn:
     """Each distinct text is kept once, so work on codes costs nothing per row."""
@@ -76,7 +81,13 @@ class SiteColumn:
 
     @cached_property
     def keys(self) -> list[str]:
-        return keys(self.words).to_list()
+        return key_list(self.words) if len(self.words) <= _FEW_WORDS else keys(self.words).to_list()
+
+    @cached_property
+    def _word_numbers(self) -> Numbers:
+        if len(self.words) == 1:
+            return np.full(1, np.nan)
+        return parse_numbers(self.words, self._decimal()).to_numpy()
 
     @cached_property
     def counts(self) -> Positions:
@@ -116,8 +127,7 @@ class SiteColumn:
 
     def numbers(self, missing: Codes = ()) -> Values:
         gone = [*self._missing_quantities(), *missing]
-        by_word = parse_numbers(self.words, self._decimal()).to_numpy()
-        sentinels = parse_numbers(texts(gone).str.replace(",", ".", literal=True), ".").drop_nulls().to_numpy()
+        by_word, sentinels = self._word_numbers, _as_numbers(tuple(map(str, gone)))
         absent = self.among([*NO_NUMBER, *gone]) | np.isin(by_word, sentinels)
         unusable = ~absent & ~np.isfinite(by_word)
         invalid = unusable[self.codes] if unusable.any() else np.zeros(len(self.codes), bool)

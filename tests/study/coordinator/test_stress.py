@@ -1,0 +1,43 @@
+import resource
+import subprocess
+import sys
+import time
+
+import pytest
+from every_method import EXAMPLE
+
+from biobank_agent.study import api
+from biobank_agent.study.coordinator.run_folder import RunFolder
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def command(demo_root, tmp_path):
+    api.save(api.approve(EXAMPLE, by="tester"), contract := tmp_path / "approved.json")
+    return ["run", "--contract", contract, "--sites-root", demo_root, "--output", tmp_path / "run"]
+
+
+@pytest.fixture
+def undisturbed(command, demo_root, tmp_path):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BIOBANK_AGENT_HOME", str(tmp_path / "another home"))
+        return api.run(command[2], demo_root, tmp_path / "undisturbed")
+
+
+def test_a_study_killed_in_mid_release_resumes_to_the_same_results(cli, command, undisturbed, home):
+    process = subprocess.Popen([sys.executable, "-m", "biobank_agent", *command], stderr=subprocess.DEVNULL)
+    while process.poll() is None and not any(log.stat().st_size > 300_000 for log in home.glob("sites/*/*-wal")):
+        time.sleep(0.005)
+    process.kill()
+    process.wait()
+    cli("resume", command[-1])
+    assert RunFolder(command[-1]).results() == undisturbed
+    assert api.verify(command[-1]).ok
+
+
+def test_a_full_disk_leaves_no_result_and_spoils_nothing(cli, command, undisturbed, demo_root, tmp_path):
+    done = cli(*command, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000)))
+    assert "cannot be written" in done.stderr
+    assert not (command[-1] / "results.json").exists()
+    assert api.run(command[2], demo_root, tmp_path / "again") == undisturbed
