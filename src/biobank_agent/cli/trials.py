@@ -152,6 +152,35 @@ def criteria(
 
 
 @app.command()
+def match(
+    facts: Annotated[Path, typer.Argument(help="A YAML or JSON file of one person's facts. It is never sent.")],
+    condition: Annotated[str, typer.Argument(help="Its open trials are checked. Only these words are sent.")] = "",
+    trial: Annotated[
+        list[str] | None, typer.Option(metavar="NCT", help="Check this trial instead. Repeatable.")
+    ] = None,
+    limit: Annotated[int, typer.Option(help="How many of a condition's trials to show.")] = 5,
+    http: HttpOption = Http.live,
+    cache: CacheOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check one person against trials, on this computer: each line is met, not met or unknown."""
+    from biobank_agent.trials import api, matching
+    from biobank_agent.trials.facts import read_facts_file
+    from biobank_agent.trials.match_text import of_matches
+
+    if bool(condition) == bool(trial):
+        raise typer.BadParameter("Give a condition, or --trial NCT.")
+    known, session = read_facts_file(facts), open_session(http, cache)
+    with working("Checking"):
+        if trial:
+            records = api.trials(_items(trial), session=session)
+            found = matching.match_trials(known, records, "", len(records), session)
+        else:
+            found = matching.match_condition(known, condition, limit=limit, session=session)
+    emit(as_json, found, of_matches(found))
+
+
+@app.command()
 def page(
     url: Annotated[str, typer.Argument(help="A public http or https address.")],
     model: ModelOption = None,

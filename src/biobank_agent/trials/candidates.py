@@ -98,6 +98,10 @@ def _mentioned(wanted: str, texts: Sequence[str]) -> str | None:
     return None
 
 
+def is_on_condition(trial: Trial, condition: str) -> bool:
+    return bool(_mentioned(condition, [*trial.conditions, *trial.topics]))
+
+
 def _places(trial: Trial, place: str) -> list[str]:
     wanted = {
         word for each in place.replace(",", " ").split() for word in name_words(_COUNTRIES.get(each.lower(), each))
@@ -123,7 +127,7 @@ def _lead(trial: Trial, names: list[str], condition: str, outcomes: Sequence[str
         if measure := next(filter(None, (_mentioned(outcome, measures) for outcome in outcomes)), None):
             points[f"{rank} endpoint: {measure}"] = worth
             break
-    on_condition = bool(_mentioned(condition, [*trial.conditions, *trial.topics]))
+    on_condition = is_on_condition(trial, condition)
     if not on_condition:
         points[f"Off-condition: it lists {'; '.join(trial.conditions) or 'no condition'}"] = -4
     return _Lead(trial, names, on_condition, points)

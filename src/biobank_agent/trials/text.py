@@ -19,7 +19,7 @@ def spoken(code: str | None) -> str:
     return str(code).replace("/PHASE", "/").replace("PHASE", "PHASE ").replace("_", " ").capitalize()
 
 
-def _wrapped(text: str, indent: str = "", hanging: int = 0) -> str:
+def wrapped(text: str, indent: str = "", hanging: int = 0) -> str:
     return textwrap.fill(text, 110, initial_indent=indent, subsequent_indent=" " * (len(indent) + hanging))
 
 
@@ -31,7 +31,7 @@ def _blocked(claims: Sequence[Blocked]) -> Iterator[str]:
     for claim in claims:
         verdict = "false" if claim.verdict == "false" else "could not check"
         yield f"BLOCKED ({verdict}): {_claim(claim)}"
-        yield from (_wrapped(reason, "    ") for reason in claim.reasons)
+        yield from (wrapped(reason, "    ") for reason in claim.reasons)
 
 
 def _claim(claim: Claim) -> str:
@@ -39,13 +39,13 @@ def _claim(claim: Claim) -> str:
 
 
 def _details(place: int, candidate: Candidate) -> Iterator[str]:
-    yield _wrapped(f"{candidate.nct_id}: {candidate.title}", f"\n{place}. ")
+    yield wrapped(f"{candidate.nct_id}: {candidate.title}", f"\n{place}. ")
     lines = [f"Score: {'; '.join(candidate.reasons)}"]
     lines += [f"Also tests: {'; '.join(candidate.also_tested)}"] if candidate.also_tested else []
     lines += [f"Stopped: {candidate.why_stopped}"] if candidate.why_stopped else []
     lines += [f"PMID {paper.pmid}: {paper.title} {paper.caveat or ''}" for paper in candidate.papers]
     lines += [f"Mechanism: {candidate.mechanism.text} ({candidate.mechanism.label})"] if candidate.mechanism else []
-    yield from (_wrapped(line, "   ", 2) for line in (*lines, *filter(None, [candidate.url])))
+    yield from (wrapped(line, "   ", 2) for line in (*lines, *filter(None, [candidate.url])))
 
 
 def of_search(search: Search) -> str:
@@ -60,7 +60,7 @@ def of_search(search: Search) -> str:
     lines += table if search.candidates else [f"No verified candidate for '{search.condition}'."]
     lines += [line for place, each in enumerate(search.candidates, 1) for line in _details(place, each)]
     dates = _dated(min((each.as_of for each in search.candidates), default=None))
-    return "\n".join([*lines, "", *_blocked(search.blocked), *search.notes, *dates, _wrapped(BOUNDARY)])
+    return "\n".join([*lines, "", *_blocked(search.blocked), *search.notes, *dates, wrapped(BOUNDARY)])
 
 
 def of_verification(result: Verification) -> str:
@@ -71,16 +71,16 @@ def of_verification(result: Verification) -> str:
 
 def of_criteria(found: Criteria) -> str:
     lines = [LABEL] if found.invented else []
-    lines += [_wrapped(f"{found.nct_id}: {found.title} ({spoken(found.status)})")] if found.nct_id else []
+    lines += [wrapped(f"{found.nct_id}: {found.title} ({spoken(found.status)})")] if found.nct_id else []
     kind = None
     for each in found.criteria:
         if kind != (kind := each.kind):
             lines.append(f"\n{each.kind.capitalize()}")
         indent = "  " * (each.depth + 1)
-        lines.append(_wrapped(each.text, f"{indent}{'[rule]' if each.checkable else '[text]'} "))
+        lines.append(wrapped(each.text, f"{indent}{'[rule]' if each.checkable else '[text]'} "))
         by = {"model": " (proposed by a model)", "reviewer": " (corrected by a reviewer)"}.get(each.source, "")
         if each.checkable:
-            lines += [_wrapped(said, f"{indent}       ", 2) for said in (f"= {each.reading}{by}", *each.notes)]
+            lines += [wrapped(said, f"{indent}       ", 2) for said in (f"= {each.reading}{by}", *each.notes)]
     count = sum(each.checkable for each in found.criteria)
     total = f"\n{count} of {len(found.criteria)} lines are checkable rules. A person must read the others."
     return "\n".join([*lines, total, *found.notes, *_dated(found.as_of)]).lstrip()
