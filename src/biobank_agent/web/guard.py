@@ -1,5 +1,6 @@
 """Every request passes here first: host name, origin, token and size. Every response gets the content policy."""
 
+import re
 import secrets
 
 from starlette.datastructures import MutableHeaders
@@ -14,6 +15,7 @@ POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
+_PLAIN_PATH = re.compile(r"(/[A-Za-z0-9-]+)+")  # nothing that a browser could read as another host
 _HEADERS = {
     "Content-Security-Policy": POLICY,
     "Cache-Control": "no-store",
@@ -64,7 +66,7 @@ class Guard:
             return refusal(request, 403, "A request from another site was refused.")
         is_foreign = request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
         if request.method == "GET" and self._is_token(request.query_params.get("token", "")):
-            return self._let_in(is_foreign)
+            return self._let_in(scope["path"], is_foreign)
         if is_foreign:
             return refusal(request, 403, "A request from another site was refused.")
         if not self._is_token(request.cookies.get(self._cookie, "")):
@@ -75,9 +77,10 @@ class Guard:
     def _is_token(self, given: str) -> bool:
         return secrets.compare_digest(given.encode(), self.token.encode())
 
-    def _let_in(self, from_another_site: bool) -> Response:
+    def _let_in(self, path: str, from_another_site: bool) -> Response:
+        path = path if _PLAIN_PATH.fullmatch(path) else "/"
         # A strict cookie is not sent along a redirect that began on another site, but it is after a refresh.
-        onward = {"Refresh": "0; url=/"} if from_another_site else {"Location": "/"}
+        onward = {"Refresh": f"0; url={path}"} if from_another_site else {"Location": path}
         response = Response(status_code=200 if from_another_site else 303, headers=onward, media_type="text/html")
         response.set_cookie(self._cookie, self.token, httponly=True, samesite="strict")
         return response

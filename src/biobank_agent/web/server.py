@@ -26,7 +26,8 @@ class LocalServer:
         self.port: int = self._socket.getsockname()[1]
         guard = Guard(app, self.port, max_body)
         self.origin = f"http://127.0.0.1:{self.port}"
-        self.link = f"{self.origin}/?token={guard.token}"
+        self._token = guard.token
+        self.link = self.link_to("/")
         config = uvicorn.Config(
             guard,
             interface="asgi3",
@@ -40,6 +41,9 @@ class LocalServer:
         )
         self._server = app.state.server = uvicorn.Server(config)
         self._thread = Thread(target=self.run, daemon=True)
+
+    def link_to(self, path: str) -> str:
+        return f"{self.origin}{path}?token={self._token}"
 
     def run(self) -> None:
         with self._socket, suppress(KeyboardInterrupt):
