@@ -67,9 +67,10 @@ class AlleleFrequencies(Method):
 
         def answer(step: str, at: Numbers) -> Numbers:
             if step == "cells":
-                return np.count_nonzero([alternative, reference], axis=1).ravel().astype(float)
+                return np.ravel(np.count_nonzero([alternative, reference], axis=1)).astype(float)
             if step == "alleles":
-                return np.sum([alternative, alternative + reference], axis=1, dtype=float)[:, at.astype(int)].ravel()
+                sums: Numbers = np.sum([alternative, alternative + reference], axis=1, dtype=float)
+                return sums[:, at.astype(int)].ravel()
             raise UserError("The method has no such step.")
 
         return answer
