@@ -66,7 +66,7 @@ class Guard:
             return refusal(request, 403, "A request from another site was refused.")
         is_foreign = request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
         if request.method == "GET" and self._is_token(request.query_params.get("token", "")):
-            return self._let_in(scope["path"], is_foreign)
+            return self._let_in(request.scope["path"], is_foreign)
         if is_foreign:
             return refusal(request, 403, "A request from another site was refused.")
         if not self._is_token(request.cookies.get(self._cookie, "")):

@@ -13,16 +13,21 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.web.guard import MAX_BODY_BYTES, Guard
 
 
+def listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError:
+        raise UserError(f"Port {port} is in use or not allowed. Choose another with --port.") from None
+    # Inherited by each connection. Without it, a body sent after its headers waits 40 ms for their receipt.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
 class LocalServer:
     """It listens from the moment it is made. `run` serves until Ctrl-C; a `with` block serves in the background."""
 
     def __init__(self, app: FastAPI, port: int = 0, max_body: int = MAX_BODY_BYTES) -> None:
-        try:
-            self._socket = socket.create_server(("127.0.0.1", port))
-        except OSError:
-            raise UserError(f"Port {port} is in use or not allowed. Choose another with --port.") from None
-        # Inherited by each connection. Without it, a body sent after its headers waits 40 ms for their receipt.
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket = listen(port)
         self.port: int = self._socket.getsockname()[1]
         guard = Guard(app, self.port, max_body)
         self.origin = f"http://127.0.0.1:{self.port}"
