@@ -1,1 +1,1 @@
-"""Auto-FL: improve an NVFlare training job, and keep only gains that are real."""
+"""Auto-FL: improve an NVFlare training job, and keep only the gains that are real."""

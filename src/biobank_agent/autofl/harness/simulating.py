@@ -1,0 +1,152 @@
+"""NVFlare's simulator, with forked workers, short polls, and a note of the final model and of what sites reported."""
+
+import os
+import pickle
+import signal
+import sys
+import time
+from collections import Counter
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+from threading import Lock
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import psutil
+from nvflare.apis.fl_constant import FLContextKey, ReturnCode
+from nvflare.app_common.abstract.model_persistor import ModelPersistor
+from nvflare.app_common.executors.task_script_runner import TaskScriptRunner
+from nvflare.app_common.utils.fl_model_utils import FLModelUtils
+from nvflare.app_common.workflows.fedavg import FedAvg
+from nvflare.private.fed.app.simulator import simulator_runner, simulator_worker
+from nvflare.private.fed.server.server_runner import ServerRunner
+from nvflare.recipe import SimEnv
+
+from biobank_agent.autofl.harness.steps import after, fail_with, finish, numbers
+from biobank_agent.flare.processes import is_alive
+
+# These sleep between looks at a condition, and measure their time limits by the clock.
+_POLLERS = (
+    "nvflare.private.fed.app.simulator.",
+    "nvflare.app_common.executors.client_api.in_process_backend",
+    "nvflare.client.in_process.api",
+    "nvflare.app_common.workflows.",
+    "nvflare.apis.impl.wf_comm_server",
+)
+
+
+def simulate(
+    folder: str, workspace: str, clients: list[str], threads: int | None, gpu: str | None, model_file: str
+) -> NoReturn:
+    os.environ.setdefault("NVFLARE_STREAMING_CHUNK_SIZE", str(2**17))  # a buffer of this size is filled per message
+    _shorten_polls()
+    nursery = _Nursery()
+    simulator_runner.subprocess = SimpleNamespace(Popen=nursery.start, TimeoutExpired=psutil.TimeoutExpired)
+    _observe(Path(model_file))
+    SimEnv._ensure_default_component_policy(workspace)
+    runner = simulator_runner.SimulatorRunner(
+        folder, workspace, ",".join(clients), None, threads, gpu, "concise", max(100, len(clients))
+    )
+    runner.simulator_run_main()
+    finish(error="NVFlare's simulator could not run the job.")
+
+
+def _shorten_polls() -> None:
+    sleep, started = time.sleep, time.monotonic()
+
+    def brief(seconds: float) -> None:
+        if sys._getframe(1).f_globals.get("__name__", "").startswith(_POLLERS):
+            # In step with the run's age, so that a long job spends next to nothing on polling.
+            seconds = min(seconds, 0.01 + (time.monotonic() - started) / 200)
+        sleep(seconds)
+
+    time.sleep = brief  # type: ignore[assignment]
+
+
+def _observe(model_file: Path) -> None:
+    final: dict[str, Any] = {}
+    reported: dict[str, dict[str, float]] = {}
+    weights: dict[str, float] = {}
+    tasks: Counter[str] = Counter()
+    process_submission = ServerRunner.process_submission
+
+    def submitted(runner: Any, client: Any, task_name: str, task_id: str, result: Any, fl_ctx: Any) -> Any:
+        # Read before the job's own filters and aggregator can touch it.
+        if (code := result.get_return_code(ReturnCode.OK)) != ReturnCode.OK:
+            finish(error=f"{client.name} answered the task '{task_name}' with {code}.")
+        tasks[client.name] += task_name == "train"
+        with suppress(ValueError, TypeError):
+            model = FLModelUtils.from_shareable(result)
+            if (metrics := numbers(model.metrics)) and (task_name == "train" or not tasks[client.name]):
+                reported[client.name] = metrics
+                weights[client.name] = numbers(model.meta).get("NUM_STEPS_CURRENT_ROUND", 1)
+        return process_submission(runner, client, task_name, task_id, result, fl_ctx)
+
+    def ended(runner: Any) -> None:
+        with runner.engine.new_context() as context:
+            if context.get_prop(FLContextKey.FATAL_SYSTEM_ERROR) or runner.abort_signal.triggered:
+                finish(error="The server's workflow failed.")
+        if final:
+            model_file.write_bytes(pickle.dumps(final["params"]))
+        finish(metrics=reported, weights=weights, rounds=max(tasks.values(), default=0))
+
+    do_one_task = simulator_runner.SimulatorClientRunner.do_one_task
+
+    def served(runner: Any, client: Any, *arguments: Any, **options: Any) -> Any:
+        outcome = do_one_task(runner, client, *arguments, **options)
+        if outcome[0]:  # the others would wait for this site for ever
+            finish(error=f"{client.client_name} stopped before the job had ended.")
+        return outcome
+
+    ServerRunner.process_submission = submitted
+    simulator_runner.SimulatorClientRunner.do_one_task = served
+    after(ServerRunner, "_execute_run", ended)
+    after(ModelPersistor, "save", lambda _, learnable, fl_ctx: final.update(params=learnable["weights"]))
+    after(FedAvg, "save_model", lambda _, model: final.update(params=model.params))
+
+
+class _Nursery:
+    """Forks the sites' workers. It is itself forked before the server starts threads, which a fork would not carry."""
+
+    def __init__(self) -> None:
+        self._pipe, theirs = Pipe()
+        self._lock = Lock()
+        if os.fork() == 0:
+            self._serve(theirs)
+
+    def start(self, command: list[str], env: dict[str, str], **_: Any) -> Any:
+        with self._lock:
+            self._pipe.send((command[command.index("-m") + 1 :], env))
+            worker = psutil.Process(self._pipe.recv())
+        return SimpleNamespace(
+            poll=lambda: None if is_alive(worker) else 1, terminate=worker.terminate, kill=worker.kill, wait=worker.wait
+        )
+
+    def _serve(self, pipe: Connection) -> NoReturn:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        while True:
+            arguments, environment = pipe.recv()
+            if (pid := os.fork()) == 0:
+                _work(arguments, environment)
+            pipe.send(pid)
+
+
+def _work(arguments: list[str], environment: dict[str, str]) -> NoReturn:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.setsid()
+    os.environ.update(environment)
+    sys.argv = arguments
+    sys.path += [entry for entry in environment["PYTHONPATH"].split(os.pathsep) if entry not in sys.path]
+    run_script = TaskScriptRunner.run
+
+    def run_or_fail(runner: Any) -> None:
+        try:
+            run_script(runner)
+        except Exception as error:
+            fail_with(error)
+
+    TaskScriptRunner.run = run_or_fail
+    simulator_worker.main(simulator_worker.parse_arguments())
+    os._exit(0)

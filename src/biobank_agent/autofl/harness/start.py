@@ -1,0 +1,13 @@
+"""Run by path, since the job's interpreter need not have this package installed."""
+
+import sys
+from importlib import import_module, util
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).parent]
+    spec = util.spec_from_file_location("biobank_agent", Path(__file__).parents[2] / "__init__.py")
+    assert spec and spec.loader
+    sys.modules[spec.name] = util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[spec.name])
+    import_module("biobank_agent.autofl.harness.warm").serve(Path(sys.argv[1]), sys.argv[2:])

@@ -1,0 +1,47 @@
+"""Whether a gain stands clear of noise: a sequential t test on scores paired by seed."""
+
+from collections.abc import Sequence
+from math import inf, sqrt
+from statistics import fmean, stdev
+from typing import Literal
+
+from scipy.special import stdtr, stdtrit
+
+from biobank_agent.core.documents import Model
+
+# Seeds so far: the one-sided p at or below which to keep, and that above which to give up.
+# Set so that under 5% of candidates with no gain are kept, and over 80% of those that gain two standard deviations.
+LOOKS = {1: (-inf, 0.5), 2: (-inf, 0.45), 4: (0.012, 0.3), 6: (0.015, 0.18), 8: (0.025, 0.025)}
+_ROUNDING = 1e-9
+"""Sites' updates are summed in the order they arrive, so even identical runs can differ by this much."""
+
+
+class Interval(Model):
+    mean: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.mean:+.4g} (95% interval {self.low:+.4g} to {self.high:+.4g})"
+
+
+def decide(gains: Sequence[float]) -> Literal["keep", "discard"] | None:
+    """None asks for the seeds of the next look."""
+    keep_at, give_up_above = LOOKS[len(gains)]
+    if fmean(gains) <= _ROUNDING:
+        return "discard"
+    p = p_value(gains) if len(gains) > 1 else 0
+    return "keep" if p <= keep_at else "discard" if p > give_up_above else None
+
+
+def p_value(gains: Sequence[float]) -> float:
+    return float(stdtr(len(gains) - 1, -fmean(gains) / max(_error(gains), _ROUNDING)))
+
+
+def interval(gains: Sequence[float]) -> Interval:
+    mean, reach = fmean(gains), float(stdtrit(len(gains) - 1, 0.975)) * _error(gains)
+    return Interval(mean=mean, low=mean - reach, high=mean + reach)
+
+
+def _error(gains: Sequence[float]) -> float:
+    return stdev(gains) / sqrt(len(gains))

@@ -1,0 +1,233 @@
+"""The code that a script's metric depends on, from the data it loads to the value it sends, less the training."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from biobank_agent.autofl.reading import names
+from biobank_agent.autofl.reading.job import Job
+from biobank_agent.autofl.reading.sources import (
+    Function,
+    Sources,
+    calls,
+    keyword,
+    last_name,
+    literal,
+    meaning,
+    nodes_of,
+)
+
+_BLOCKS = ("body", "orelse", "finalbody", "handlers")
+
+
+@dataclass
+class Evaluation:
+    metrics: list[str] = field(default_factory=list)
+    """Those that the script is seen to send."""
+    all_seen: bool = True
+    code: dict[str, str] = field(default_factory=dict)
+    """Each function, class, constant and statement, under a name that a person can find it by."""
+    options: set[str] = field(default_factory=set)
+    model_options: set[str] = field(default_factory=set)
+    """Those that shape the model, so that its weights load only with the same values."""
+    definitions: list[tuple[str, int, int]] = field(default_factory=list)
+    """The file and lines of each function and class in `code`."""
+    other_uses: dict[str, int] = field(default_factory=dict)
+    """How often the rest of the script uses each variable that holds the evaluation's data."""
+    separate: bool = False
+    """Whether the metric has statements of its own, apart from the training's."""
+    after_training: bool = False
+
+
+@dataclass(eq=False)
+class _Step:
+    """A simple statement, or the head of a compound one."""
+
+    node: ast.stmt
+    parts: list[ast.AST]
+    within: tuple[ast.AST, ...]
+
+    def __post_init__(self) -> None:
+        nodes = [node for part in self.parts for node in nodes_of(part)]
+        local = {n.id for it in nodes if isinstance(it, ast.comprehension) for n in _names(it.target)}
+        variables = [node for node in nodes if isinstance(node, ast.Name) and node.id not in local]
+        self.reads = {node.id for node in variables if isinstance(node.ctx, ast.Load)}
+        self.replaces = {node.id for node in variables if isinstance(node.ctx, ast.Store)}
+        stored = (it for it in nodes if isinstance(it, ast.Subscript | ast.Attribute) and type(it.ctx) is ast.Store)
+        self.changes = {_root(node) for node in stored}
+        if isinstance(self.node, ast.AugAssign):
+            self.changes, self.replaces = self.changes | self.replaces, set()
+        if isinstance(self.node, ast.Expr) and isinstance(self.node.value, ast.Call):
+            self.changes.add(_root(self.node.value.func) if isinstance(self.node.value.func, ast.Attribute) else "")
+        self.reads |= self.changes - {""}
+
+    def calls(self, *wanted: str) -> list[ast.Call]:
+        return [call for part in self.parts for call in calls(part) if last_name(call) in wanted]
+
+    def attributes(self, owners: set[str]) -> set[str]:
+        nodes = (node for part in self.parts for node in nodes_of(part))
+        return {node.attr for node in nodes if isinstance(node, ast.Attribute) and last_name(node.value) in owners}
+
+    def __str__(self) -> str:
+        if isinstance(self.node, ast.For):
+            return f"for {ast.unparse(self.node.target)} in {ast.unparse(self.node.iter)}"
+        return ", ".join(ast.unparse(part) for part in self.parts)
+
+
+def read_evaluation(sources: Sources, job: Job, wanted: list[str]) -> Evaluation:
+    assert job.script
+    found = Evaluation()
+    for file in sources.reachable(job.script):
+        tree = sources.syntax(file)
+        for scope in [tree, *(node for node in nodes_of(tree) if isinstance(node, Function))]:
+            if any(keyword(call, "metrics") for call in calls(scope) if last_name(call) == "FLModel"):
+                _Slice(sources, job, file, list(_steps(scope.body, ())), found).read(wanted)
+    for name, file in job.models.items():  # as in Lightning, where a model scores itself
+        for owner in (it for it in sources.syntax(file).body if isinstance(it, ast.ClassDef) and it.name == name):
+            methods = (it for it in owner.body if isinstance(it, Function) and names.is_for_evaluation(it.name))
+            found.code |= {f"{file}: {name}.{method.name}": meaning(method) for method in methods}
+    return found
+
+
+class _Slice:
+    def __init__(self, sources: Sources, job: Job, file: str, steps: list[_Step], found: Evaluation) -> None:
+        self._sources, self._job, self._file, self._steps, self._found = sources, job, file, steps, found
+        self._modules = {name.partition(".")[0] for name, *_ in sources.imports(file)}
+        parsed = (step.replaces for step in steps if any("pars" in last_name(c) for p in step.parts for c in calls(p)))
+        self._options = {"args"}.union(*parsed)
+
+    def read(self, wanted: list[str]) -> None:
+        found, sent = self._found, [(step, call) for step in self._steps for call in step.calls("FLModel")]
+        if not sent:
+            return
+        received = self._received()
+        params = [_Step(step.node, [it], step.within) for step, call in sent if (it := keyword(call, "params"))]
+        training = {step for step in self._behind(params, set()) if (step.reads | step.replaces) & received}
+        building = {step for step in self._steps if step.calls(*self._job.models)}
+        ends = [end for step, call in sent for end in self._metric_values(step, keyword(call, "metrics"), wanted)]
+        own = self._behind(ends, training | building)
+        for step in [*ends, *sorted(own, key=lambda step: step.node.lineno)]:
+            found.options |= step.attributes(self._options)
+            if not any(names.is_batch_size(name) or names.is_seed(name) for name in step.replaces):
+                found.code[f"{self._file}: `{step}`"] = str(step)
+            for name in step.reads - self._options:
+                self._freeze(self._file, name)
+        found.options = {name for name in found.options if not names.is_batch_size(name)}
+        for step in building | self._behind(list(building), training):
+            found.model_options |= step.attributes(self._options)
+        evaluating = [step for step in [*ends, *own] if step.reads & received]
+        found.separate |= any(any(calls(part)) for step in evaluating for part in step.parts)
+        updates = [step for step in training if self._trains(step)]
+        updates += [step for step in self._steps if step.calls("backward", "fit", "partial_fit")]
+        found.after_training |= bool(updates and evaluating) and all(
+            step.node.lineno > min(update.node.lineno for update in updates) for step in evaluating
+        )
+        data = {name for step in own for name in step.replaces if names.is_for_evaluation(name)} - received
+        rest = [step for step in self._steps if step not in own and all(step.node is not end.node for end in ends)]
+        found.other_uses |= {name: sum(name in _consumed(step) for step in rest) for name in data}
+
+    def _trains(self, step: _Step) -> bool:
+        return any("train" in last_name(call).lower() and call.args for part in step.parts for call in calls(part))
+
+    def _received(self) -> set[str]:
+        """The variables that the global model flows into."""
+        received: set[str] = set()
+        for _ in range(2):  # again, for what a loop carries round
+            for step in self._steps:
+                if step.calls("receive") or step.reads & received:
+                    received |= (step.replaces | step.changes) - self._modules - {""}
+        return received
+
+    def _metric_values(self, step: _Step, value: ast.expr | None, wanted: list[str]) -> Iterator[_Step]:
+        if isinstance(value, ast.Name):
+            sources = self._definitions(value.id, step)
+            if len(sources) == 1 and isinstance(node := sources[0].node, ast.Assign) and type(node.value) is ast.Dict:
+                step, value = sources[0], node.value
+        if isinstance(value, ast.Dict) and all(isinstance(literal(key), str) for key in value.keys):
+            for key, part in zip(map(literal, value.keys), value.values, strict=True):
+                self._found.metrics += [str(key)] * (key not in self._found.metrics)
+                if key in wanted:
+                    yield _Step(step.node, [ast.Dict([ast.Constant(str(key))], [part])], step.within)
+        elif value is not None:
+            self._found.all_seen = False
+            yield _Step(step.node, [value], step.within)
+
+    def _behind(self, ends: list[_Step], barred: set[_Step]) -> set[_Step]:
+        found, queue = set(), list(ends)
+        for step in queue:
+            for name in step.reads - self._options - self._modules:
+                fresh = [it for it in self._definitions(name, step) if it not in found and it not in barred]
+                found.update(fresh)
+                queue += fresh
+        return found
+
+    def _definitions(self, name: str, use: _Step) -> list[_Step]:
+        """Back from the use to the last assignment that is sure to have run."""
+        found = []
+        for step in reversed(self._steps):
+            if step.node.lineno < use.node.lineno and name in step.replaces | step.changes:
+                found.append(step)
+                if name in step.replaces and use.within[: len(step.within)] == step.within:
+                    break
+        return found
+
+    def _freeze(self, file: str, name: str) -> None:
+        if name in self._job.models or names.is_batch_size(name) or (name.isupper() and names.is_seed(name)):
+            return
+        label, tree = f"{file}: {name}", self._sources.syntax(file)
+        if label in self._found.code:
+            return
+        nodes = [node for node in nodes_of(tree) if isinstance(node, Function | ast.ClassDef) and node.name == name]
+        self._found.definitions += [(file, node.lineno, node.end_lineno or 0) for node in nodes]
+        top = [] if self._steps[0].node in tree.body and file == self._file else list(_steps(tree.body, ()))
+        statements = [step.node for step in top if name in step.replaces | step.changes]
+        imports = [entry for entry in self._sources.imports(file) if entry[0] == name]
+        if not (nodes or statements or imports) or (imports and not imports[0][1] and not nodes):
+            return
+        parts: list[ast.stmt] = [*nodes, *statements]
+        self._found.code[label] = "\n".join([*map(meaning, parts), *(f"{it[2]}.{it[3]}" for it in imports)])
+        for part in parts:
+            own = {it.arg for it in nodes_of(part) if isinstance(it, ast.arg)}
+            own |= {it.id for it in _names(part) if isinstance(it.ctx, ast.Store)}
+            for used in {it.id for it in _names(part)} - own - self._options:
+                self._freeze(file, used)
+            reads = (it for it in nodes_of(part) if isinstance(it, ast.Attribute))
+            self._found.options |= {it.attr for it in reads if last_name(it.value) in self._options}
+        for _, source, _, taken in imports:
+            used_here = (it.attr for it in nodes_of(tree) if isinstance(it, ast.Attribute) and _root(it) == name)
+            for each in ([taken] if taken else used_here) if source else ():
+                if taken or self._is_reached(name, each):
+                    self._freeze(str(source), each)
+
+    def _is_reached(self, module: str, name: str) -> bool:
+        return any(f"{module}.{name}" in code for code in self._found.code.values())
+
+
+def _steps(statements: list[ast.stmt], within: tuple[ast.AST, ...]) -> Iterator[_Step]:
+    for node in statements:
+        if isinstance(node, Function | ast.ClassDef | ast.Import | ast.ImportFrom):
+            continue
+        if not hasattr(node, "body"):
+            yield _Step(node, [node], within)
+            continue
+        heads = [getattr(node, name) for name in ("target", "iter", "test") if hasattr(node, name)]
+        yield _Step(node, [*heads, *getattr(node, "items", ())], (*within, node) if type(node) is ast.For else within)
+        for block in filter(None, (getattr(node, name, None) for name in _BLOCKS)):
+            always = isinstance(node, ast.With)
+            yield from _steps(block, within if always else (*within, node if type(node) is ast.For else block[0]))
+
+
+def _consumed(step: _Step) -> set[str]:
+    """What a step reads, other than to print it or take its size."""
+    harmless = {id(name) for call in step.calls("len", "print", "info") for name in _names(call)}
+    return {name.id for part in step.parts for name in _names(part) if id(name) not in harmless} & step.reads
+
+
+def _names(node: ast.AST) -> Iterator[ast.Name]:
+    return (each for each in nodes_of(node) if isinstance(each, ast.Name))
+
+
+def _root(node: ast.AST) -> str:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""

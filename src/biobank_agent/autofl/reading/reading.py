@@ -1,0 +1,69 @@
+"""Everything about one source tree that a fair comparison with another rests on."""
+
+import ast
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from biobank_agent.autofl.reading import names
+from biobank_agent.autofl.reading.evaluation import Evaluation, read_evaluation
+from biobank_agent.autofl.reading.job import read_job
+from biobank_agent.autofl.reading.seeds import seedings
+from biobank_agent.autofl.reading.settings import Option, script_options, settings_in
+from biobank_agent.autofl.reading.sources import Sources
+from biobank_agent.autofl.reading.work import counted_loops
+
+LOOPS = "training_loops"
+
+
+class Reading:
+    def __init__(self, sources: Sources, file: str, arguments: Sequence[str], metrics: Sequence[str] = ()) -> None:
+        self.sources, self.arguments, self.metrics = sources, list(arguments), list(metrics)
+        self.job = read_job(sources, file, arguments)
+
+    def of(self, sources: Sources) -> "Reading":
+        return Reading(sources, self.job.file, self.arguments, self.metrics)
+
+    @cached_property
+    def site_files(self) -> list[str]:
+        return self.sources.reachable(self.job.script) if self.job.script else []
+
+    @cached_property
+    def seeded_files(self) -> list[str]:
+        """Modules that only job.py imports are left out: they prepare data, often at a path that runs share."""
+        return list(dict.fromkeys([self.job.file, *self.site_files, *self.job.models.values()]))
+
+    @cached_property
+    def libraries(self) -> set[str]:
+        files = self.sources.reachable(*self.seeded_files)
+        return {module for file in files for _, own, module, _ in self.sources.imports(file) if module and not own}
+
+    @cached_property
+    def options(self) -> dict[str, Option]:
+        return script_options(self.sources, self.job) if self.job.script else {}
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return read_evaluation(self.sources, self.job, self.metrics) if self.job.script else Evaluation()
+
+    @cached_property
+    def budget(self) -> dict[str, Any]:
+        # A zero is a counter's start, not an allowance.
+        budget = {name: value for name, value in self._named(names.is_budget).items() if value}
+        loops = counted_loops(self.sources, self.job.script) if self.job.script else []
+        return budget | self.job.budget | ({LOOPS: loops} if loops else {})
+
+    @cached_property
+    def frozen(self) -> dict[str, str]:
+        used = sorted(self.evaluation.options & self.options.keys())
+        return self.evaluation.code | {f"option {name}": repr(self.options[name].value) for name in used}
+
+    @cached_property
+    def seeds(self) -> dict[str, Any]:
+        written = [ast.unparse(seed) for _, _, seed in seedings(self.sources, self.seeded_files) if seed]
+        return self._named(names.is_seed) | {"calls": sorted(written)}
+
+    def _named(self, wanted: Any) -> dict[str, Any]:
+        settings = (setting for file in self.site_files for setting in settings_in(self.sources, file))
+        constants = {it.name: it.value for it in settings if it.kind in ("constant", "keyword") and wanted(it.name)}
+        return constants | {name: option.value for name, option in self.options.items() if wanted(name)}

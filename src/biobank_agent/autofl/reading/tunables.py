@@ -1,0 +1,123 @@
+"""The settings that a search may turn, each with a range to try."""
+
+import ast
+import re
+from dataclasses import replace
+from itertools import chain, count
+from typing import Self
+
+from pydantic import model_validator
+
+from biobank_agent.autofl.reading import names
+from biobank_agent.autofl.reading.reading import Reading
+from biobank_agent.autofl.reading.settings import Setting, settings_in
+from biobank_agent.autofl.reading.sources import last_name, nodes_of
+from biobank_agent.core.documents import Model
+
+Value = int | float | str
+
+
+class Tunable(Model):
+    value: Value
+    place: str
+    low: int | float | None = None
+    high: int | float | None = None
+    log: bool = False
+    choices: list[Value] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if not self.choices and (self.low is None or self.high is None or self.low > self.high):
+            raise ValueError("give choices, or a low that is no more than high")
+        if self.log and (self.low or 0) <= 0:
+            raise ValueError("a log range needs a low above 0")
+        return self
+
+
+def tunable_settings(reading: Reading) -> dict[str, Setting]:
+    """A setting counts if changing it reaches the training, and moves neither the budget nor the evaluation."""
+    found: dict[str, Setting] = {}
+    job_files = reading.sources.reachable(reading.job.file)
+    for file in dict.fromkeys([*job_files, *reading.site_files]) if reading.job.script else ():
+        for setting in settings_in(reading.sources, file):
+            if _is_worth_trying(setting) and _is_free(reading, setting):
+                name = setting.name
+                is_real = name in reading.options and reading.options[name].is_float
+                if isinstance(setting.value, int) and (is_real or _is_rate(name)):
+                    setting = replace(setting, value=float(setting.value))
+                labels = chain([name], (f"{name}_{number}" for number in count(2)))
+                found[next(label for label in labels if label not in found)] = setting
+    return found
+
+
+def suggested(setting: Setting) -> Tunable:
+    name, value = setting.name.lower(), setting.value
+    own = Tunable.model_construct(value=value, place=f"{setting.place.file}, line {setting.place.line}")
+
+    def ranging(low: float, high: float, log: bool = False) -> Tunable:
+        low, high = (it if isinstance(it, int) else float(f"{it:.3g}") for it in (low, high))
+        return Tunable(value=value, place=own.place, low=low, high=high, log=log)
+
+    if isinstance(value, str) or setting.choices:
+        return Tunable(value=value, place=own.place, choices=[type(value)(it) for it in setting.choices])
+    if isinstance(value, int):
+        return ranging(max(1, value // 4), value * 4, True) if value > 0 else ranging(value, value + 10)
+    if re.search("momentum|beta", name) and 0 <= value < 1:
+        return ranging(0.0 if "momentum" in name else value * 0.9, max(value, 0.95))
+    if re.search("dropout|smoothing", name) and 0 <= value < 1:
+        return ranging(0.0, max(value, 0.5))
+    if value <= 0:
+        return ranging(1e-6, 0.1, True) if value == 0 else ranging(value * 4, value / 4)
+    if re.search("gamma|ratio|fraction|prob|subsample|lr_decay", name) and value <= 1:
+        return ranging(value / 4, 1.0)
+    reach = 100 if _is_rate(name) else 4
+    return ranging(value / reach, min(value * reach, max(1.0, value * 4)), True)
+
+
+def _is_rate(name: str) -> bool:
+    return bool(re.search(r"(^|_)(lr|learning_rate|eta0?|mu|l[12]|momentum|dropout|decay|wd)($|_)", name.lower()))
+
+
+def _is_worth_trying(setting: Setting) -> bool:
+    name = setting.name
+    if names.is_budget(name) or names.is_seed(name) or names.is_plumbing(name):
+        return False
+    if isinstance(setting.value, str):
+        return names.is_algorithm_choice(name) and len(setting.choices) > 1
+    return setting.kind in ("option", "argument") or names.is_hyperparameter(name)
+
+
+def _is_free(reading: Reading, setting: Setting) -> bool:
+    value = setting.value
+    other = next(it for it in setting.choices if it != value) if isinstance(value, str) else value + 1
+    changed = reading.of(reading.sources.edited([setting.set_to(other)]))
+    if (changed.budget, changed.frozen, changed.seeds) != (reading.budget, reading.frozen, reading.seeds):
+        return False
+    at_sites = setting.place.file in reading.site_files
+    moved = [name for name, option in reading.options.items() if changed.options.get(name) != option]
+    if any(names.is_plumbing(name) for name in moved):
+        return False
+    if setting.place.file in reading.job.models.values() and setting.place.file != reading.job.script:
+        return setting.kind != "argument" and (setting.kind == "keyword" or _is_read(reading, setting.name))
+    # A model's shape must change at the server and the sites together.
+    reshapes = changed.job.model_effect != reading.job.model_effect
+    if reshapes != bool(reading.evaluation.model_options.intersection(moved)) or (
+        "hidden" in setting.name.lower() and not reshapes
+    ):
+        return False
+    if moved:
+        return any(changed.options[name].value == other and _is_read(reading, name) for name in moved)
+    if changed.job.effect != reading.job.effect:
+        return True
+    if setting.kind == "keyword":
+        return at_sites and (value != 0 or "momentum" in setting.name)
+    return at_sites and setting.kind == "constant" and _is_read(reading, setting.name)
+
+
+def _is_read(reading: Reading, name: str) -> bool:
+    """Serving as a default does not count: what is passed may override it."""
+    nodes = [node for file in reading.site_files for node in nodes_of(reading.sources.syntax(file))]
+    defaults = {node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "default"}
+    defaults |= {default for node in nodes if isinstance(node, ast.arguments) for default in node.defaults}
+    reads = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load) and node not in defaults)
+    return any(last_name(node) in (name, "vars") for node in reads)
