@@ -51,6 +51,11 @@ def client(server):
         yield client
 
 
+@pytest.mark.parametrize(("path", "onward"), [("/review/a1", "/review/a1"), ("//a.invalid", "/"), ("/%5Ca", "/")])
+def test_a_link_leads_to_its_own_page_and_never_to_another_host(server, client, path, onward):
+    assert client.get(server.link_to(path)).headers["location"] == onward
+
+
 def test_the_link_sets_a_private_cookie_and_leaves_the_address_bar(server, client):
     response = client.get(server.link)
     assert (response.status_code, response.headers["location"]) == (303, "/")

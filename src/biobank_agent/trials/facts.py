@@ -69,11 +69,11 @@ def read_facts(stated: Iterable[Stated], genes: Mapping[str, str] | None = None)
             facts.unused.append(f"'{each.name}' was not used: {fault}.")
     given += [(_INHERITED[gene], Fact("mutated", source)) for gene, source in facts.genes.items() if gene in _INHERITED]
     claims: dict[str, list[Fact]] = {}
-    for name, fact in (
-        *given,
-        *((name, Fact(value, fact.source)) for one, fact in given for name, value in _implied(one, fact.value)),
-    ):
+    for name, fact in given:
         claims.setdefault(name, []).append(fact)
+    for name, fact in given:
+        for other, value in _implied(name, fact.value):
+            claims.setdefault(other, []).append(Fact(value, fact.source))
     for name, found in claims.items():
         if len({each.value for each in found}) == 1:
             facts.known[name] = found[0]
@@ -153,9 +153,9 @@ def _is_kind_of(narrow: Concept, broad: Concept) -> bool:
 def _implied(name: str, value: float | str) -> Iterator[tuple[str, float | str]]:
     """Type 2 diabetes is diabetes; someone who never had a stroke had none lately."""
     if (name, value) == ("sex", "male"):
-        for each in ("pregnancy", "breastfeeding"):
-            yield each, "no"
-            yield from _implied(each, "no")
+        for state in ("pregnancy", "breastfeeding"):
+            yield state, "no"
+            yield from _implied(state, "no")
     concepts = criteria_lexicon().concepts
     base = concepts.get(name.removeprefix(CURRENT.prefix).removeprefix(DAYS_SINCE.prefix))
     if base is None or not is_dated(base):

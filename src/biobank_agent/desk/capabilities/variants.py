@@ -1,0 +1,236 @@
+"""Reads of the person's own variants: one allele, a few genes, or those that ClinVar has classified."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import polars as pl
+from pydantic import Field
+
+from biobank_agent.core.digests import digest
+from biobank_agent.core.documents import Model
+from biobank_agent.core.errors import UserError
+from biobank_agent.desk import relevance
+from biobank_agent.desk.arguments import Anchored, Gene, Id, Label
+from biobank_agent.desk.capabilities.base import Capability, P
+from biobank_agent.desk.records import Evidence, Item, Result
+from biobank_agent.genome import api as genomes
+from biobank_agent.genome.clinvar import CATEGORIES, HARMFUL
+from biobank_agent.genome.references.store import Kind, Sources
+
+MOST_PER_GENE = 50
+MOST_FINDINGS = 100
+_COPIES = {
+    "heterozygous": "one copy",
+    "homozygous": "both copies",
+    "hemizygous": "the only copy",
+    None: "at least one copy",
+}
+_STATES = {"not_carried": "Not carried", "uncertain": "Uncertain call", "not_assayed": "Not assayed"}
+
+
+class GenomeCapability(Capability[P]):
+    needs: ClassVar[Kind | None] = None
+
+    def lacking(self) -> str | None:
+        if not self.case.context.scope.genome:
+            return "The approval does not include the genome."
+        return self.missing_reference()
+
+    def missing_reference(self) -> str | None:
+        sources = Sources(self.case.genome)
+        return sources.gaps[-1] if self.needs and not sources.folder(self.needs, "this cannot run") else None
+
+    def evidence(self, answer: genomes.Answer, statement: str, items: list[Item], **more: Any) -> Evidence:
+        cited = [f"{each.kind} {each.version}" for each in answer.citations]
+        genome = [f"genome {answer.genome} ({answer.build})"] if answer.genome else []
+        fixed = {"modality": "personal_genome" if genome else "reference", "sources": genome + cited}
+        return Evidence(**self.origin, **fixed | {"limits": answer.gaps} | more, statement=statement, items=items)
+
+
+def call_in_words(call: genomes.Call, *more: str | None) -> str:
+    state = _STATES.get(call.state) or f"Carried, {_COPIES[call.zygosity]}" + f" ({call.zygosity})" * bool(
+        call.zygosity
+    )
+    return "; ".join(filter(None, [state, call.reason, call.id, f"depth {call.depth}" if call.depth else None, *more]))
+
+
+def clinvar_rating(classification: str, stars: int) -> str:
+    return f"ClinVar: {classification.replace('_', ' ').replace('|', '; ')} ({stars} of 4 stars)"
+
+
+def _classified(sources: Sources, calls: Sequence[genomes.Call]) -> dict[str, dict[str, Any]]:
+    """ClinVar's record for each call that it spells alike."""
+    table = sources.table("clinvar")
+    places = [call.pos for call in calls if call.pos and call.chrom == calls[0].chrom]
+    if table is None or not places:
+        return {}
+    rows = table.overlapping(calls[0].chrom or "", min(places), max(places)).filter(pl.col("pos").is_in(places))
+    return {"{chrom}:{pos}:{ref}:{alt}".format(**row): row for row in rows.iter_rows(named=True)}
+
+
+def _item(call: genomes.Call, gene: str | None, record: dict[str, Any] | None) -> Item:
+    rating = record and clinvar_rating(record["classification"] or "", record["stars"])
+    return Item(name=call.label, gene=gene, text=call_in_words(call), rating=rating)
+
+
+class OneVariant(Model):
+    variant: Label
+
+
+class ResolveVariant(GenomeCapability[OneVariant]):
+    name = "genomi.variant.resolve"
+    summary = "Whether one exact variant is carried."
+    parameters = OneVariant
+
+    def template(self) -> dict[str, Any]:
+        return {"variant": f"<rs123 or chr1:300:A:T, on {self.case.genome.info.build}>"}
+
+    def check(self, asked: OneVariant) -> None:
+        if not re.fullmatch(r"(?i)rs\d+|[\w.]+[:-]\d+[:-][ACGT]+[:>-][ACGT]+", asked.variant):
+            raise UserError("Write the variant as rs123 or chr1:300:A:T.")
+        relevance.check_variant(self.case, asked.variant, genomes.query(self.case.genome, [asked.variant]).calls)
+
+    def run(self, asked: OneVariant) -> Result:
+        answer = genomes.query(self.case.genome, [asked.variant])
+        read = [call for call in answer.calls if call.state in ("carried", "not_carried")]
+        if not read:
+            why = call_in_words(answer.calls[0])
+            return self.gap("not_assayed", f"Whether {asked.variant} is carried is not known. {why}.")
+        sources = Sources(self.case.genome)
+        known, gene = _classified(sources, read), next(iter(relevance.genes_at(self.case, read[0])), None)
+        carried = any(call.state == "carried" for call in read)
+        unread = [call.label for call in answer.calls if call not in read]
+        return self.evidence(
+            answer.model_copy(update={"citations": sources.citations}),
+            f"{asked.variant} is {'carried' if carried else 'not carried'}"
+            + " in the forms that were read" * bool(unread)
+            + ".",
+            [_item(call, gene, known.get(call.label)) for call in read],
+            unassayed=unread,
+            shows_absence=not carried and not unread,
+        )
+
+
+class Lineage(Anchored):
+    specialist_id: Id
+
+
+class GeneSet(Model):
+    genes: list[Gene] = Field(min_length=1, max_length=10)
+    agi_id: Id
+    genome_build: Id
+    candidate_set_lineage: Lineage
+
+
+class FindGeneVariants(GenomeCapability[GeneSet]):
+    name = "genomi.variant.find_gene_variants"
+    summary = "The variants carried in 1 to 10 candidate genes, with ClinVar's rating where it has one."
+    parameters = GeneSet
+    needs = "genes"
+
+    def template(self) -> dict[str, Any]:
+        lineage = {"specialist_id": "<who proposed them>", "profile_revision_ids": ["<id>"], "evidence_record_ids": []}
+        info = self.case.genome.info
+        return {"genes": ["<SYMBOL>"], "agi_id": info.id, "genome_build": info.build, "candidate_set_lineage": lineage}
+
+    def check(self, asked: GeneSet) -> None:
+        case, info = self.case, self.case.genome.info
+        if (asked.agi_id, asked.genome_build) != (info.id, info.build):
+            raise UserError(f"The approved genome is agi_id {info.id}, genome_build {info.build}. Use exactly those.")
+        if asked.candidate_set_lineage.specialist_id not in [each["specialist_id"] for each in case.members(None)]:
+            raise UserError("candidate_set_lineage.specialist_id must name a specialist on the board.")
+        case.check_anchors(asked.candidate_set_lineage, "parameters.candidate_set_lineage")
+        relevance.check_genes(case, asked.genes)
+
+    def run(self, asked: GeneSet) -> Result:
+        genes, lineage = sorted(set(asked.genes)), asked.candidate_set_lineage
+        answer, sources = genomes.query(self.case.genome, genes, limit=2000), Sources(self.case.genome)
+        items: list[Item] = []
+        limits, counts = list(answer.gaps), []
+        for gene in genes:
+            calls = [call for call in answer.calls if call.target == gene and call.copies]
+            known = _classified(sources, calls)
+            calls.sort(key=lambda call: _interest(call, known.get(call.label)))
+            items += [_item(call, gene, known.get(call.label)) for call in calls[:MOST_PER_GENE]]
+            counts.append(f"{gene}: {len(calls)}")
+            if len(calls) > MOST_PER_GENE:
+                limits.append(f"{gene}: the first {MOST_PER_GENE} are listed, classified and unnamed variants first.")
+        whole = {each.target for each in answer.regions}
+        whole -= {each.target for each in answer.regions if each.read_bases <= each.end - each.start}
+        unread = [gene for gene in genes if gene not in whole]
+        if not items and unread:
+            statement = f"The file lists no variant in {', '.join(genes)}, which does not show that there is none."
+            return self.gap("not_assayed", " ".join([statement, *answer.gaps]), lineage.anchors)
+        traced = {
+            "genes": genes,
+            "genome": self.case.context.genome_fingerprint,
+            "specialist_id": lineage.specialist_id,
+        }
+        return self.evidence(
+            answer.model_copy(update={"citations": answer.citations + sources.citations}),
+            f"Variants that the file lists in each gene. {'; '.join(counts)}.",
+            items,
+            anchors=lineage.anchors,
+            limits=limits,
+            unassayed=unread,
+            shows_absence=not unread,
+            lineage=traced | {"fingerprint": digest([traced, sorted(lineage.anchors)])},
+        )
+
+
+def _interest(call: genomes.Call, record: dict[str, Any] | None) -> tuple[float, bool, bool]:
+    place = CATEGORIES.index(record["category"]) if record else CATEGORIES.index("benign") - 0.5
+    return place, call.state != "carried", call.id is not None
+
+
+class SomeGenes(Model):
+    genes: list[Gene] = Field([], max_length=50)
+
+
+class ScreenClinVar(GenomeCapability[SomeGenes]):
+    name = "genomi.clinvar.screen"
+    summary = "Carried variants that ClinVar has classified, in all genes within scope. Optional: genes."
+    parameters = SomeGenes
+    needs = "clinvar"
+
+    def check(self, asked: SomeGenes) -> None:
+        relevance.check_genes(self.case, asked.genes)
+
+    def run(self, asked: SomeGenes) -> Result:
+        case = self.case
+        answer = genomes.screen_clinvar(case.genome, genes=asked.genes)
+        findings, where, anchors = answer.findings, ", ".join(asked.genes) or "the whole file", []
+        if not (asked.genes or case.context.unrelated_findings):
+            related, where = relevance.related_genes(case), "the genes tied to the shared facts"
+            findings = [each for each in findings if related.intersection(map(str.upper, each.genes))]
+            anchors = [each.id for each in case.observations]
+        if not findings:
+            statement = f"ClinVar flags none of the variants listed in {where}."
+            return self.gap("nothing_found", " ".join([statement, *answer.gaps]), anchors)
+        sure = [
+            each for each in findings if each.category in HARMFUL and each.state == "carried" and not each.often_false
+        ]
+        return self.evidence(
+            answer,
+            f"Variants in {where} that ClinVar has classified as other than benign: {len(findings)}.",
+            [_finding_item(each) for each in findings[:MOST_FINDINGS]],
+            anchors=anchors,
+            limits=answer.gaps + [f"Only the first {MOST_FINDINGS} are listed."] * (len(findings) > MOST_FINDINGS),
+            unassayed=["variants that ClinVar or the file does not list"],
+            pathogenic_genes=sorted({gene for each in sure for gene in each.genes[:1]}),
+        )
+
+
+def _finding_item(finding: genomes.Finding) -> Item:
+    split = ", ".join(f"{name} ({count})" for name, count in finding.conflicts.items())
+    about = (", ".join(finding.conditions[:3]), ", ".join(finding.inheritance), split and f"submissions: {split}")
+    return Item(
+        name=finding.label,
+        gene=", ".join(finding.genes[:3]) or None,
+        text=f"{call_in_words(finding, *about)}. {finding.meaning or ''}".strip(),
+        rating=clinvar_rating(finding.classification, finding.stars),
+        url=f"https://www.ncbi.nlm.nih.gov/clinvar/variation/{finding.clinvar_id}/"
+        if finding.clinvar_id.isdecimal()
+        else None,
+    )

@@ -1,0 +1,162 @@
+"""One investigation's records as one reader may see them, and which of them are stale."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TypeVar
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.desk import profile
+from biobank_agent.desk.arguments import Anchored
+from biobank_agent.desk.authority import covers
+from biobank_agent.desk.records import (
+    Board,
+    Brief,
+    Context,
+    Decision,
+    Evidence,
+    Gap,
+    Hypothesis,
+    Investigation,
+    Observation,
+    Progress,
+    Record,
+    Report,
+    Result,
+    Round,
+    Settings,
+    Work,
+)
+from biobank_agent.desk.store import Store
+from biobank_agent.genome.index import Genome, open_genome
+
+R = TypeVar("R", bound=Record)
+_ANCHOR_KINDS: dict[str, type[Record]] = {
+    "evidence_record_ids": Evidence,
+    "counterevidence_record_ids": Evidence,
+    "profile_revision_ids": Observation,
+    "hypothesis_ids": Hypothesis,
+    "gap_ids": Gap,
+}
+
+
+class CaseFile:
+    """A snapshot, which stays usable after its transaction. Without `context` it is the patient's own, whole view."""
+
+    def __init__(self, store: Store, investigation: Investigation, context: Context | None = None) -> None:
+        self.investigation = investigation
+        self.board = store.last(Board, investigation.id)
+        grants = [(each.id, each.granted) for each in store.all(Decision, investigation.id) if each.granted]
+        readable = {name: granted for name, granted in grants if context is None or covers(context, granted)}
+        self.records: dict[str, Record] = {each.id: each for one in readable.values() for each in one.observations}
+        self.records |= {
+            each.id: each for each in store.everything() if isinstance(each, Work) and each.decision_id in readable
+        }
+        self._corrected = profile.superseded(store)
+
+    def all(self, kind: type[R]) -> list[R]:
+        return [each for each in self.records.values() if isinstance(each, kind)]
+
+    @cached_property
+    def round(self) -> Round | None:
+        return next(reversed(self.all(Round)), None)
+
+    @cached_property
+    def replaced(self) -> set[str]:
+        return {each.supersedes_hypothesis_id for each in self.all(Hypothesis) if each.supersedes_hypothesis_id}
+
+    @cached_property
+    def stale(self) -> set[str]:
+        """Corrected observations, and whatever rests on them, however indirectly."""
+        stale = self._corrected & self.records.keys()
+        for each in self.all(Work) if stale else ():  # oldest first, so what a record rests on is already judged
+            if not stale.isdisjoint(each.rests_on):
+                stale.add(each.id)
+        return stale
+
+    def citable(self, kind: type[R]) -> list[R]:
+        return [each for each in self.all(kind) if each.id not in self.stale and each.id not in self.replaced]
+
+    @cached_property
+    def results(self) -> dict[tuple[str, str], Result]:
+        return {(each.round_id, each.request_id): each for each in self.all(Result)}
+
+    def reports(self, of: Round) -> dict[str, Report]:
+        return {each.specialist_id: each for each in self.all(Report) if each.round_id == of.id}
+
+    def awaited(self) -> list[str]:
+        """The specialists who have not reported in the current round."""
+        reported = self.reports(self.round) if self.round else {}
+        assigned = self.round.specialist_assignments if self.round else []
+        return [each.specialist_id for each in assigned if each.specialist_id not in reported]
+
+    def members(self, of: Round | None) -> list[dict[str, str]]:
+        """Each specialist's role, and their task and state in that round."""
+        tasks = {each.specialist_id: each.task for each in of.specialist_assignments} if of else {}
+        latest = {each.specialist_id: each for each in self.all(Progress) if of and each.round_id == of.id}
+        reported = self.reports(of) if of else {}
+        members = []
+        for each in self.board.specialists if self.board else ():
+            member = each.model_dump() | {"task": tasks.get(each.specialist_id, each.task), "status": "assigned"}
+            if each.specialist_id in reported:
+                member["status"] = "reported"
+            elif progress := latest.get(each.specialist_id):
+                member |= {"status": progress.status, "current_work": progress.current_work}
+            members.append(member)
+        return members
+
+    def underlying(self, ids: Iterable[str]) -> list[Record]:
+        """The records, with what any hypothesis among them rests on."""
+        found = [self.records[each] for each in ids]
+        return found + [self.records[name] for each in found if isinstance(each, Hypothesis) for name in each.rests_on]
+
+
+class Case(CaseFile):
+    """An agent's view, which exists only under a live approval."""
+
+    def __init__(self, store: Store, investigation: Investigation, grant: Decision) -> None:
+        assert grant.granted
+        super().__init__(store, investigation, grant.granted)
+        self.context = grant.granted
+        self.stamp = {"investigation_id": investigation.id, "decision_id": grant.id}
+        self.next_brief_version = len(store.all(Brief, investigation.id)) + 1
+        self.next_round_number = len(store.all(Round, investigation.id)) + 1
+        settings = store.last(Settings)
+        self.sources_off = settings.sources_off if settings else []
+
+    @cached_property
+    def genome(self) -> Genome:
+        return open_genome(self.context.genome_id)
+
+    @cached_property
+    def observations(self) -> list[Observation]:
+        """Those approved that have not been corrected since."""
+        return [each for each in self.context.observations if each.id not in self.stale]
+
+    def cited(self, ids: Iterable[str], kind: type[R], place: str) -> list[R]:
+        found = []
+        for name in ids:
+            record = self.records.get(name)
+            if isinstance(record, Gap) and kind is Evidence:
+                raise UserError(
+                    f"At {place}: {name} is a gap, not evidence for or against anything. Cite it in gap_ids."
+                )
+            if not isinstance(record, kind):
+                raise UserError(
+                    f"At {place}: '{name}' is no {kind.__name__.lower()} record within this investigation's approval. "
+                    "Take ids from genomilab.inspect_investigation."
+                )
+            if name in self.stale:
+                raise UserError(
+                    f"At {place}: {name} is stale, because an observation was corrected. "
+                    "Cite the corrected observation, and rerun the evidence in a new round."
+                )
+            if name in self.replaced:
+                raise UserError(f"At {place}: {name} has been superseded. Cite the hypothesis that replaced it.")
+            found.append(record)
+        return found
+
+    def check_anchors(self, anchored: Anchored, place: str, *, required: bool = True) -> None:
+        for key, kind in _ANCHOR_KINDS.items():
+            self.cited(getattr(anchored, key, ()), kind, f"{place}.{key}")
+        if required and not anchored.anchors:
+            raise UserError(f"At {place}: cite at least one record, by an id from genomilab.inspect_investigation.")

@@ -1,0 +1,79 @@
+"""What a sentence may name or deny, given the records that it cites."""
+
+import re
+from collections.abc import Sequence
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.desk.records import Evidence, Gap, Observation, Record, Result
+
+_ALLELE = re.compile(
+    r"\b(?:chr)?(\d{1,2}|X|Y|MT?)[:-](?:g\.)?(\d[\d,]*\d|\d)(?:[\s:_(-]*([ACGT]+)\s?(?:[:>/→-]|to)\s?([ACGT]+)\b)?",
+    re.I,
+)
+_NAME = re.compile(
+    r"\b(?:rs\d+|NCT\d{8}|PMID:? ?\d+|[cm]\.[*-]?\d[\d_+-]*(?:[ACGT]>[ACGT]|(?:del|dup|ins)[a-z]*)"
+    r"|p\.\(?[a-z]{1,3}\d+[a-z*=]+)|(?<!\*)\*\d+[a-z]?/\*\d+[a-z]?",
+    re.I,
+)
+_DENIAL = re.compile(
+    r"\b(?:(?:does|do|did)(?: not|n't) carry|not carried|negative for|not a carrier"
+    r"|no (?:\w+ ){0,3}(?:variants?|mutations?)|rules? out|ruled out|excludes?|excluded)\b",
+    re.I,
+)
+_HEDGE = re.compile(
+    r"\b(?:cannot|can't|whether|if|not (?:be|been|mean|show|prove|rule|ruled|exclude|excluded))\b", re.I
+)
+
+
+def names_in(text: str) -> dict[str, str]:
+    """Variants, sites, trials and papers: each in one spelling, with how it was written."""
+    found = {re.sub(r"[\s:(]", "", each[0]).upper(): each[0] for each in _NAME.finditer(text)}
+    for each in _ALLELE.finditer(text):
+        site = f"{each[1].upper()}:{each[2].replace(',', '')}"
+        # A bare 10:30 is a time, and 1:1000 a ratio.
+        if each[3] or each[0].lower().startswith("chr") or (":" in each[0] and len(each[2]) > 7):
+            found[f"{site}:{each[3]}:{each[4]}".upper() if each[3] else site] = each[0]
+    return found
+
+
+def _text_of(record: Record) -> str:
+    match record:
+        case Observation():
+            return " | ".join(filter(None, (record.label, record.original_wording, record.value)))
+        case Evidence():
+            return " | ".join([record.statement, *(f"{each.name} | {each.text}" for each in record.items)])
+        case Gap(cause="noted_by_agent"):
+            return ""  # the agent's own words cannot vouch for a name
+        case Result():
+            return record.statement
+    return ""
+
+
+def check_names(text: str, cited: Sequence[Record], place: str) -> None:
+    named = names_in(text)
+    known = set(names_in(" | ".join(map(_text_of, cited)))) if named else set()
+    known |= {":".join(each.split(":")[:2]) for each in known}
+    if unknown := [written for name, written in named.items() if name not in known]:
+        raise UserError(
+            f"At {place}: {', '.join(unknown)} is not in the records cited there. "
+            "Cite the record that holds it, spelt as that record spells it, or leave it out."
+        )
+
+
+def check_denial(text: str, cited: Sequence[Record], place: str) -> None:
+    """Refuses the common ways of calling absent what was only not read. It cannot know every wording."""
+    genomic = [each for each in cited if isinstance(each, Evidence) and each.modality == "personal_genome"]
+    unable = [*(each for each in cited if isinstance(each, Gap)), *genomic]
+    if not unable or any(each.shows_absence for each in genomic):
+        return
+    for sentence in re.split(r"[.;]\s", text):
+        if (denial := _DENIAL.search(sentence)) and not _HEDGE.search(sentence):
+            raise UserError(
+                f"At {place}: '{denial[0]}' states an absence, which {unable[0].id} does not show: what was not read "
+                "is not negative. Say that it is not known, or that it cannot be ruled out."
+            )
+
+
+def check_statement(text: str, cited: Sequence[Record], place: str) -> None:
+    check_names(text, cited, place)
+    check_denial(text, cited, place)

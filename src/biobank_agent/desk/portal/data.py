@@ -1,0 +1,102 @@
+"""The log of what happened, and the patient's say over what is kept: export, delete, and the passphrase."""
+
+from fastapi import APIRouter
+from pydantic_core import to_json
+from starlette.requests import Request
+from starlette.responses import Response
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.desk.passphrase import MIN_LENGTH, new_patient
+from biobank_agent.desk.portal.context import Here
+from biobank_agent.desk.records import Brief, Investigation, Observation, Patient, Record, Report, Result
+from biobank_agent.desk.store import FORMAT_VERSION
+from biobank_agent.genome import api as genomes
+from biobank_agent.web.forms import Submitted
+from biobank_agent.web.pages import go_to
+
+router = APIRouter()
+_PER_PAGE = 100
+
+
+def _name(record: Record | None) -> str:
+    match record:
+        case Observation():
+            return f"Your fact: {record.title}"
+        case Result():
+            return record.statement
+        case Report():
+            return f"The report of {record.specialist_id}"
+        case Brief():
+            return f"Brief, version {record.version}"
+    return "A record that has been deleted"
+
+
+@router.get("/activity")
+def activity(portal: Here, skip: int = 0) -> Response:
+    entries, skip = portal.store.log.entries()[::-1], max(skip, 0)
+    with portal.store.transaction():
+        rows = [
+            (
+                entry,
+                portal.store.find(Investigation, entry.details.get("investigation_id")),
+                [_name(portal.store.find(Record, each)) for each in entry.details.get("records", ())],
+            )
+            for entry in entries[skip : skip + _PER_PAGE]
+        ]
+    return portal.page(
+        "activity.html", "activity", rows=rows, older=skip + _PER_PAGE if len(entries) > skip + _PER_PAGE else None
+    )
+
+
+@router.get("/data")
+def show(portal: Here) -> Response:
+    with portal.store.transaction():
+        investigations = portal.store.all(Investigation)[::-1]
+    return portal.page(
+        "data.html",
+        "data",
+        investigations=investigations,
+        genomes=genomes.list_genomes(),
+        shortest=MIN_LENGTH,
+        folder=portal.store.folder.parent,
+    )
+
+
+@router.get("/data/export")
+def export(portal: Here) -> Response:
+    with portal.store.transaction():
+        records = [each.model_dump() for each in portal.store.everything() if not isinstance(each, Patient)]
+    portal.store.log.append("exported")
+    copy = {"schema_version": FORMAT_VERSION, "records": records, "log": portal.store.log.entries()}
+    saved_as = {"Content-Disposition": 'attachment; filename="research-desk.json"'}
+    return Response(to_json(copy, indent=2), media_type="application/json", headers=saved_as)
+
+
+@router.post("/data/delete")
+def delete(request: Request, portal: Here, form: Submitted) -> Response:
+    what = form.choice("what")
+    if not what:
+        raise UserError("Choose what to delete.")
+    portal.unlock(form.text("passphrase"))
+    if what == "everything":
+        portal.store.erase()
+        return go_to(request, "/")
+    if what.startswith("investigation-"):
+        portal.store.erase(what)
+    else:
+        genomes.delete_genome(what)
+    return go_to(request, "/data")
+
+
+@router.post("/data/passphrase")
+def change_passphrase(request: Request, portal: Here, form: Submitted) -> Response:
+    portal.unlock(form.text("passphrase"))
+    if form.text("new") != form.text("again"):
+        raise UserError("The two new passphrases differ. Type them again.")
+    old = portal.patient()
+    patient = new_patient(old.name if old else "", form.text("new", "The passphrase", 500))
+    with portal.store.transaction():
+        portal.authority.revoke(None, by="you")
+        portal.store.add(patient)
+    portal.store.log.append("passphrase")
+    return portal.sign_in(go_to(request, "/"), patient.key)

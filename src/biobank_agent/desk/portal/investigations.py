@@ -1,0 +1,87 @@
+"""The start page, an investigation's milestones, its evidence and its briefs."""
+
+from fastapi import APIRouter
+from starlette.responses import HTMLResponse, Response
+
+from biobank_agent.desk import profile
+from biobank_agent.desk.casefile import CaseFile
+from biobank_agent.desk.portal.brief import brief_values, standalone
+from biobank_agent.desk.portal.context import Here, Portal
+from biobank_agent.desk.records import Brief, Evidence, Gap, Hypothesis, Investigation, Record, Round
+from biobank_agent.genome.index import selected_id
+
+router = APIRouter()
+_LISTED = 30
+
+
+def _file_of(portal: Portal, record: Record) -> CaseFile:
+    return CaseFile(portal.store, portal.get(Investigation, record.investigation_id))
+
+
+def _waiting(portal: Portal, investigation_id: str | None = None) -> list[tuple[Record, str]]:
+    return [(each, portal.authority.link_token(each)) for each in portal.authority.waiting(investigation_id)]
+
+
+@router.get("/")
+def start(portal: Here) -> Response:
+    with portal.store.transaction():
+        listed = [
+            (each, portal.authority.access(each.id).status, portal.store.last(Brief, each.id))
+            for each in reversed(portal.store.all(Investigation))
+        ]
+        steps = {"has_genome": bool(selected_id()), "facts": len(profile.current(portal.store))}
+        return portal.page(
+            "start.html", "start", investigations=listed, waiting=_waiting(portal), state=portal.state(), **steps
+        )
+
+
+@router.get("/state")
+def state(portal: Here) -> str:
+    with portal.store.transaction():
+        return portal.state()
+
+
+@router.get("/investigations/{investigation_id}")
+def investigation(portal: Here, investigation_id: str, whole: bool = False) -> Response:
+    with portal.store.transaction():
+        file = CaseFile(portal.store, portal.get(Investigation, investigation_id))
+        live = {
+            "status": portal.authority.access(investigation_id).status,
+            "waiting": _waiting(portal, investigation_id),
+            "state": portal.state(),
+        }
+    kinds: dict[str, type[Record]] = {
+        "rounds": Round,
+        "evidence": Evidence,
+        "hypotheses": Hypothesis,
+        "gaps": Gap,
+        "briefs": Brief,
+    }
+    lists = {name: file.all(kind)[::-1] for name, kind in kinds.items()}
+    cut = not whole and any(len(each) > _LISTED for each in lists.values())
+    shown = {name: each[:_LISTED] if cut else each for name, each in lists.items()}
+    return portal.page("investigation.html", "start", file=file, cut=cut, **live, **shown)
+
+
+@router.get("/evidence/{evidence_id}")
+def evidence(portal: Here, evidence_id: str) -> Response:
+    with portal.store.transaction():
+        record = portal.get(Evidence, evidence_id)
+        return portal.page("evidence.html", "start", record=record, file=_file_of(portal, record))
+
+
+@router.get("/briefs/{brief_id}")
+def brief(portal: Here, brief_id: str) -> Response:
+    with portal.store.transaction():
+        record = portal.get(Brief, brief_id)
+        return portal.page("brief_page.html", "start", **brief_values(_file_of(portal, record), record))
+
+
+@router.get("/briefs/{brief_id}/download")
+def download(portal: Here, brief_id: str) -> Response:
+    with portal.store.transaction():
+        record = portal.get(Brief, brief_id)
+        page = standalone(_file_of(portal, record), record)
+    return HTMLResponse(
+        page, headers={"Content-Disposition": f'attachment; filename="brief-version-{record.version}.html"'}
+    )

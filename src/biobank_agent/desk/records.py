@@ -1,0 +1,237 @@
+"""What the desk stores. A record never changes: a later one corrects, decides or revokes it."""
+
+import re
+import secrets
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, Field, model_validator
+
+from biobank_agent.core.approvals import Approval
+from biobank_agent.core.documents import Model, now
+from biobank_agent.desk.arguments import (
+    Assignment,
+    BriefText,
+    NewObservation,
+    Request,
+    Scope,
+    Specialist,
+    Statement,
+)
+
+RECORD_ID = re.compile(r"\b(?:observation|evidence|hypothesis|gap|report|brief)-[0-9a-f]{12}\b")
+
+
+class Record(Model):
+    id: str = ""
+    at: AwareDatetime = Field(default_factory=now)
+    investigation_id: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_id(cls, plain: Any) -> Any:
+        return plain if "id" in plain else {**plain, "id": f"{cls.__name__.lower()}-{secrets.token_hex(6)}"}
+
+
+class Patient(Record):
+    """The passphrase is not stored. It yields the key that signs approvals, whose public half this is."""
+
+    name: str
+    salt: str
+    key: str
+
+
+class Settings(Record):
+    sources_off: list[str]
+
+
+class Session(Record):
+    agent: str
+
+
+class Investigation(Record):
+    question: str
+    session_id: str
+
+
+class Observation(Record, NewObservation):
+    """One revision. Every revision of a fact shares its `first_revision_id`."""
+
+    first_revision_id: str | None = None
+    hpo_name: str | None = None
+    provenance: Literal["patient_reported"] = "patient_reported"
+    session_id: str | None
+    """None if the patient typed it in the portal."""
+    withdrawn: bool = False
+
+    @property
+    def fact_id(self) -> str:
+        return self.first_revision_id or self.id
+
+    @property
+    def title(self) -> str:
+        name = self.label or self.original_wording or ""
+        return f"{name}: not present" if self.assertion == "absent" else f"{name}: {self.value}" if self.value else name
+
+
+class Context(Model):
+    """What an agent may read. Only the patient sets `unrelated_findings`."""
+
+    question: str
+    purpose: str
+    observations: list[Observation]
+    genome_id: str
+    genome_fingerprint: str
+    scope: Scope
+    unrelated_findings: bool = False
+
+
+class Disclosure(Model):
+    """The exact words for one outside request."""
+
+    round_id: str
+    request_id: str
+    sources: list[str]
+    words: str
+    also_sent: str
+
+
+class Candidate(Record):
+    session_id: str
+    agent: str
+    expires: AwareDatetime
+    asks: Context | Disclosure
+    signature: str = ""
+
+
+class Decision(Record):
+    """With no `approval`, the patient declined. `granted` is the candidate's context after the patient's choices."""
+
+    candidate_id: str
+    granted: Context | None = None
+    approval: Approval | None = None
+
+
+class Revocation(Record):
+    candidate_ids: list[str]
+
+
+class Board(Record):
+    session_id: str
+    specialists: list[Specialist]
+
+
+class Work(Record):
+    """Written under an approval, and readable only under one that is at least as wide."""
+
+    decision_id: str
+
+    @property
+    def rests_on(self) -> list[str]:
+        return []
+
+
+class Round(Work):
+    number: int
+    focus_question: str
+    specialist_assignments: list[Assignment]
+    requests: list[Request]
+
+
+class Progress(Work):
+    round_id: str
+    specialist_id: str
+    status: str
+    current_work: str
+
+
+class Report(Work):
+    round_id: str
+    specialist_id: str
+    findings: list[Statement]
+    gaps: list[Statement]
+
+    @property
+    def rests_on(self) -> list[str]:
+        return [anchor for each in (*self.findings, *self.gaps) for anchor in each.anchors]
+
+
+class Result(Work):
+    """What one request gave."""
+
+    round_id: str
+    request_id: str
+    capability: str
+    statement: str
+    anchors: list[str] = []
+
+    @property
+    def rests_on(self) -> list[str]:
+        return self.anchors
+
+
+class Item(Model):
+    """One row of evidence. `rating` is the source's own, in its own words."""
+
+    name: str
+    text: str
+    rating: str | None = None
+    gene: str | None = None
+    under: str | None = None
+    url: str | None = None
+
+
+class Evidence(Result):
+    modality: Literal["patient_reported", "personal_genome", "reference", "literature", "trials"]
+    items: list[Item]
+    sources: list[str] = []
+    limits: list[str] = []
+    unassayed: list[str] = []
+    """What was asked about and not wholly read. Such evidence cannot count against a hypothesis."""
+    shows_absence: bool = False
+    """The file positively shows that an allele is not carried, or shows every base of the genes."""
+    pathogenic_genes: list[str] = []
+    """Genes with a confidently carried variant that ClinVar calls pathogenic."""
+    questions: list[str] = []
+    lineage: dict[str, Any] | None = None
+
+
+class Hypothesis(Result):
+    status: Literal["candidate", "supported", "weakened", "rejected"]
+    against: list[str] = []
+    supersedes_hypothesis_id: str | None = None
+
+    @property
+    def rests_on(self) -> list[str]:
+        return [*self.anchors, *self.against]
+
+
+class Gap(Result):
+    """Something not known. It is never evidence."""
+
+    cause: Literal["source_unavailable", "not_assayed", "nothing_found", "noted_by_agent"]
+
+
+class Brief(Work):
+    version: int
+    text: BriefText
+    modality_badges: list[str]
+    trial_questions: list[str]
+    agent: str
+    synthetic: bool
+
+    @property
+    def rests_on(self) -> list[str]:
+        text = self.text
+        cited = [
+            anchor for each in (*text.timeline, *text.claims, *text.clinician_questions) for anchor in each.anchors
+        ]
+        return list(dict.fromkeys([*cited, *text.hypothesis_ids, *text.gap_ids]))
+
+
+KINDS: dict[str, type[Record]] = {
+    kind.__name__.lower(): kind
+    for kind in (
+        *(Patient, Settings, Session, Investigation, Observation, Candidate, Decision, Revocation),
+        *(Board, Round, Progress, Report, Evidence, Hypothesis, Gap, Brief),
+    )
+}

@@ -1,0 +1,74 @@
+"""Which genes bear on the approved question. The rest of the genome needs the patient's opt-in."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+import polars as pl
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.desk.casefile import Case
+from biobank_agent.desk.citing import names_in
+from biobank_agent.genome.api import Call
+from biobank_agent.genome.references.genes import read_spans
+from biobank_agent.genome.references.hpo import open_hpo
+from biobank_agent.genome.references.store import Sources
+
+HOW_TO_WIDEN = (
+    "Record the feature that makes it relevant, or name it in genomic_scope with genomilab.prepare_authorization; "
+    "the patient then approves the change."
+)
+_spans = lru_cache(maxsize=2)(read_spans)
+
+
+def related_genes(case: Case) -> frozenset[str]:
+    """Those that the approval names, and those whose diseases have an approved feature or name."""
+    present = [each for each in case.observations if each.assertion == "present"]
+    terms = frozenset(each.hpo_id for each in present if each.hpo_id)
+    diagnoses = frozenset(
+        each.label for each in present if each.label and each.modality in ("condition", "family_history")
+    )
+    folder = Sources(case.genome).folder("hpo")
+    named = {*case.context.scope.genes, *re.findall(r"\b[A-Z][A-Z0-9]+(?:-[A-Z0-9]+)?\b", _approved_words(case))}
+    return (_by_phenotype(folder, terms, diagnoses) if folder else frozenset()) | named
+
+
+def check_genes(case: Case, genes: Iterable[str]) -> None:
+    if not case.context.unrelated_findings and (outside := sorted(set(genes) - related_genes(case))):
+        raise UserError(
+            f"{', '.join(outside)}: not tied to the approved profile, and the patient has not opted in to unrelated "
+            f"findings. {HOW_TO_WIDEN}"
+        )
+
+
+def check_variant(case: Case, target: str, calls: list[Call]) -> None:
+    """One refusal for all causes: "the file has no such rsID" would itself be a finding."""
+    if case.context.unrelated_findings or names_in(target).keys() & names_in(_approved_words(case)).keys():
+        return
+    related = related_genes(case)
+    if not all(related.intersection(genes_at(case, call)) for call in calls):
+        raise UserError(f"{target} is not known to lie in a gene tied to the approved profile. {HOW_TO_WIDEN}")
+
+
+def genes_at(case: Case, call: Call) -> list[str]:
+    folder = Sources(case.genome).folder("genes")
+    if folder is None or call.pos is None:
+        return []
+    here = _spans(folder).filter(pl.col("chrom") == call.chrom, pl.col("pos") <= call.pos, pl.col("end") >= call.pos)
+    return here["key"].unique(maintain_order=True).to_list()
+
+
+def _approved_words(case: Case) -> str:
+    said = (words for each in case.observations for words in (each.label, each.original_wording, each.value) if words)
+    return " | ".join([case.context.question, case.context.purpose, *case.context.scope.variants, *said])
+
+
+@lru_cache(maxsize=16)
+def _by_phenotype(folder: Path, terms: frozenset[str], diagnoses: frozenset[str]) -> frozenset[str]:
+    hpo = open_hpo(folder)
+    numbers = [int(number) for term in terms for number in hpo.diseases_with(term)[0]]
+    named = (pl.col("name").str.contains(rf"(?i)\b{pl.escape_regex(each)}\b") for each in diagnoses)
+    return frozenset(
+        hpo.diseases.filter(pl.any_horizontal(pl.col("number").is_in(numbers), *named))["gene"].str.to_uppercase()
+    )

@@ -1,0 +1,122 @@
+"""The records in SQLite. They never change, so each process reads a record once and keeps it."""
+
+import sqlite3
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar, cast
+
+from biobank_agent.core.audit import AuditLog
+from biobank_agent.core.documents import check_version
+from biobank_agent.core.errors import BusyError, UserError
+from biobank_agent.core.home import home
+from biobank_agent.desk.records import KINDS, Record
+
+FORMAT_VERSION = 1
+R = TypeVar("R", bound=Record)
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS records (
+    place INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, investigation_id TEXT, body TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS erasures (number INTEGER PRIMARY KEY);
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+
+
+class Store:
+    """Read and write inside `transaction()`. Agents' servers and portals in other processes share the file."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or home("desk")
+        self.log = AuditLog(self.folder / "log.jsonl")
+        path = self.folder / "desk.sqlite"
+        path.touch(0o600)
+        self._lock = threading.RLock()
+        self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        try:
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            check_version(version, FORMAT_VERSION, str(path))
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+            if not version:
+                self._db.executescript(_SCHEMA)
+        except sqlite3.DatabaseError as error:
+            raise UserError(f"{path} cannot be opened ({error}). Restore it from a backup, or move it away.") from None
+        self._forget()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                self._db.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError:
+                raise BusyError("Another process is holding the desk's records. Try again.") from None
+            changes = self._db.total_changes
+            try:
+                self._catch_up()
+                yield
+                self._db.commit()
+            except BaseException:
+                self._db.rollback()
+                if self._db.total_changes != changes:
+                    self._forget()
+                raise
+
+    def add(self, record: R) -> R:
+        row = (record.id, record.investigation_id, record.model_dump_json())
+        self._db.execute("INSERT INTO records (id, investigation_id, body) VALUES (?, ?, ?)", row)
+        self._catch_up()
+        return record
+
+    def find(self, kind: type[R], record_id: str | None) -> R | None:
+        record = self._by_id.get(record_id or "")
+        return record if isinstance(record, kind) else None
+
+    def all(self, kind: type[R], investigation_id: str | None = None) -> list[R]:
+        """Oldest first."""
+        records = cast(list[R], self._by_kind[kind])
+        return [each for each in records if investigation_id in (None, each.investigation_id)]
+
+    def last(self, kind: type[R], investigation_id: str | None = None) -> R | None:
+        return next(reversed(self.all(kind, investigation_id)), None)
+
+    def everything(self) -> list[Record]:
+        return list(self._by_id.values())
+
+    def erase(self, investigation_id: str | None = None) -> None:
+        """One investigation, though not the profile facts told during it; or, with no id, everything."""
+        with self.transaction():
+            self._db.execute(
+                "DELETE FROM records WHERE :id IS NULL OR id = :id"
+                " OR (investigation_id = :id AND id NOT LIKE 'observation-%')",
+                {"id": investigation_id},
+            )
+            self._db.execute("INSERT INTO erasures DEFAULT VALUES")
+        with self._lock:
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the write-ahead log still holds the old pages
+        if investigation_id:
+            self.log.append("deleted", investigation_id=investigation_id)
+        else:
+            self.log.path.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _forget(self) -> None:
+        self._place, self._erasures = 0, -1
+        self._by_id: dict[str, Record] = {}
+        self._by_kind: dict[type[Record], list[Record]] = defaultdict(list)
+
+    def _catch_up(self) -> None:
+        erasures = self._db.execute("SELECT count(*) FROM erasures").fetchone()[0]
+        if erasures != self._erasures:
+            self._forget()
+            self._erasures = erasures
+        newer = "SELECT place, id, body FROM records WHERE place > ? ORDER BY place"
+        for place, record_id, body in self._db.execute(newer, (self._place,)).fetchall():
+            record = KINDS[record_id.partition("-")[0]].model_validate_json(body)
+            self._by_id[record_id] = record
+            self._by_kind[type(record)].append(record)
+            self._place = place

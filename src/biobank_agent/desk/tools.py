@@ -1,0 +1,153 @@
+"""The tools, and the one path by which each is called. Listing them loads none of the heavy libraries."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_json, to_jsonable_python
+
+from biobank_agent.core.documents import Model, parse_document
+from biobank_agent.core.errors import UserError
+from biobank_agent.desk import arguments as takes
+
+if TYPE_CHECKING:
+    from biobank_agent.desk.desk import Desk
+
+MAX_ARGUMENT_BYTES = 200_000
+
+
+@dataclass(frozen=True)
+class Tool:
+    handler: str
+    arguments: type[Model]
+    description: str
+    read_only: bool = False
+    waits: bool = False
+    """It may take long, so it holds the store only when it needs to."""
+
+
+TOOLS = {
+    "genomilab.open_workspace": Tool(
+        "workspace.open_workspace",
+        takes.Nothing,
+        "Start here. Says whether a genome is ready, lists investigations, and gives the patient's portal link.",
+        read_only=True,
+    ),
+    "genomilab.create_investigation": Tool(
+        "workspace.create_investigation", takes.CreateInvestigation, "Open an investigation for a new question."
+    ),
+    "genomilab.inspect_investigation": Tool(
+        "inspection.inspect_investigation",
+        takes.Inspect,
+        "The investigation's state. Until private_context_status is approved_for_session, only its structure; then the "
+        "profile, board, evidence, capability_catalog and brief_authoring.",
+        read_only=True,
+    ),
+    "genomilab.record_patient_observations": Tool(
+        "workspace.record_patient_observations",
+        takes.RecordObservations,
+        "Record facts that the patient told you, one each, in their words. Never invent one. After a first approval, "
+        "this returns a link at which the patient approves the change.",
+    ),
+    "genomilab.form_specialist_board": Tool(
+        "rounds.form_specialist_board",
+        takes.FormBoard,
+        "Record, once, the 2 to 5 specialists that you chair. Their ids last for the whole investigation.",
+    ),
+    "genomilab.prepare_authorization": Tool(
+        "workspace.prepare_authorization",
+        takes.PrepareAuthorization,
+        "Ask the patient for access for this session. Returns a one-time link that only they can approve. "
+        "With only investigation_id, it renews exactly what they last approved.",
+    ),
+    "genomilab.revoke_authorization": Tool(
+        "workspace.revoke_authorization", takes.OfInvestigation, "Give up access now, and cancel any open links."
+    ),
+    "genomilab.submit_plan": Tool(
+        "rounds.submit_plan",
+        takes.SubmitPlan,
+        "Start a round: one focus question, one assignment for every specialist, and requests from "
+        "capability_catalog.available. A round cannot be changed, and needs the last one's reports.",
+    ),
+    "genomilab.execute_request": Tool(
+        "execution.execute_request",
+        takes.OfRequest,
+        "Run a planned request. status is completed, in_progress, approval_required, declined or source_unavailable. "
+        "Calling it again commits nothing twice.",
+        waits=True,
+    ),
+    "genomilab.check_request": Tool(
+        "execution.execute_request",
+        takes.OfRequest,
+        "Follow up a request that was in_progress or approval_required.",
+        waits=True,
+    ),
+    "genomilab.report_specialist_progress": Tool(
+        "rounds.report_specialist_progress",
+        takes.ReportProgress,
+        "Show the patient a specialist's milestone. Only real milestones, with a short label.",
+    ),
+    "genomilab.record_specialist_report": Tool(
+        "rounds.record_specialist_report",
+        takes.RecordReport,
+        "Commit a specialist's findings and gaps for the current round. Each finding cites the records behind it.",
+    ),
+    "genomilab.submit_brief": Tool(
+        "briefs.submit_brief",
+        takes.SubmitBrief,
+        "Publish the next version of the brief, written to brief_authoring.brief_schema. Every claim cites records, "
+        "and names only variants that they hold. Badges are derived: leave them out.",
+    ),
+    "genomi.import_genome": Tool(
+        "workspace.import_genome",
+        takes.ImportGenome,
+        "Index a genome file on this computer and select it. Pass the path; do not read the file yourself.",
+        waits=True,
+    ),
+    "genomi.list_genomes": Tool("workspace.list_genomes", takes.Nothing, "The imported genomes.", read_only=True),
+    "genomi.select_genome": Tool(
+        "workspace.select_genome", takes.SelectGenome, "Select an imported genome. Approvals for another stop working."
+    ),
+    "genomi.find_phenotype_terms": Tool(
+        "workspace.find_phenotype_terms",
+        takes.FindTerms,
+        "HPO terms for short phrases such as 'webbed fingers', from the copy on this computer. Reads no patient data.",
+        read_only=True,
+        waits=True,
+    ),
+}
+
+
+def call(desk: "Desk", name: str, arguments: dict[str, Any], agent: str = "") -> dict[str, Any]:
+    """What the reply names is logged before the agent gets it."""
+    from biobank_agent.desk.records import RECORD_ID
+
+    if name not in TOOLS:
+        raise UserError(f"There is no tool '{name[:80]}'. Start with genomilab.open_workspace.")
+    if len(to_json(arguments)) > MAX_ARGUMENT_BYTES:
+        raise UserError(f"The arguments are over the limit of {MAX_ARGUMENT_BYTES // 1000} kB. Send less at a time.")
+    tool = TOOLS[name]
+    asked = parse_document(arguments, tool.arguments, source=name)
+    module, function = tool.handler.split(".")
+    handler = getattr(import_module(f"biobank_agent.desk.{module}"), function)
+    if name.startswith("genomilab."):
+        desk.join(agent)
+    if tool.waits:
+        reply = handler(desk, asked)
+    else:
+        with desk.store.transaction():
+            reply = handler(desk, asked)
+    shown = (
+        reply.get("private_context_status") == "approved_for_session"
+        if module == "inspection"
+        else module == "execution"
+    )
+    # Ids of unshared observations are offered for asking; their contents were not read.
+    read = RECORD_ID.findall(
+        to_json({k: v for k, v in reply.items() if not k.endswith("_revision_ids") and k != "brief_authoring"}).decode()
+    )
+    if shown and (read or module == "inspection"):
+        place = {"investigation_id": arguments["investigation_id"], "agent": desk.agent}
+        desk.store.log.append("read", **place, records=list(dict.fromkeys(read)))
+    plain: dict[str, Any] = to_jsonable_python(reply)
+    return plain

@@ -1,0 +1,222 @@
+import json
+import threading
+
+import pytest
+from desks import BOARD, WEAKNESS, approve
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.desk.capabilities.synthesis import ProjectProfile
+from biobank_agent.desk.records import Evidence, Observation
+
+PROFILE, HYPOTHESIS = "investigation.project_profile", "investigation.register_hypothesis"
+
+
+def variant(name):
+    return "genomi.variant.resolve", {"variant": name}
+
+
+@pytest.mark.parametrize(
+    ("members", "reason"),
+    [
+        (BOARD[:1], "at least 2"),
+        (BOARD * 3, "at most 5"),
+        ([BOARD[0]] * 2, "specialist_id of their own"),
+        ([BOARD[0], BOARD[0] | {"specialist_id": "other"}], "same role"),
+        (BOARD[::-1], "board already"),
+    ],
+)
+def test_boards_that_are_refused(approved, members, reason):
+    with pytest.raises(UserError, match=reason):
+        approved.form_specialist_board(specialists=members)
+
+
+def test_a_round_waits_for_the_reports_of_the_last(approved):
+    first = approved.plan(PROFILE)
+    assert approved.plan(PROFILE) == first
+    who = {"round_id": first["round_id"], "specialist_id": BOARD[0]["specialist_id"]}
+    approved.report_specialist_progress(**who, status="blocked", current_work="Needs dates")
+    board = approved.inspect_investigation()["specialist_board"]["items"]
+    assert [each["status"] for each in board] == ["blocked", "assigned"]
+    said = {"findings": [{"statement": "Weak legs.", "profile_revision_ids": approved.facts}]}
+    assert approved.record_specialist_report(**who, **said) == approved.record_specialist_report(**who, **said)
+    with pytest.raises(UserError, match="has reported"):
+        approved.record_specialist_report(**who, gaps=[{"statement": "Second thoughts."}])
+    with pytest.raises(UserError, match="lacks the report of specialist-variants"):
+        approved.plan(PROFILE, focus="Next")
+
+
+@pytest.mark.parametrize(
+    ("request_", "reason"),
+    [
+        ("genomi.read_everything", "no capability"),
+        ((PROFILE, {"approved": True}), "approved: this key is not known"),
+        (HYPOTHESIS, "needs evidence"),
+        ("genomi.pharmacogenomics.call", "pharmacogenomics to be approved"),
+        (("genomi.polygenic.score", {"score_id": "demo"}), "polygenic_scores"),
+        (variant("chr1:1-9999"), "Write the variant as"),
+        (
+            ("investigation.register_gap", {"statement": "?", "profile_revision_ids": ["observation-1"]}),
+            "no observation",
+        ),
+    ],
+)
+def test_requests_that_are_refused(approved, request_, reason):
+    with pytest.raises(UserError, match=reason):
+        approved.plan(PROFILE, request_)
+    assert approved.inspect_investigation()["current_round"] is None
+
+
+def test_every_specialist_gets_one_assignment(approved):
+    twice = [{"specialist_id": BOARD[0]["specialist_id"], "task": "Look"}] * 2
+    with pytest.raises(UserError, match="exactly one assignment"):
+        approved.submit_plan(
+            focus_question="?", specialist_assignments=twice, requests=[{"id": "a", "capability": PROFILE}]
+        )
+
+
+def test_execution_takes_ids_only_and_commits_once(desk, approved):
+    approved.plan(PROFILE)
+    with pytest.raises(UserError, match="parameters: this key is not known"):
+        approved.execute_request(request_id="r0", parameters={})
+    with pytest.raises(UserError, match="No accepted plan"):
+        approved.execute("r9")
+    callers = [threading.Thread(target=approved.execute) for _ in range(4)]
+    [each.start() for each in callers], [each.join() for each in callers]
+    assert [approved.execute()["evidence"]["id"]] == [each.id for each in desk.store.all(Evidence)]
+
+
+def test_slow_work_is_in_progress_and_is_dropped_if_access_ends(desk, approved, monkeypatch):
+    go, run = threading.Event(), ProjectProfile.run
+    monkeypatch.setattr(ProjectProfile, "run", lambda *given: go.wait() and run(*given))
+    monkeypatch.setattr(desk, "_patience", 0.01)
+    approved.plan(PROFILE)
+    assert approved.execute_request(request_id="r0")["status"] == "in_progress"
+    approved.revoke_authorization()
+    go.set()
+    with pytest.raises(UserError, match="revoked"):
+        approved.check_request(request_id="r0")
+    assert desk.store.all(Evidence) == []
+
+
+def test_a_refused_batch_of_observations_keeps_none(desk, approved):
+    wrong = WEAKNESS | {"supersedes_observation_revision_id": "observation-1"}
+    with pytest.raises(UserError, match="cannot be corrected"):
+        approved.observe({"modality": "other", "label": "Fine"}, wrong)
+    with desk.store.transaction():
+        assert [each.id for each in desk.store.all(Observation)] == approved.facts
+
+
+def test_gene_variants_carry_their_lineage(approved):
+    name, asked = approved.gene_request("demo1")
+    for change, reason in [
+        ({"genes": [f"G{n}" for n in range(11)]}, "at most 10"),
+        ({"genome_build": "GRCh37"}, "Use exactly those"),
+        (
+            {"candidate_set_lineage": {"specialist_id": "nobody", "profile_revision_ids": approved.facts}},
+            "on the board",
+        ),
+        ({"candidate_set_lineage": {"specialist_id": BOARD[0]["specialist_id"]}}, "at least one record"),
+    ]:
+        with pytest.raises(UserError, match=reason):
+            approved.plan((name, asked | change))
+    other = {"candidate_set_lineage": asked["candidate_set_lineage"] | {"specialist_id": BOARD[0]["specialist_id"]}}
+    found, again, differently = approved.round((name, asked), (name, asked), (name, asked | other))
+    assert [(each["name"], each["rating"]) for each in found["items"]] == [
+        ("1:1500:C:T", "ClinVar: Pathogenic (2 of 4 stars)"),
+        ("1:1700:G:A", "ClinVar: Benign (2 of 4 stars)"),
+    ]
+    assert found["lineage"]["fingerprint"] == again["lineage"]["fingerprint"] != differently["lineage"]["fingerprint"]
+
+
+def test_unrelated_findings_need_the_patients_opt_in(desk, approved):
+    related = approved.round("genomi.clinvar.screen", "genomi.phenotype.rank_genes")
+    assert "DEMO1" in json.dumps(related) and "DEMO2" not in json.dumps(related)
+    for outside in (
+        approved.gene_request("DEMO2"),
+        variant("2:1200:GA:G"),
+        ("genomi.clinvar.screen", {"genes": ["DEMO2"]}),
+    ):
+        with pytest.raises(UserError, match="tied to the approved profile"):
+            approved.plan(outside)
+    approved.prepare_authorization(purpose="Everything")
+    approve(desk, unrelated_findings=True)
+    (screen,) = approved.round("genomi.clinvar.screen")
+    assert [each["gene"] for each in screen["items"]] == ["DEMO1", "DEMO2", "DEMO3"]
+    assert "Conflicting" in screen["items"][2]["rating"] and "Likely benign (1)" in screen["items"][2]["text"]
+
+
+def test_a_refusal_does_not_tell_whether_the_file_has_an_rsid(desk, agent, other_genome):
+    agent.send("genomi.import_genome", {"path": str(other_genome)})
+    agent.begin()
+    approve(desk)
+    refusals = []
+    for rsid in "rs77", "rs78":
+        with pytest.raises(UserError) as refused:
+            agent.plan(variant(rsid))
+        refusals.append(str(refused.value).replace(rsid, ""))
+    assert refusals[0] == refusals[1]
+    agent.prepare_authorization(genomic_scope={"variants": ["rs77"]})
+    approve(desk)
+    assert "both copies" in agent.round(variant("rs77"))[0]["items"][0]["text"]
+
+
+def test_what_the_scope_names_is_open(desk, agent):
+    agent.begin(genes=["DEMO4"], pharmacogenomics=True, polygenic_scores=["demo"])
+    approve(desk)
+    score, relations = (
+        ("genomi.polygenic.score", {"score_id": "demo"}),
+        ("investigation.disease_relations", {"genes": ["DEMO1"]}),
+    )
+    unread, medicines, score, relations = agent.round(
+        agent.gene_request("DEMO4"), "genomi.pharmacogenomics.call", score, relations
+    )
+    assert unread["cause"] == "not_assayed"
+    assert medicines["items"][0]["name"] == "DEMOCYP1" and "DEMOCYP2" in medicines["unassayed"]
+    assert score["items"][0]["text"] == "Raw score 0.45, from 3 of 3 sites"  # 2 x 0.2 + 0.1 - 0.05
+    assert (
+        relations["items"][0]["text"] == "DEMO:1; autosomal dominant; has 1 of the 1 shared features: Muscle weakness"
+    )
+
+
+def test_what_was_not_read_cannot_count_against(desk, agent):
+    agent.begin(genes=["DEMO3"])
+    approve(desk)
+    absent, unread, doubtful, partial = agent.round(
+        variant("1:1900:T:G"), variant("3:1900:A:G"), variant("3:1600:T:C"), agent.gene_request("DEMO3")
+    )
+    assert absent["shows_absence"] and unread["cause"] == doubtful["cause"] == "not_assayed"
+
+    def against(record):
+        return HYPOTHESIS, {
+            "statement": "A cause.",
+            "status": "weakened",
+            "counterevidence_record_ids": [record["id"]],
+            "profile_revision_ids": agent.facts,
+        }
+
+    with pytest.raises(UserError, match="is a gap, not evidence"):
+        agent.plan(against(unread))
+    with pytest.raises(UserError, match="did not wholly read DEMO3"):
+        agent.plan(against(partial))
+    assert agent.round(against(absent))[0]["against"] == [absent["id"]]
+
+
+def test_inspecting_stays_small_and_pages_reach_everything(desk, agent):
+    agent.begin(
+        *({"modality": "other", "label": f"{n} " + "é" * 150, "original_wording": "語" * 700} for n in range(50))
+    )
+    approve(desk)
+    made = [record["id"] for _ in range(3) for record in agent.round(*[PROFILE] * 20)]
+
+    def pages(key, **asked):
+        offset = 0
+        while offset is not None:
+            reply = agent.inspect_investigation(**asked, offset=offset)
+            assert len(json.dumps(reply, ensure_ascii=False, separators=(",", ":")).encode()) < 20_000
+            yield from reply[key]["items"]
+            offset = reply[key].get("next_offset")
+
+    assert len(json.dumps(agent.inspect_investigation(), ensure_ascii=False).encode()) < 20_000
+    assert [each["id"] for each in pages("evidence", section="evidence")] == made[::-1]
+    assert [each["id"] for each in pages("profile", section="profile")] == agent.facts
+    assert len(list(pages("record", record_id=made[0]))) == 50
