@@ -126,3 +126,28 @@ def test_ctrl_c_ends_the_process_and_the_study(sites, tmp_path):
     process.send_signal(signal.SIGTERM)  # handled as Ctrl-C is, which a background test runner may be set to ignore
     assert "Traceback" not in process.communicate(timeout=30)[1]
     assert (process.returncode != 0, run.status().state, has_results(run)) == (True, State.ABORTED, False)
+
+
+def test_guidance_keeps_earlier_edits_unless_it_changes_the_same_thing(run, drive):
+    def edit(change):
+        plain = run.proposal().as_document()
+        change(plain)
+        run.submit_decision(decision(run, "revise").model_copy(update={"edited": api.load(plain)}))
+        drive()
+
+    def guide(words):
+        run.submit_decision(decision(run, "revise", words))
+        drive()
+        return run.proposal()
+
+    drive()
+    edit(lambda plain: plain["analyses"]["age"].update(edges=[50, 60]))
+    edit(lambda plain: plain["privacy"].update(min_cell=8))
+    guide("drop site B")
+    kept = guide("only patients over 40")
+    assert (list(kept.adapters), kept.privacy.min_cell) == (["site_a", "site_c"], 8)
+    assert kept.analyses["age"].edges == [50, 60]
+    assert all("40" in kept.in_words(cohort) for cohort in kept.cohorts.values())
+    replaced = guide("minimum cell 10")
+    assert (replaced.privacy.min_cell, replaced.analyses["age"].edges) == (10, [50, 60])
+    assert replaced.assumptions[0] == "The guidance replaced your edit of privacy.min_cell."

@@ -125,3 +125,23 @@ def test_yates_correction_is_given_beside_pearson(r, sites, colon):
     result = sites(table).one("categorical_contingency", TWO_ARMS, field="blocked")
     truth = r('with(subset(d, rx != "Lev+5FU"), chisq.test(rx, blocked))$p.value', table)
     assert named(result, "Chi-square with Yates").p == approx(truth)
+
+
+@pytest.mark.parametrize("tool", ["missingness_summary", "numeric_sufficient_statistics", "table_one"])
+def test_several_fields_get_the_answers_that_each_gets_alone(sites, tool):
+    table = people().assign(score=lambda t: t.years * t.marker)
+    fields, arms = ["years", "marker", "score"], {arm: where("arm", "eq", arm) for arm in ("control", "treated")}
+    table[fields] = table[fields].mask(np.random.default_rng(2).random((len(table), 3)) < 0.1)
+    together = sites(table).one(tool, arms, fields=fields).rows
+    assert together == [approx(row) for name in fields for row in sites(table).one(tool, arms, fields=[name]).rows]
+    known = [row.get("observed", row.get("n")) for row in together]
+    assert known == table.groupby("arm")[fields].count().T.to_numpy().ravel().tolist()
+
+
+def test_whole_numbers_get_whole_quantiles_and_edges(sites):
+    table = pd.DataFrame({"nodes": np.random.default_rng(0).poisson(1.1, 900)})
+    federation = sites(table)
+    assert (
+        column(federation.one("quantiles", field="nodes"), "value") == table.nodes.quantile([0.25, 0.5, 0.75]).tolist()
+    )
+    assert column(federation.one("federated_histogram", field="nodes"), "upper")[:3] == [1, 2, 3]

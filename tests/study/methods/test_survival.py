@@ -103,3 +103,15 @@ def test_a_small_arm_joins_its_neighbour_and_negative_times_are_left_out(sites):
     sizes = {row["group"]: row["n"] for row in result.tables["median_survival"]}
     assert list(sizes) == ["control", "treated + unusual"]
     assert sum(sizes.values()) == 293
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_study_with_follow_up_in_whole_years(r, sites, seed):
+    random = np.random.default_rng(seed)
+    federation = sites({"time": random.poisson(4, 90), "event": 1 * (random.random(90) < 0.55)})
+    rows = [
+        row for row in federation.one("federated_kaplan_meier", time="time", event=EVENT).rows if row["at_risk"] > 29
+    ]
+    times = ", ".join(str(row["time"]) for row in rows)
+    truth = r(f"I(summary(survfit(Surv(time, event) ~ 1, d), times = c({times}))$surv)", federation.table)
+    assert rows and [row["survival"] for row in rows] == approx(truth, abs=0.02)

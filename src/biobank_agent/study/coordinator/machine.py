@@ -13,7 +13,7 @@ from biobank_agent.core.documents import now
 from biobank_agent.core.errors import BusyError, UserError
 from biobank_agent.core.files import write_atomic, write_json
 from biobank_agent.study.contract import Contract, read_contract
-from biobank_agent.study.coordinator import outputs, proposing
+from biobank_agent.study.coordinator import edits, outputs, proposing
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.dispatch import dispatch
 from biobank_agent.study.coordinator.events import Participants
@@ -114,6 +114,9 @@ class Coordinator:
             contract = proposing.propose(
                 self.link, request, self._discovery, keep_prompts_in(run.attempt() / "prompts"), previous
             )
+            write_json(run.attempt() / "planned.json", contract.as_document())
+            if previous:
+                contract = edits.with_edits(run.last_plan(attempt), previous, contract)
         else:
             assert request
             contract = request

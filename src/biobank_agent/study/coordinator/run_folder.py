@@ -143,6 +143,11 @@ class RunFolder:
     def proposal(self, attempt: int | None = None) -> Contract:
         return read_contract(self.attempt(attempt) / "proposal.json")
 
+    def last_plan(self, before: int) -> Contract:
+        """What a planner last proposed before this attempt, without edits; or else the contract that was given."""
+        paths = (self.attempt(number) / "planned.json" for number in range(before - 1, 0, -1))
+        return next((read_contract(path) for path in paths if path.exists()), None) or self.proposal(1)
+
     def review(self, attempt: int | None = None) -> Review:
         return read_document(self.attempt(attempt) / "review.json", Review)
 

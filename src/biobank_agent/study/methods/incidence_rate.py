@@ -50,4 +50,7 @@ class IncidenceRate(FollowUp):
         return [Forest(forest_items(labels, result.rows, "rate"), f"Events {self._per_words(contract)}")]
 
     def _per_words(self, contract: Contract) -> str:
-        return f"per {self.per:,g} person-{contract.fields[self.time].unit or 'time unit'}s"
+        unit = (contract.fields[self.time].unit or "time unit").removesuffix("s")
+        if unit == "month" and self.per % 12 == 0:
+            return f"per {self.per / 12:,g} person-years"
+        return f"per {self.per:,g} person-{unit}s"

@@ -38,7 +38,7 @@ class Missingness(Method):
         }
 
     def run(self, pool: Pool) -> Steps[Result]:
-        planned = yield from each({f: pool.bins((cohort, f) for cohort in self.cohorts) for f in self.fields})
+        planned = yield from each({f: pool.bins([(cohort, f) for cohort in self.cohorts]) for f in self.fields})
         rows: list[Row] = []
         notes = pool.withheld_notes(product(self.cohorts, self.fields))
         for field, cohort in product(self.fields, self.cohorts):

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from biobank_agent.study.methods.base import Method, numbers
-from biobank_agent.study.methods.shared.binned import bin_holding, occupied_span
+from biobank_agent.study.methods.shared.binned import bin_holding, is_tied, occupied_span
 from biobank_agent.study.privacy.grids import number_grid
 from biobank_agent.study.privacy.groups import Group, Groups
 from biobank_agent.study.privacy.steps import Steps
@@ -42,6 +42,9 @@ class Quantiles(Method):
         for (cohort, bins), probability in product(planned.items(), self.probabilities):
             at, share = bin_holding(bins, probability)
             low, high = occupied_span(bins, at, pool.min_cell)
+            # A crowded step with empty ones beside it is one value that many share, as whole numbers do.
+            if is_tied(bins, at, pool.min_cell) and bins.points[at + 1] - bins.points[at] > 2:
+                high = low
             value = round(low + share * (high - low), 12) if np.isfinite([low, high]).all() else None
             edges = {"lower": bins.edges[at], "upper": bins.edges[at + 1]}
             rows.append({"cohort": cohort, "probability": probability, "value": value, "n": bins.total, **edges})

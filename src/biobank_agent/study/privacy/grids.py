@@ -33,6 +33,9 @@ class Grid:
         middle = (low + high) // 2
         if not self.automatic or high - low < 3:
             return middle
+        # Counts would otherwise be cut at a needlessly small fraction above zero.
+        if not self.closed_above and self.values[low] == 0 and self.values[high] > 1:
+            return int(np.searchsorted(self.values, 1))
         reach = max(1, (high - low) // 4)
         points = np.arange(max(low + 1, middle - reach), min(high, middle + reach + 1))
         return int(points[np.argmin(self._digits[points - 1] * self.top + np.abs(points - middle))])

@@ -12,6 +12,11 @@ def bin_holding(bins: Bins, probability: float) -> tuple[int, float]:
     return at, 1 - (upto[at] - rank) / bins.counts[at]
 
 
+def is_tied(bins: Bins, at: int, min_cell: int) -> bool:
+    """Whether most of a bin's people lie in a single step of an automatic grid."""
+    return bins.grid.automatic and bins.counts[at] >= 2 * min_cell and bins.cores[at][1] - bins.cores[at][0] == 1
+
+
 def occupied_span(bins: Bins, at: int, min_cell: int) -> tuple[float, float]:
     """Where a bin's people lie. One that was large enough to cut, and could not be, has most in a single step."""
     low, high = bins.cores[at] if bins.counts[at] >= 2 * min_cell else bins.points[at : at + 2]

@@ -2,7 +2,8 @@
 
 Each count is spread evenly over its bin. Over a stretch in which d have the event and c are censored out of n, the
 product-limit estimate is then ((n - d - c) / n) ** (d / (d + c)). People known to lie in one step of the automatic
-grid are tied at its end, with events before censorings, as in R's survfit.
+grid are tied at its end, with events before censorings, as in R's survfit. Where all such ties are at whole
+times, the other people are put at whole times too.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from biobank_agent.cohorts.evaluation import Numbers
-from biobank_agent.study.methods.shared.binned import occupied_span
+from biobank_agent.study.methods.shared.binned import is_tied, occupied_span
 from biobank_agent.study.methods.shared.distributions import Z
 from biobank_agent.study.privacy.release_plan import Bins
 from biobank_agent.study.results import Row
@@ -46,6 +47,8 @@ class Curve:
         kinds = [events, competing, censored]
         known = [edge for bins in kinds if bins for edge in bins.grid.values[np.ravel(bins.cores)] if np.isfinite(edge)]
         spans = [_spans(bins, min_cell, horizon, max(known, default=0)) for bins in kinds]
+        if _in_whole_units(np.concatenate(spans)):
+            spans = [_at_whole_times(span) for span in spans]
         ends = np.concatenate([span[:, :2].ravel() for span in spans])
         smoothing = np.linspace(0, ends.max(), _SMOOTHING_NODES)
         nodes = np.unique(np.concatenate([ends, events.edges[1:-1].clip(0), times, [horizon or 0], smoothing]))
@@ -125,9 +128,24 @@ def _spans(bins: Bins | None, min_cell: int, horizon: float | None, latest_known
             # The open last bin is taken to be as dense as the one before it.
             width = (start - max(bins.edges[at - 1], 0)) * count / bins.counts[at - 1] if at else 0
             end = min(start + width, bins.grid.values[bins.cores[at][1]]) if width else max(latest_known, start)
-        tied = bins.grid.automatic and count >= 2 * min_cell and np.ptp(bins.cores[at]) == 1
-        spans.append((end if tied else min(start, end), end, count))
+        spans.append((end if is_tied(bins, at, min_cell) else min(start, end), end, count))
     return np.array(spans, float).reshape(-1, 3)
+
+
+def _in_whole_units(spans: Numbers) -> bool:
+    """Whether times were recorded as whole years or months. Ties at a horizon, which is the last time, do not tell."""
+    tied = spans[(spans[:, 0] == spans[:, 1]) & (spans[:, 1] > 0) & (spans[:, 1] < spans[:, 1].max()), 1]
+    # From 100 up the grid's own steps are whole, so crowding there is no sign of ties.
+    return len(tied) > 0 and bool((tied % 1 == 0).all()) and spans[:, 1].max() < 100
+
+
+def _at_whole_times(spans: Numbers) -> Numbers:
+    """Each count shared among the whole times in its bin."""
+    shared: list[tuple[float, float, float]] = []
+    for start, end, count in spans:
+        times = np.arange(np.floor(start) + 1, np.floor(end) + 1)
+        shared += [(time, time, count / len(times)) for time in times] or [(start, end, count)]
+    return np.array(shared, float).reshape(-1, 3)
 
 
 def _per_step(spans: Numbers, nodes: Numbers, tied_step: int) -> Numbers:
