@@ -13,6 +13,7 @@ def load_data(site, sites):
     features = np.column_stack([features / features.max(axis=0), np.ones(len(labels))])
     rows = np.random.default_rng(0).permutation(len(labels))[site::sites]
     parts = np.split(rows, [len(rows) // 2, len(rows) * 3 // 4])
+    features[:, :-1] -= features[parts[0], :-1].mean(axis=0)
     return [(features[part], labels[part]) for part in parts]
 
 

@@ -81,7 +81,7 @@ def _code_objections(config: Config, baseline: Reading, candidate: Reading) -> I
         yield "It moves the evaluation to the other side of local training, so it would measure another model."
     for name, uses in baseline.evaluation.other_uses.items():
         if candidate.evaluation.other_uses.get(name, 0) > uses:
-            yield f"It uses `{name}`, the evaluation's data, outside the evaluation."
+            yield f"It uses `{name}`, which gives the evaluation's data, outside the evaluation."
     for patch in _patches(candidate) - _patches(baseline):
         yield f"`{patch}` could change code that is not the candidate's own."
 

@@ -51,8 +51,9 @@ def pending(folder: Folder, as_json: JsonOption = False) -> None:
     """Show the studies and agent-written tools that wait for your decision."""
     found = _steward(folder).pending()
     parts = [
-        f"STUDY {study.digest}\n  Approved by {study.by!r} with the key of {study.researcher}\n\n{study.review}"
-        for study in found.studies
+        f"{kind} {asked.digest}\n  Approved by {asked.by!r} with the key of {asked.researcher}\n\n{asked.review}"
+        for kind, waiting in (("STUDY", found.studies), ("TRAINING", found.trainings))
+        for asked in waiting
     ]
     for digest, tool in found.tools.items():
         source = "\n".join(f"  | {line}" for line in f"{tool.row_source}\n{tool.server_source}".splitlines())

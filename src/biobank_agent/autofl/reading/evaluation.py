@@ -33,7 +33,7 @@ class Evaluation:
     definitions: list[tuple[str, int, int]] = field(default_factory=list)
     """The file and lines of each function and class in `code`."""
     other_uses: dict[str, int] = field(default_factory=dict)
-    """How often the rest of the script uses each variable that holds the evaluation's data."""
+    """How often the rest of the script uses each name that holds or loads the evaluation's data."""
     separate: bool = False
     """Whether the metric has statements of its own, apart from the training's."""
     after_training: bool = False
@@ -122,9 +122,12 @@ class _Slice:
         found.after_training |= bool(updates and evaluating) and all(
             step.node.lineno > min(update.node.lineno for update in updates) for step in evaluating
         )
-        data = {name for step in own for name in step.replaces if names.is_for_evaluation(name)} - received
+        loading = [step for step in own if not (step.reads | step.replaces) & received]
+        data = {name for step in loading for name in step.replaces | _used(step) if names.is_for_evaluation(name)}
+        called = {last_name(call) for step in loading for part in step.parts for call in calls(part)}
+        data |= {name for name in called if f"{self._file}: {name}" in found.code}  # which could fetch it again
         rest = [step for step in self._steps if step not in own and all(step.node is not end.node for end in ends)]
-        found.other_uses |= {name: sum(name in _consumed(step) for step in rest) for name in data}
+        found.other_uses |= {name: sum(name in _used(step) for step in rest) for name in data}
 
     def _trains(self, step: _Step) -> bool:
         return any("train" in last_name(call).lower() and call.args for part in step.parts for call in calls(part))
@@ -217,10 +220,11 @@ def _steps(statements: list[ast.stmt], within: tuple[ast.AST, ...]) -> Iterator[
             yield from _steps(block, within if always else (*within, node if type(node) is ast.For else block[0]))
 
 
-def _consumed(step: _Step) -> set[str]:
+def _used(step: _Step) -> set[str]:
     """What a step reads, other than to print it or take its size."""
-    harmless = {id(name) for call in step.calls("len", "print", "info") for name in _names(call)}
-    return {name.id for part in step.parts for name in _names(part) if id(name) not in harmless} & step.reads
+    harmless = {node for call in step.calls("len", "print", "info") for node in nodes_of(call)}
+    nodes = (node for part in step.parts for node in nodes_of(part) if node not in harmless)
+    return {last_name(node) for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load)}
 
 
 def _names(node: ast.AST) -> Iterator[ast.Name]:

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from biobank_agent.core.documents import Model, parse_document, read_plain
 from biobank_agent.core.errors import UserError
+from biobank_agent.study.contract import Contract
 from biobank_agent.study.methods.shared.noised import Noised
 from biobank_agent.study.privacy.catalogue import Catalogue
 
@@ -46,6 +47,7 @@ class Policy(Model):
     noise: Literal["optional", "required"] = "optional"
     epsilon_budget: float = Field(10, ge=0)
     share_site_estimates: bool = False
+    allow_training: bool = False
     peer_keys: Keys = None
 
     @model_validator(mode="before")
@@ -69,12 +71,14 @@ class Policy(Model):
     def allows_model(self, planner: str) -> bool:
         return planner == "builtin" or _allows(self.allowed_models, planner)
 
+    def purpose_objections(self, contract: Contract) -> list[str]:
+        if not self.require_purpose or ((contract.purpose or "").strip() and (contract.ethics_reference or "").strip()):
+            return []
+        return ["It needs a purpose and an ethics reference (--purpose and --ethics-reference)."]
+
     def objections(self, site: str, catalogue: Catalogue, collected: Mapping[str, Collection[str]]) -> list[str]:
-        contract, found = catalogue.contract, []
-        if self.require_purpose and not (
-            (contract.purpose or "").strip() and (contract.ethics_reference or "").strip()
-        ):
-            found.append("It needs a purpose and an ethics reference (--purpose and --ethics-reference).")
+        contract = catalogue.contract
+        found = self.purpose_objections(contract)
         for entry, sites in zip(catalogue.entries, catalogue.sites_by_group(collected), strict=True):
             if site not in sites:
                 continue

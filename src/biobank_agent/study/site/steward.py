@@ -21,6 +21,7 @@ from biobank_agent.study.site.records import Records, StudyRecord
 from biobank_agent.study.site.release import Patients
 from biobank_agent.study.site.store import Store
 from biobank_agent.study.templating import render
+from biobank_agent.study.training import Training
 
 _SHORTEST_PREFIX = 8
 _COLUMNS_SUGGESTED = 500
@@ -34,8 +35,16 @@ class PendingStudy(Model):
     review: Review
 
 
+class PendingTraining(Model):
+    digest: str
+    by: str
+    researcher: str
+    review: str
+
+
 class Pending(Model):
     studies: list[PendingStudy]
+    trainings: list[PendingTraining]
     tools: dict[str, Dynamic]
     """Agent-written sources that have been proposed here and are not trusted, by digest."""
 
@@ -59,16 +68,21 @@ class Steward:
 
     def pending(self) -> Pending:
         names = {key: name for name, key in (self.policy.trusted_researchers or {}).items()}
-        studies = [
-            PendingStudy(
-                digest=s.digest, by=s.by, researcher=names.get(s.researcher, s.researcher), review=self._own_part(s)
-            )
-            for s in self._records.studies()
-            if s.state == "pending"
-        ]
+        studies, trainings = [], []
+        for study in (study for study in self._records.studies() if study.state == "pending"):
+            asked = {
+                "digest": study.digest,
+                "by": study.by,
+                "researcher": names.get(study.researcher, study.researcher),
+            }
+            if plan := self.store.get_json("training", study.digest):
+                trainings.append(PendingTraining(**asked, review=Training.model_validate(plan).as_text()))
+            else:
+                studies.append(PendingStudy(**asked, review=self._own_part(study)))
         trusted = self._records.trusted_sources()
         offered = {digest: tool for digest, tool in self.store.all("offered source").items() if digest not in trusted}
-        return Pending(studies=studies, tools={digest: Dynamic.model_validate_json(t) for digest, t in offered.items()})
+        tools = {digest: Dynamic.model_validate_json(tool) for digest, tool in offered.items()}
+        return Pending(studies=studies, trainings=trainings, tools=tools)
 
     def decide(self, digest: str, allow: bool, reason: str = "") -> str:
         pending = [study for study in self._records.studies() if study.state == "pending"]

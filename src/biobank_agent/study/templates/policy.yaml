@@ -21,3 +21,4 @@ opted_out: []              # ids of patients who are left out of everything, eac
 noise: optional            # "required" releases only differentially private results
 epsilon_budget: 10         # for all noised analyses together
 share_site_estimates: false
+allow_training: false      # true lets approved training code see the rows, and model weights leave
