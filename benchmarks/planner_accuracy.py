@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ R_CATALOGS = {
     },
     "mgus2": {"ptime": MONTHS, "futime": MONTHS, "pstat": {"values": {"0": "no", "1": "yes"}}},
 }
-SETS = ("tuning", "held-out", "second", "third", "fourth")
+SETS = ("tuning", "held-out", "second", "third", "fourth", "fifth", "sixth", "traps")
 TOOLS = {
     "means": "numeric_sufficient_statistics",
     "histogram": "federated_histogram",
@@ -90,6 +91,8 @@ def predicate_of(expression):
                 return AnyOf(any=[build(part) for part in parts])
             case ast.UnaryOp(operand=part):
                 return negate(build(part))
+            case ast.Call(args=[field]):
+                return Comparison(field=field.id, op="missing")
             case ast.Name():
                 return All(all=[])
         value = ast.literal_eval(node.comparators[0])
@@ -135,7 +138,9 @@ def matches(expected, analysis, contract):
 
 def has_value(wanted, plain, typed, contract):
     if isinstance(plain, dict):
-        return any(sign in wanted for sign in "=<>") and same_people(predicate_of(wanted), typed, contract.fields)
+        return any(sign in wanted for sign in ("=", "<", ">", "TNBC")) and same_people(
+            predicate_of(wanted), typed, contract.fields
+        )
 
     def spelled(value):
         if isinstance(value, dict):
@@ -157,6 +162,8 @@ def verdict(contract, expected):
         [line.split(": ")[1] for line in expected if line.startswith(key)] for key in ("asks", "unavailable")
     )
     listed = " ".join(item.concept for item in contract.unavailable).casefold()
+    if not expected:
+        return "right" if contract.not_understood else "silently wrong"
     if contract.not_understood or (contract.unavailable and not lacks):
         return "flagged"
     if any(not any(word in question.id for word in asks) for question in contract.questions):
@@ -176,16 +183,17 @@ def verdict(contract, expected):
 
 def results(r_root, shared_sites=SHARED_SITES):
     """Each question's set, text and verdict."""
-    number = 0
-    files = ["planner_questions.yaml", *(f"planner_questions_{name}.yaml" for name in SETS[2:])]
-    for name, rows in (pair for file in files for pair in yaml.safe_load((HERE / file).read_text()).items()):
-        root = r_root / name if name in R_CATALOGS else shared_sites / name
-        profiles = [open_site(folder).profile(5) for folder in sorted(root.iterdir())]
-        for question, *expected in rows:
-            number += 1
-            contract = propose(PlanRequest(question, profiles, verify=lambda draft: {}))
-            part = SETS[(number - 1) // 50 if number > 100 else (number - 1) % 2]
-            yield part, f"{name}|{question}", verdict(contract, expected)
+    files = {"planner_questions.yaml": SETS[:2]} | {f"planner_questions_{name}.yaml": (name,) for name in SETS[2:]}
+    profiles = {}
+    for file, sets in files.items():
+        parts = cycle(sets)
+        for name, rows in yaml.safe_load((HERE / file).read_text()).items():
+            if name not in profiles:
+                root = r_root / name if name in R_CATALOGS else shared_sites / name
+                profiles[name] = [open_site(folder).profile(5) for folder in sorted(root.iterdir())]
+            for question, *expected in rows:
+                contract = propose(PlanRequest(question, profiles[name], verify=lambda draft: {}))
+                yield next(parts), f"{name}|{question}", verdict(contract, expected)
 
 
 def main():

@@ -136,3 +136,19 @@ def test_nothing_checkable_is_explained_and_never_a_count_of_zero(cli, sites):
 def test_words_beyond_the_trial_are_not_dropped_in_silence(demo_root):
     contract = api.plan("How many smokers could join NCT99900005?", demo_root, guidance=["loosen height to 3"], **DEMO)
     assert contract.not_understood == ["smokers", "loosen height to 3"]
+
+
+@pytest.mark.parametrize(
+    ("words", "moved"),
+    [
+        ("loosen age to 40", []),
+        ("relax the age limit to 16", [("ge", 16)]),
+        ("change the maximum age to 30", [("le", 30)]),
+        ("raise the minimum age to 60", [("ge", 60)]),
+    ],
+)
+def test_the_limit_that_moves_is_the_one_meant(demo_root, words, moved):
+    contract = api.plan("Who could join NCT99900005?", demo_root, guidance=[words], **DEMO)
+    lines = [line.loosened for line in contract.analyses["funnel"].criteria if line.loosened]
+    assert [(line.op, line.value) for line in lines] == moved
+    assert contract.not_understood == [words] * (not moved)

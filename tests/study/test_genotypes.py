@@ -13,6 +13,7 @@ from studies import analysis, column, release, where
 from biobank_agent.core.errors import UserError
 from biobank_agent.genome.api import add_reference
 from biobank_agent.study import api
+from biobank_agent.study.planning import genetic_references
 
 FIXED = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 LAYOUT = "%CHROM:%POS:%REF:%ALT %AC %AN\n"
@@ -197,3 +198,25 @@ def test_a_review_cannot_probe_for_a_variant_and_an_absent_one_is_unknown(sites,
     present, absent = (api.review(contract(variant), federation.root) for variant in (names(records)[0], "22:5:A:C"))
     assert present.fields["g"].sites == absent.fields["g"].sites
     assert column(release(contract("22:5:A:C"), federation.root).analyses["it"], "cases") == [None]
+
+
+def test_other_wordings_of_genotypes(sites, calls, monkeypatch):
+    records = calls.iloc[:3].assign(ID=["rs1", "rs2", "rs3"])
+    records.iloc[:, 9:] = np.random.default_rng(0).choice(["0/0", "0/1", "1/1"], records.iloc[:, 9:].shape)
+    root, variants = federation_of(sites, records).root, dict(zip(["BRCA1", "BRCA2"], names(records), strict=False))
+    monkeypatch.setattr(genetic_references, "pathogenic_variants", lambda gene, build: ([variants[gene]], "a test"))
+    first, second = copies(records)[:2]
+    neither = (first == 0) & (second == 0)
+    for question, groups in {
+        "Compare age between BRCA1 and BRCA2 carriers": [first > 0, second > 0],
+        "Age of BRCA1 carriers, BRCA2 carriers and non-carriers": [first > 0, second > 0, neither],
+        "Age in BRCA1/2 carriers versus non-carriers": [~neither, neither],
+        "Compare age between carriers and non-carriers of rs2": [second > 0, second == 0],
+        "How many patients do not carry a BRCA1 mutation?": [first == 0],
+        "Mean age by rs1 genotype": [first == 0, first == 1, first == 2],
+    }.items():
+        contract = api.plan(question, root)
+        assert not contract.not_understood, question
+        assert [size.n for size in release(contract, root).cohorts.values()] == [g.sum() for g in groups], question
+    (found,) = release(api.plan("What is the allele frequency of rs1?", root), root).analyses.values()
+    assert column(found, "frequency") == approx([first.mean() / 2])

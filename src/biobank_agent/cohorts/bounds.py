@@ -16,8 +16,8 @@ from biobank_agent.cohorts.words import Token, tokens_of, words_of
 TIMES_NORMAL = "x ULN"
 MIRRORED: dict[Operator, Operator] = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _LONGEST_UNIT = 10
-_SPELLED = {word: n for n, word in enumerate(words_of("zero one two three four five six seven eight nine ten"))}
-_SPELLED["twice"] = 2
+SPELLED = {word: n for n, word in enumerate(words_of("zero one two three four five six seven eight nine ten"))}
+SPELLED |= {"twice": 2, "eleven": 11, "twelve": 12, "fifteen": 15, "eighteen": 18}
 _OF_AGE = any_of(("old", "olds", "of age", "in age", "of life"))
 _UPPER_LIMITS = (
     "uln;iuln;unl;upper limit of normal;upper limit normal;upper normal limit;normal upper limit;upper limit of the "
@@ -62,7 +62,7 @@ def operators(place: str) -> Phrases[Operator]:
 @cache
 def _openers() -> frozenset[str]:
     """The words, other than numbers, with which a bound can start."""
-    return frozenset([*_SPELLED, "their", *(words[0] for words in (*operators("before"), *_RANGE_OPENERS))])
+    return frozenset([*SPELLED, "their", *(words[0] for words in (*operators("before"), *_RANGE_OPENERS))])
 
 
 class Limit(NamedTuple):
@@ -100,7 +100,7 @@ class Text:
     def last_amount(self) -> int:
         """No amount lies beyond this position."""
         for at in reversed(range(len(self.words))):
-            if self.tokens[at].number is not None or self.words[at] in _SPELLED or self.words[at] in ("uln", "normal"):
+            if self.tokens[at].number is not None or self.words[at] in SPELLED or self.words[at] in ("uln", "normal"):
                 return at
         return -1
 
@@ -109,7 +109,7 @@ class Text:
         if normal := self._past_normal(at + (self.word(at) == "the")):
             return 1, TIMES_NORMAL, normal
         value = self.tokens[at].number if at < len(self.tokens) else None
-        value = _SPELLED.get(self.word(at)) if value is None else value
+        value = SPELLED.get(self.word(at)) if value is None else value
         if value is None:
             return None
         if self._decimal_comma(at):

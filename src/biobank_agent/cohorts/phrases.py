@@ -7,8 +7,9 @@ from itertools import pairwise
 from biobank_agent.cohorts.bounds import Text
 from biobank_agent.cohorts.concepts import Concept
 from biobank_agent.cohorts.lexicon import Lexicon, standard_lexicon
-from biobank_agent.cohorts.pieces import Piece, Scanner, having, opposite
+from biobank_agent.cohorts.pieces import Piece, having, opposite
 from biobank_agent.cohorts.predicates import EVERYONE, All, AnyOf, Comparison, Not, Predicate, fields_of, negate
+from biobank_agent.cohorts.scanner import Scanner
 
 MAX_BRACKET_DEPTH = 8
 CONNECTIVES = ("and", "or", "comma", "slash")

@@ -109,10 +109,7 @@ def _adapter_records(run: RunFolder, contract: Contract) -> Iterator[tuple[str, 
 
 def _planners_last_proposal(run: RunFolder) -> Contract:
     """The proposal as it was before any edits by hand."""
-    attempt = run.status().attempt
-    while attempt > 1 and (run.attempt(attempt) / "given.json").exists():
-        attempt -= 1
-    return run.proposal(attempt)
+    return run.last_plan(before=run.status().attempt + 1)
 
 
 def _earlier_approval(contract: Contract) -> dict[str, object]:

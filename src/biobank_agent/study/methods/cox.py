@@ -19,8 +19,9 @@ from biobank_agent.study.methods.shared.distributions import chi_square_test, fo
 from biobank_agent.study.methods.shared.follow_up import Event, Horizon, Time, by_horizon, follow_up_words
 from biobank_agent.study.methods.shared.likelihoods import CoxLikelihood
 from biobank_agent.study.methods.shared.newton import Fit, inverse, maximise
-from biobank_agent.study.methods.shared.regression import Prepared, Regression, SiteRegression, term_results
+from biobank_agent.study.methods.shared.regression import Prepared, Regression, term_results
 from biobank_agent.study.methods.shared.risk_sets import RiskSets
+from biobank_agent.study.methods.shared.site_regression import SiteRegression
 from biobank_agent.study.privacy.steps import Steps, together
 from biobank_agent.study.results import Result, Row
 from biobank_agent.study.rows import Rows, Sample

@@ -18,7 +18,8 @@ from biobank_agent.study.methods.shared.design import SITE, Covariates, Design, 
 from biobank_agent.study.methods.shared.distributions import chi_square_test
 from biobank_agent.study.methods.shared.likelihoods import Family, GlmLikelihood
 from biobank_agent.study.methods.shared.newton import Fit, Objective, inverse, maximise
-from biobank_agent.study.methods.shared.regression import Prepared, Regression, SiteRegression, term_results
+from biobank_agent.study.methods.shared.regression import Prepared, Regression, term_results
+from biobank_agent.study.methods.shared.site_regression import SiteRegression
 from biobank_agent.study.privacy.groups import Group, Groups, Measure
 from biobank_agent.study.privacy.steps import Steps, Withheld
 from biobank_agent.study.results import Result, Row

@@ -18,8 +18,9 @@ from biobank_agent.study.methods.shared.distributions import Z
 from biobank_agent.study.methods.shared.follow_up import follow_up_words
 from biobank_agent.study.methods.shared.likelihoods import CoxLikelihood
 from biobank_agent.study.methods.shared.newton import maximise
-from biobank_agent.study.methods.shared.regression import Prepared, SiteRegression
+from biobank_agent.study.methods.shared.regression import Prepared
 from biobank_agent.study.methods.shared.risk_sets import RiskSets
+from biobank_agent.study.methods.shared.site_regression import SiteRegression
 from biobank_agent.study.privacy.steps import Steps, Withheld
 from biobank_agent.study.results import Result, Row
 from biobank_agent.study.rows import Sample

@@ -8,6 +8,7 @@ from biobank_agent.cohorts.pieces import having, opposite
 from biobank_agent.cohorts.predicates import EVERYONE, Comparison, Predicate, fields_of
 from biobank_agent.study.planning.asks import Ask, Item, endpoints_of
 from biobank_agent.study.planning.draft import Draft, contradicts_itself
+from biobank_agent.study.planning.findings import listed
 from biobank_agent.study.planning.outcomes import Outcome, outcome, recorded
 
 BASELINE = ("age", "sex", "race", "bmi", "smoking", "menopause", "grade", "stage", "tumor_size", "ecog", "systolic_bp")
@@ -62,6 +63,8 @@ class Describing:
         quartiles = "quartile" in self.ask.actions.get("quantiles", "").casefold()
         at = slice(3) if quartiles else slice(1, 2) if self.ask.wants("halves") else None
         found = [self.draft.in_groups(name, at) for name in self.variables(items)]
+        if len(labels := [self.draft.label(name) for name in found if name]) > 1:
+            self.draft.findings.assume(f"People are divided by {listed(labels)} in turn.")
         return [*[None] * self.ask.wants("also_overall"), *filter(None, found)] or [None]
 
     def divided(self, by: str | None) -> list[Predicate]:
@@ -204,7 +207,8 @@ class Describing:
             return
         horizon = months.pop() if months and ask.wants("horizon") and not ask.wants("restricted_mean") else None
         if ask.wants("incidence"):
-            self.add("incidence_rate", f"{id} rate", self.cohorts, names, **shared)
+            years = 100 if " 100 " in ask.actions["incidence"] else 1000
+            self.add("incidence_rate", f"{id} rate", self.cohorts, names, per=12 * years, **shared)
             return
         if ask.wants("restricted_mean"):
             for limit in months or filter(None, [self._ask_horizon()]):

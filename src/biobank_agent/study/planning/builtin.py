@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from biobank_agent.cohorts.bounds import Text
 from biobank_agent.cohorts.phrases import all_of, conditions_in
-from biobank_agent.cohorts.pieces import Piece, Scanner
+from biobank_agent.cohorts.pieces import Piece
 from biobank_agent.cohorts.predicates import fields_of
+from biobank_agent.cohorts.scanner import Scanner
 from biobank_agent.core.documents import parse_document
 from biobank_agent.study.contract import Contract, Privacy, Revision, Unavailable
 from biobank_agent.study.planning import guidance
-from biobank_agent.study.planning.asks import Ask, AskReader, Item
+from biobank_agent.study.planning.ask_reader import AskReader
+from biobank_agent.study.planning.asks import Ask, Item
 from biobank_agent.study.planning.clauses import clauses_of
 from biobank_agent.study.planning.draft import Draft
 from biobank_agent.study.planning.everyone import with_everyone

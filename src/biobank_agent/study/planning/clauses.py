@@ -102,6 +102,13 @@ class _Chunker:
         if role == "variable" and before == "with" and self._describes_people():
             # "Patients with BMI" lacks its limit.
             self.run.append(Piece("unknown", piece.start, piece.end))
+        elif self._is_misplaced(piece):
+            self._lead("among")
+            self.run.append(Piece("unknown", piece.start, piece.end))
+        elif role == "condition" and word in ("after", "before") and before in ("variable", "flag", "endpoint"):
+            # "Does it depend on sex after age 60?"
+            self._lead("among")
+            self.run.append(piece)
         elif role in ACTIONS:
             self._action(piece, later)
         elif role in ("variable", "endpoint", "panel", "site") or (role == "overall" and _starts_endpoints(later)):
@@ -180,13 +187,21 @@ class _Chunker:
         elif self.run or role not in ("filler", "to", "stop"):
             self.run.append(piece if role != "stop" else Piece("filler", piece.start, piece.end))
 
+    def _is_misplaced(self, piece: Piece) -> bool:
+        """ "Per 10 years of age" is no group, and "TP53 mutations" is not two variables."""
+        if piece.role == "condition":
+            return piece.bound is not None and self.text.word(piece.start - 1) == "per"
+        touches = self.before is not None and self.before.role == "variable" and self.before.end == piece.start
+        return touches and piece.role == "variable" and self.before is not None and self.before.concept != piece.concept
+
     def _action(self, piece: Piece, later: list[Piece]) -> None:
         role, _, implied = piece.role.partition(":")
         before, following = self.before.role if self.before else "", later[0].role if later else ""
         # "Patients with higher grade" and "at later stages" divide people.
         graded = (before == "with" and self._has_people()) or (before == "among" and following == "variable")
         self._close()
-        self.clause.actions.setdefault(role, piece)
+        if role not in self.clause.actions or self.text.word(piece.start) == "per":
+            self.clause.actions[role] = piece
         self.opens_subject = before in CONNECTIVES
         if implied:
             # "Older patients" divides people by age; "are they older" asks for it.

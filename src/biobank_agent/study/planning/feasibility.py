@@ -1,6 +1,7 @@
 """From a trial's verified criteria to an ordinary contract: how many of the sites' patients could join it."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from biobank_agent.cohorts.concepts import concepts
@@ -12,7 +13,6 @@ from biobank_agent.cohorts.predicates import (
     Comparison,
     Not,
     Predicate,
-    comparisons,
     fields_of,
     possibly,
 )
@@ -30,13 +30,16 @@ from biobank_agent.trials import api as trials
 from biobank_agent.trials.demo import LABEL, demo_session
 
 _LOOSEN = re.compile(
-    r"(?:loosen|relax|raise|lower|change|what if) (?:the )?(?P<name>.+?) (?:to|were) (?P<limit>.+?)[.?]?$", re.I
+    r"(?:(?P<wider>loosen|relax)|raise|lower|change|what if) (?:the )?(?:(?P<floor>minimum )|(?P<ceiling>maximum ))?"
+    r"(?P<name>.+?)(?: limit| threshold| cut-?off)? (?:to|were) (?P<limit>.+?)[.?]?$",
+    re.I,
 )
 _DROP_SITE = re.compile(r"(?:drop|leave out|without|exclude) (.+?)\.?$", re.I)
 _PLAIN_WORDS = frozenset(
     "how many of our the my patients people participants could can would might join enter meet match qualify be are is "
     "eligible for in to trial study criteria eligibility feasibility what at these sites do we have enrol enroll who "
-    "take part check assess".split()
+    "take part check assess estimate recruitment recruit recruited enrolled enough which criterion excludes most "
+    "number suitable there".split()
 )
 _LIMITS = ("lt", "le", "gt", "ge")
 
@@ -129,8 +132,10 @@ class _Funnel:
             limits = [
                 (abs(float(part.values[0]) - value), at, part)
                 for at, line in enumerate(self.lines)
-                for part in comparisons(line.loosened or line.meets)
-                if part.field == new.field and part.op in _LIMITS
+                for part, floor in _limits(line.loosened or line.meets)
+                if part.field == new.field
+                and not asked["ceiling" if floor else "floor"]
+                and not (asked["wider"] and floor == (value > float(part.values[0])))
             ]
             if limits:
                 _, _, nearest = min(limits, key=lambda limit: limit[:2])
@@ -204,6 +209,18 @@ class _Funnel:
                 "known not to qualify in that respect are left out."
             )
         return possibly(predicate) if lacking else predicate, possibly(predicate)
+
+
+def _limits(predicate: Predicate, denied: bool = False) -> Iterator[tuple[Comparison, bool]]:
+    """Each limit, and whether people must lie above it."""
+    match predicate:
+        case All(all=parts) | AnyOf(any=parts):
+            for part in parts:
+                yield from _limits(part, denied)
+        case Not(negated=part):
+            yield from _limits(part, not denied)
+        case Comparison(op=op) if op in _LIMITS:
+            yield predicate, (op[0] == "g") != denied
 
 
 def _all(parts: list[Predicate]) -> Predicate:

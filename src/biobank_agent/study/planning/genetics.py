@@ -12,7 +12,16 @@ from biobank_agent.study.contract import Contract, Unavailable
 from biobank_agent.study.fields import MAX_PANEL_MEMBERS, MAX_VARIANTS, Field, Genotype
 from biobank_agent.study.planning import genetic_references as references
 from biobank_agent.study.planning.findings import Findings, listed
-from biobank_agent.study.planning.genetic_mentions import CARRIERS, SCORE, VARIANT, region_of, scans
+from biobank_agent.study.planning.genetic_mentions import (
+    CARRIERS,
+    FREQUENCY,
+    SCORE,
+    VARIANT,
+    genes_in,
+    in_usual_words,
+    region_of,
+    scans,
+)
 from biobank_agent.study.planning.request import PlanRequest
 from biobank_agent.study.profile import ColumnProfile
 
@@ -67,13 +76,16 @@ class _Genetics:
         self.sites = by_build[self.build]
 
     def reworded(self, text: str) -> str:
+        text = in_usual_words(text, [column.name for one in self.request.profiles for column in one.columns])
+        text = FREQUENCY.sub(lambda found: self._stand_in(found, self._one_variant_panel, "mean {}"), text)
         for pattern, wording in scans():
             text = pattern.sub(partial(self._stand_in, make=self._region, wording=wording), text)
         text = SCORE.sub(lambda found: self._stand_in(found, self._score), text)
         text = VARIANT.sub(lambda found: self._stand_in(found, self._variant), text)
         text = CARRIERS.sub(lambda found: self._stand_in(found, self._carrier, "no {}" if found["non"] else "{}"), text)
         flags = [name for name, made in self.fields.items() if made.levels]
-        return re.sub(r"\bnon-? ?carriers?\b", f"no {flags[-1]}", text, flags=re.I) if flags else text
+        nothing = " and ".join(f"no {name}" for name in [name for name in flags if name in text] or flags[-1:])
+        return re.sub(r"\bnon-? ?carriers?\b", nothing, text, flags=re.I) if flags else text
 
     def restored(self, contract: Contract) -> Contract:
         """With each stand-in column replaced by its genotype, and this module's findings added."""
@@ -125,27 +137,37 @@ class _Genetics:
         return found.expand(wording.format(name))
 
     def _carrier(self, found: re.Match[str]) -> tuple[str, Field]:
-        gene = found["gene"] or found["gene_after"]
-        variants, source = references.pathogenic_variants(gene, self.build)
-        if not variants:
-            raise _Lacking(source)
+        genes = genes_in(found["gene"] or found["gene_after"])
+        known = [references.pathogenic_variants(gene, self.build) for gene in genes]
+        if reason := next((source for variants, source in known if not variants), None):
+            raise _Lacking(reason)
+        variants = list(dict.fromkeys(variant for variants, _ in known for variant in variants))
+        source = "; ".join(source for _, source in known)
         self.findings.assume(_CARRIER_ASSUMPTION)
         genotype = Genotype(build=self.build, variants=variants, source=source)
-        return f"{gene.lower()}_carrier", Field(
-            type="category", label=f"{gene} carrier", levels=["no", "yes"], genotype=genotype
+        return f"{'_'.join(genes).lower()}_carrier", Field(
+            type="category", label=f"{' or '.join(genes)} carrier", levels=["no", "yes"], genotype=genotype
         )
 
     def _variant(self, found: re.Match[str]) -> tuple[str, Field]:
         written = found["variant"]
-        variants = [written] if ":" in written else self._common(lambda _, rsid: rsid == written.lower())
-        if len(variants) != 1:
-            raise _Lacking("It is not one common variant at these sites. Write it as chrom:pos:ref:alt.")
-        genotype, name = Genotype(build=self.build, variants=variants), re.sub(r"\W", "_", written).lower()
+        genotype, name = Genotype(build=self.build, variants=self._named(written)), re.sub(r"\W", "_", written).lower()
         if found["carriers"] or found["carriers_of"]:
             return f"v{name}_carrier", Field(
                 type="category", label=f"{written} carrier", levels=["no", "yes"], genotype=genotype
             )
         return f"v{name}_copies", Field(type="number", label=f"copies of {written}", genotype=genotype)
+
+    def _one_variant_panel(self, found: re.Match[str]) -> tuple[str, Field]:
+        written = found["variant"]
+        made = Field(type="panel", label=written, members=self._named(written), genotype=Genotype(build=self.build))
+        return f"locus_{re.sub(r'[^a-z0-9]+', '_', written.lower())}", made
+
+    def _named(self, written: str) -> list[str]:
+        variants = [written] if ":" in written else self._common(lambda _, rsid: rsid == written.lower())
+        if len(variants) != 1:
+            raise _Lacking("It is not one common variant at these sites. Write it as chrom:pos:ref:alt.")
+        return variants
 
     def _region(self, found: re.Match[str]) -> tuple[str, Field]:
         locus = found["locus"]

@@ -38,6 +38,7 @@ class GroupFinder:
         if cuts := [at for at, piece in enumerate(run) if piece.role == "versus"]:
             return [run[start + 1 : end] for start, end in zip([-1, *cuts], [*cuts, len(run)], strict=True)]
         joints = [at for roles in (("and", "comma"), ("to",), ("with",)) for at in _last_first(run, roles)]
+        joints = [at for at in joints if not self._continues_clause(run, at)]
         # A second noun shows where the second group starts: "A and B patients with C patients".
         joints.sort(key=lambda at: not (run[at + 1].role == "person" or (eager and _between_nouns(run, at))))
         for at in joints:
@@ -49,6 +50,14 @@ class GroupFinder:
                 in_list = run[at].role in ("and", "comma") and any(piece.role == "comma" for piece in run[:at])
                 return [*(self.sides(run[:at], eager) if in_list else [run[:at]]), run[at + 1 :]]
         return [run]
+
+    def _continues_clause(self, run: Side, at: int) -> bool:
+        """As "and" does in "who are not TNBC and are not HER2-positive", which is one group."""
+        verb_follows = run[at].role == "and" and run[at + 1].role in ("have", "not")
+        if not (verb_follows and any(piece.role == "who" for piece in run[:at])):
+            return False
+        first, second = (_kinds(self.conditions(side)[0]) for side in (run[:at], run[at + 1 :]))
+        return bool(second) and first.isdisjoint(second)
 
     def _two_peoples(self, run: Side, at: int) -> bool:
         """As in "smokers and diabetics", where each side has its own noun."""

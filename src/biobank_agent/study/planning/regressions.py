@@ -81,7 +81,9 @@ class Modelling(Describing):
         stratified = (
             all(map(self.endpoints, subjects)) and (adjusted or ask.wants("cox")) and (exposures or by or ask.groups)
         )
-        by += [] if stratified else ask.strata
+        if ask.strata and not stratified:
+            by += ask.strata
+            self.draft.findings.assume('"Stratified" is read as one model in each group.')
         if not exposures and ask.groups:
             self.cohorts = self.ungrouped
             exposures = [Item("the groups", self.draft.of_groups(ask.groups))]

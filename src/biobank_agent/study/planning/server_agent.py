@@ -9,8 +9,8 @@ from biobank_agent.cohorts.bounds import Text
 from biobank_agent.cohorts.concepts import concepts
 from biobank_agent.cohorts.lexicon import standard_lexicon
 from biobank_agent.cohorts.phrases import definition_of
-from biobank_agent.cohorts.pieces import Scanner
 from biobank_agent.cohorts.predicates import Predicate, fields_of
+from biobank_agent.cohorts.scanner import Scanner
 from biobank_agent.cohorts.words import name_words
 from biobank_agent.core.documents import Model, parse_document
 from biobank_agent.core.errors import UserError

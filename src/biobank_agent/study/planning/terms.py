@@ -1,15 +1,15 @@
 """The words that a question may use: the vocabulary's, and the sites' own."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from biobank_agent.cohorts.bounds import Text, operators
+from biobank_agent.cohorts.bounds import SPELLED, Text, operators
 from biobank_agent.cohorts.concepts import Concept, concepts
 from biobank_agent.cohorts.lexicon import Lexicon, Sense, stands_alone
 from biobank_agent.cohorts.spelling import mended
 from biobank_agent.cohorts.units import unit_named
 from biobank_agent.cohorts.words import Token, Words, name_words, tokens_of, words_of
+from biobank_agent.study.planning.ellipses import spelled_in_full
 from biobank_agent.study.planning.findings import Findings, read_table
 from biobank_agent.study.planning.holdings import Holdings
 from biobank_agent.study.planning.matching import named_concepts, qualifiers
@@ -17,15 +17,7 @@ from biobank_agent.study.planning.site_sources import ENDPOINTS
 
 MOST_CHOICES = 8
 _NONE = "none"
-_SIDE = r"(above|over|below|under|(?:older|younger|more|less) than)"
-_BOTH_SIDES = re.compile(rf"\b{_SIDE} (?:and|vs\.?|versus) {_SIDE} (\d+(?:\.\d+)?)( ?[\w%/]+)?", re.IGNORECASE)
 _ALSO_LEVELS = (("control",), ("test",), ("case",))
-
-
-def _in_full(found: re.Match[str]) -> str:
-    """ "Above and below 65" names its limit once."""
-    first, second, limit, following = found.groups("")
-    return f"{first} {limit}{following if unit_named(following) else ''} versus {second} {limit}{following}"
 
 
 class Terms:
@@ -61,10 +53,10 @@ class Terms:
                 lexicon.senses[words] = senses + absent
         phrases = (*lexicon.senses, *lexicon.keywords, *operators("before"), *operators("after"))
         levels = (words for concept in (*held, *own) for words in lexicon.levels(concept))
-        self._known_words = {word for words in (*phrases, *levels) for word in words}
+        self._known_words = {word for words in (*phrases, *levels) for word in words} | set(SPELLED)
 
     def text(self, written: str) -> Text:
-        written = _BOTH_SIDES.sub(_in_full, written)
+        written = spelled_in_full(written)
         tokens = tokens_of(written)
         for at, token in enumerate(tokens):
             if not unit_named(token.word) and (word := mended(token.word, self._known_words)):

@@ -1,0 +1,23 @@
+# Wordings that were once misread without a word of warning. A question alone must be listed as not understood.
+metabric:
+  - ["Hazard ratio per 10 years of age"]
+  - ["How many have TP53 mutations?"]
+  - ["How many are either ER+ or PR+ but not both?"]
+  - ["Time from chemotherapy to death"]
+  - ["Survival among patients with complete data on grade"]
+  - ["Mean age of patients with a wound"]
+  - ["Survival in patients with fever"]
+  - ["Mean age of patients with a valve"]
+  - ["Does chemotherapy prevent death?"]
+  - ["Mean age of all but TNBC patients", "means | not TNBC | fields=age"]
+  - ["Age of patients who aren't triple negative and aren't HER2+", "means | not TNBC and her2=='negative' | fields=age"]
+  - ["Do not include HER2-positive patients. Compare survival by grade.", "curve | her2=='negative' | time=os_time by=grade"]
+  - ["Survival in patients with grade 1 or 2 ER-positive tumours", "curve | grade in ('1','2') and er=='positive' | time=os_time"]
+  - ["Three-year survival by chemotherpay", "survival_at | all | time=os_time by=chemotherapy times=36"]
+  - ["Twelve-month surivval by radiotheraphy", "survival_at | all | time=os_time by=radiotherapy times=12"]
+  - ["Death rate per 100 person-years", "incidence_rate | all | time=os_time per=1200"]
+  - ["Age by grade and ER status", "means | *grade | fields=age", "means | *er | fields=age"]
+heart:
+  - ["What percent of men and what percent of women have heart disease?", "prevalence | sex=='male'; sex=='female' | condition=heart_disease=='yes'"]
+  - ["How many men and how many women have heart disease?", "sizes | sex=='male' and heart_disease=='yes'; sex=='female' and heart_disease=='yes' |"]
+  - ["Does heart disease depend on sex after age 60?", "glm | age>60 | family=binomial outcome=heart_disease=='yes' covariates=sex"]
