@@ -187,7 +187,7 @@ class Campaign:
         if count == 1:
             reason = f"It is no better than {best.name}, which scores {others[0].score:.6g}."
         else:
-            verdict = "stands clear of" if status == "keep" else "may be"
+            verdict = "stands clear of" if status == "keep" else "does not stand clear of"
             reason = f"Its gain over {best.name} on {count} paired seeds, {keep_rule.interval(gains)}, {verdict} noise."
         found["generation"] = best.generation + 1 if status == "keep" else 0
         return found | {"status": status, "reason": reason, "score": runs[0].score, "gain": fmean(gains)}

@@ -55,6 +55,15 @@ class Exported(Model):
         config["workflows"][0]["args"]["num_rounds"] = 1
         path.write_text(json.dumps(config))
 
+    def poll_often(self) -> None:
+        for party in ["server", *self.clients]:
+            path, config = self._config(party)
+            if party == "server":
+                config["server"] = {"task_request_interval": 0.2, **config.get("server", {})}
+            else:
+                config.setdefault("default_task_fetch_interval", 0.2)
+            path.write_text(json.dumps(config))
+
     def _config(self, party: str) -> tuple[Path, dict[str, Any]]:
         apps = json.loads((self.folder / "meta.json").read_text())["deploy_map"]
         app = next(app for app, parties in apps.items() if party in parties or "@ALL" in parties)

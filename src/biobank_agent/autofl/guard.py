@@ -58,14 +58,15 @@ def _file_objections(config: Config, baseline: Reading, before: trees.Listing, a
 def _code_objections(config: Config, baseline: Reading, candidate: Reading) -> Iterator[str]:
     yield from (str(each) for each in candidate.job.unresolved if each.blocks)
     may_change = config.budget.may_change
+    loops_are_free = bool({*may_change} - {*baseline.job.budget})  # more rounds do not mean more epochs too
     for name, value in baseline.budget.items():
         now = candidate.budget.get(name)
-        if name not in may_change and now != value and not (name == LOOPS and may_change):
+        if name not in may_change and now != value and not (name == LOOPS and loops_are_free):
             yield (
                 f"Budget drift: {name} is {now}, and the baseline's is {value}. "
                 f"Only the user can allow that, with `autofl init --allow {name}`."
             )
-    if LOOPS in candidate.budget and LOOPS not in baseline.budget and not may_change:
+    if LOOPS in candidate.budget and LOOPS not in baseline.budget and not loops_are_free:
         yield f"Budget drift: it repeats its training {candidate.budget[LOOPS]} times, and the baseline does not."
     for name, seed in baseline.seeds.items():
         now = candidate.seeds.get(name)

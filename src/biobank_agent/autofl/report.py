@@ -3,16 +3,19 @@
 import io
 import re
 from collections import Counter
-from statistics import fmean
+from math import isclose
+from statistics import fmean, stdev
 from typing import Any
 
 from biobank_agent.autofl import keep_rule, trees
 from biobank_agent.autofl.campaign import Campaign
-from biobank_agent.autofl.workspace import BASELINE, Verdict, lineage
+from biobank_agent.autofl.workspace import BASELINE, PlainRun, Verdict, lineage
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.files import write_atomic
 
 FRESH_SEEDS = 6
+_PREDICTION_REACH = 6.53
+"""In standard deviations: the 99% prediction interval from four scores."""
 _POOLING = {"mean": "the mean over sites", "weighted": "the mean weighted by sites' steps", "worst": "the worst site"}
 
 
@@ -47,7 +50,15 @@ def reproduce(campaign: Campaign) -> float:
     run = campaign.runner.run_plainly(campaign.workspace.sealed(campaign.best.name))
     if run.error:
         raise UserError(f"Plain `python {campaign.config.job.file}` gave no score. {campaign.evidence(run)}")
-    campaign.note(plain_run=(campaign.best.name, run.score))
+    best, tree = campaign.best, campaign.workspace.sealed(campaign.best.name)
+    text = f"Plain `python {campaign.config.job.file}` scores {run.score:.6g}, and the campaign had {best.score:.6g}"
+    if isclose(run.score, best.score or 0, rel_tol=1e-6):
+        text += ": the same."
+    else:  # as when the job leaves something unseeded
+        scores = [each.score for each in campaign.runner.run_all([(tree, seed) for seed in range(4)]) if not each.error]
+        close = len(scores) > 1 and abs(run.score - fmean(scores)) <= _PREDICTION_REACH * stdev(scores)
+        text += ": within the spread between seeds." if close else ". **It does not reproduce.**"
+    campaign.note(plain_run=PlainRun(best=best.name, score=run.score, finding=text))
     return run.score
 
 
@@ -94,10 +105,8 @@ def _sections(campaign: Campaign) -> list[str]:
         )
     if model := best_model(campaign):
         facts.append(f"The best's trained model is `{model.removeprefix(f'{space.folder}/')}`.")
-    if record.plain_run and record.plain_run[0] == best.name:
-        facts.append(
-            f"Plain `python {space.job.name}` scores {record.plain_run[1]:.6g}; the campaign had {best.score:.6g}."
-        )
+    if record.plain_run and record.plain_run.best == best.name:
+        facts.append(record.plain_run.finding)
     facts += [f"Terms amended: {_text(amendment)}." for amendment in record.amendments]
     parts += ["\n".join(f"- {fact}" for fact in facts), "## How far the score is protected", _protection(campaign)]
     files = trees.changed(campaign.candidates[BASELINE].source_hashes, best.source_hashes)
@@ -129,7 +138,7 @@ def _protection(campaign: Campaign) -> str:
             "but it ran in one process with the candidate's."
         )
     text = "Each final global model was scored by the baseline's own script, arguments and data, in a separate process."
-    if evaluation.after_training:
+    if evaluation.after_training and not evaluation.on_request:
         text += " That script evaluates after local training, so a score is of the final model plus one baseline round."
     changed = trees.changed(campaign.candidates[BASELINE].source_hashes, campaign.best.source_hashes)
     if borrowed := sorted({*changed} & {*config.job.model_files}):

@@ -169,6 +169,7 @@ class _Attempt:
             for name in baseline.evaluation.model_options & candidate.options.keys() & baseline.options.keys():
                 if (option := candidate.options[name]).value != baseline.options[name].value:
                     call["command"] += [option.flags[0], str(option.value)]
+            call["task"] = "validate" if baseline.evaluation.on_request else "train"
             where = self.scratch / "sites" / site
             replies[site] = self._ask("replay", site=site, folder=where, model_file=model, rounds=job.rounds, **call)
         return {part: {site: reply[part] for site, reply in replies.items()} for part in ("metrics", "weights")}
@@ -226,6 +227,8 @@ class _Attempt:
         kit = Kit.open(environment.startup_kit)
         kit.check_reachable()  # a federation that is down is no fault of the candidate's
         download.mkdir()
+        if environment.kind == "poc":  # how often real sites poll is their operators' business
+            job.poll_often()
         given = {"kit": kit.folder, "user": kit.name, "study": environment.study}
         return self._ask("federate", folder=job.folder, download=download, **given)
 

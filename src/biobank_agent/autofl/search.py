@@ -1,7 +1,8 @@
 """`run`: Optuna proposes values for the tunables, and each proposal is an ordinary candidate."""
 
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import count
 
@@ -73,6 +74,9 @@ class _Proposer:
         scores = [*(each.score for each in campaign.candidates.values()), campaign.best.score]
         for values, score in zip(self._seen, scores, strict=True):
             self._recall(values, score)
+        for values in _first_tries(self._seen[-1], ranges):
+            if values not in self._seen:
+                self._study.enqueue_trial(values)
 
     def next(self) -> str | None:
         """None when the budget, or a small space, is used up."""
@@ -104,6 +108,21 @@ class _Proposer:
             except ValueError:  # outside today's ranges
                 return
             self._study.add_trial(trial)
+
+
+def _first_tries(current: dict[str, Value], ranges: dict[str, Tunable]) -> Iterator[dict[str, Value]]:
+    """The learning rate alone, up and then down: the likeliest gain, which a few random draws would miss."""
+    within = {name: _within(value, ranges[name]) for name, value in current.items()}
+    for name in [name for name in current if re.search(r"(^|_)(lr|learning_rate|eta0?)$", name.lower())][:1]:
+        for factor in (5, 0.2):
+            yield within | {name: _within(float(f"{float(current[name]) * factor:.3g}"), ranges[name])}
+
+
+def _within(value: Value, tunable: Tunable) -> Value:
+    if tunable.choices:
+        return value if value in tunable.choices else tunable.choices[0]
+    assert tunable.low is not None and tunable.high is not None
+    return type(value)(min(max(float(value), tunable.low), tunable.high))
 
 
 def _distribution(tunable: Tunable, current: Value) -> BaseDistribution:

@@ -107,7 +107,7 @@ def _set_aside(workspace: Workspace) -> None:
         if path.exists():
             archive.mkdir(exist_ok=True)
             path.rename(archive / path.name)
-    workspace.root.mkdir()
+    workspace.root.mkdir(parents=True)
     write_atomic(workspace.root / ".gitignore", "*\n")
 
 

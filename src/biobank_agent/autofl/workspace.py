@@ -60,6 +60,12 @@ class Verdict(Model):
     held_out_gain: Interval | None
 
 
+class PlainRun(Model):
+    best: str
+    score: float
+    finding: str
+
+
 class Record(Model):
     schema_version: Literal[1] = 1
     config: Config
@@ -72,7 +78,7 @@ class Record(Model):
     withheld: list[str] = []
     """The user's own edits that kept it out."""
     verdict: Verdict | None = None
-    plain_run: tuple[str, float] | None = None
+    plain_run: PlainRun | None = None
 
 
 class Workspace:

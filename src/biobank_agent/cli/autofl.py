@@ -217,7 +217,7 @@ def _conclude(campaign: "Campaign", as_json: bool, seeds: int, plainly: bool = F
         report.write_report(campaign)
     path, model = campaign.workspace.folder / "autofl_report.md", report.best_model(campaign)
     text = f"{report.conclusion(campaign)}\nReport: {path}" + (f"\nModel: {model}" if model else "")
-    text += "" if plain is None else f"\nPlain run: {plain:.6g}, against {campaign.best.score:.6g} in the campaign."
+    text += f"\n{campaign.record.plain_run.finding}" if plainly and campaign.record.plain_run else ""
     found = {"report": path, "model": model, "fresh_seeds": verdict, "plain_score": plain}
     emit(as_json, campaign.state | found, text)
 

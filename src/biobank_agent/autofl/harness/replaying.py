@@ -23,12 +23,12 @@ class _Examiner(InProcessClientAPI):  # type: ignore[misc]
 
 
 def replay(
-    site: str, folder: str, custom: str, command: list[str], formats: list[str], model_file: str, rounds: int
+    site: str, task: str, folder: str, custom: str, command: list[str], formats: list[str], model_file: str, rounds: int
 ) -> NoReturn:
     server_format, script_format = formats
     exchange = {"exchange_format": script_format, "server_expected_format": server_format, "transfer_type": "FULL"}
     exchange |= {"train_task_name": "train", "eval_task_name": "validate", "submit_model_task_name": "submit_model"}
-    meta = {"site_name": site, "job_id": "simulate_job", "TASK_NAME": "train"}
+    meta = {"site_name": site, "job_id": "simulate_job", "TASK_NAME": task}
     api = _Examiner(meta | {"TASK_EXCHANGE": exchange | {"train_with_eval": True}})
     api.init()
     params = convert_params(_load(Path(model_file), server_format), server_format, script_format, {})

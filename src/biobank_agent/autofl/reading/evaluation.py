@@ -37,6 +37,8 @@ class Evaluation:
     separate: bool = False
     """Whether the metric has statements of its own, apart from the training's."""
     after_training: bool = False
+    on_request: bool = False
+    """Whether the script has a branch that only evaluates."""
 
 
 @dataclass(eq=False)
@@ -79,6 +81,7 @@ def read_evaluation(sources: Sources, job: Job, wanted: list[str]) -> Evaluation
     found = Evaluation()
     for file in sources.reachable(job.script):
         tree = sources.syntax(file)
+        found.on_request |= any(last_name(call) == "is_evaluate" for call in calls(tree))
         for scope in [tree, *(node for node in nodes_of(tree) if isinstance(node, Function))]:
             if any(keyword(call, "metrics") for call in calls(scope) if last_name(call) == "FLModel"):
                 _Slice(sources, job, file, list(_steps(scope.body, ())), found).read(wanted)

@@ -21,7 +21,7 @@ def counted_loops(sources: Sources, script: str) -> list[str]:
             inner = ranges
             if isinstance(node, ast.Assign | ast.AugAssign):
                 target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-                if names.is_budget(name := last_name(target)) and not isinstance(node.value, ast.Constant):
+                if names.is_budget(name := last_name(target)):
                     earlier = f"{bound.get(name, name)} and " if isinstance(node, ast.AugAssign) else ""
                     bound[name] = earlier + _count(node.value, bound)
             if isinstance(node, ast.For) and isinstance(node.iter, ast.Call) and last_name(node.iter) == "range":

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from biobank_agent.autofl.keep_rule import LOOKS, decide, interval
+
+NOISES = {
+    "normal": lambda random, size: random.normal(size=size),
+    "heavy tails": lambda random, size: random.standard_t(5, size) / (5 / 3) ** 0.5,
+    "coarse steps": lambda random, size: np.round(random.normal(size=size)) / 1.04,
+    "skewed": lambda random, size: 1 - random.exponential(size=size),
+}
+
+
+def share_kept(gain, noise, candidates=3000):
+    """Each score has a standard deviation of 1, and the pairing removes none of it."""
+    random = np.random.default_rng(11)
+    gains = gain + NOISES[noise](random, (candidates, max(LOOKS))) - NOISES[noise](random, (candidates, max(LOOKS)))
+    return np.mean([next(filter(None, (decide(row[:n]) for n in LOOKS))) == "keep" for row in gains.tolist()])
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_noise_is_rarely_kept_and_a_real_gain_usually_is(noise):
+    assert share_kept(0, noise) <= 0.05
+    assert share_kept(2, noise) >= 0.80
+
+
+def test_a_job_without_noise_keeps_any_gain_but_not_a_rounding_error():
+    assert decide([1e-4] * 4) == "keep"
+    assert decide([1e-13]) == "discard"
+
+
+def test_the_interval_is_r_s():
+    found = interval([0.02, 0.05, 0.01, 0.04, 0.03])  # t.test(c(0.02, 0.05, 0.01, 0.04, 0.03))$conf.int
+    assert (found.low, found.high) == pytest.approx((0.01036757, 0.04963243))
