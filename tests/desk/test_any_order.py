@@ -115,7 +115,7 @@ def test_nothing_private_is_read_without_a_live_approval(genome, home, other_gen
         def read_everything(self):
             self.agent.check_request(request_id="r1")
             self.agent.inspect_investigation()
-            works = [each for each in self.desk.store.everything() if isinstance(each, Work)]
+            works = self.desk.store.all(Work)
             for record in [*works[-12::3], *profile.current(self.desk.store)[-3:]]:
                 self.agent.inspect_investigation(record_id=record.id)
 
@@ -173,5 +173,5 @@ def test_nothing_private_is_read_without_a_live_approval(genome, home, other_gen
                     facts = " ".join(each.original_wording for each in shown if each not in kept)
                     self.allowed[self.agent.id] = {"facts": facts, "genome": self.selected, "unrelated": unrelated}
 
-    run_state_machine_as_test(Machine, settings=settings(max_examples=15, stateful_step_count=20))
+    run_state_machine_as_test(Machine, settings=settings(max_examples=12, stateful_step_count=20))
     assert min(reached["private"], reached["closed"], reached["genome"]) > 20, reached

@@ -35,7 +35,7 @@ def test_set_up_comes_first(other_genome):
             pass
         opened = send("genomilab.open_workspace", {})
         assert (opened["status"], opened["onboarding_needed"], opened["investigations"]) == ("ready", True, [])
-        assert "reference fetch hpo" in " ".join(opened["notes"])
+        assert "hpo" in opened["missing_references"]
 
 
 def test_an_approval_needs_an_observation(agent):
@@ -117,6 +117,13 @@ def test_guessing_a_fact_does_not_confirm_it(desk, approved):
     assert approved.observe(WEAKNESS)["observation_revision_ids"] == approved.facts
     desk.leave()
     assert approved.observe(WEAKNESS)["observation_revision_ids"] != approved.facts
+
+
+def test_an_agent_cannot_correct_a_fact_that_it_was_never_shown(desk, agent):
+    agent.begin()
+    desk.leave()
+    with pytest.raises(UserError, match="only the patient can correct it"):
+        agent.observe(HEARING | {"supersedes_observation_revision_id": agent.facts[0]})
 
 
 def test_a_declined_change_leaves_the_earlier_approval(desk, approved):

@@ -118,5 +118,5 @@ def test_set_up(patient, agent, other_genome):
     patient.post("/setup/reference", data={"kind": "score", "path": str(genomes.DEMO_SCORING_FILE)})
     patient.post("/setup/reference", data={"kind": "hpo", "path": str(genomes.DEMO_SCORING_FILE.with_name("hpo"))})
     opened = agent.send("genomilab.open_workspace", {})
-    assert opened["polygenic_scores"] == ["DEMO"] and "No hpo" not in str(opened["notes"])
+    assert opened["polygenic_scores"] == ["DEMO"] and "hpo" not in opened["missing_references"]
     assert 'value="PubMed" checked' not in patient.post("/setup/sources", data={"source": "ClinicalTrials.gov"}).text

@@ -90,6 +90,16 @@ def test_lines(add_trial, session, tmp_path, line, plain, status, verdict):
     assert len(found.questions) == (status == "unknown")
 
 
+def test_questions_name_each_missing_fact_once_and_no_heading(add_trial, session):
+    text = (
+        "Inclusion:\n* Adequate organ function, defined as:\n  * ALT ≤ 2.5 x ULN\nExclusion:\n* Stroke within 6 months"
+    )
+    trials = api.trials([add_trial(eligibility={"eligibilityCriteria": text})], session=session())
+    assert match_trials(facts_of({"age": 40}), trials, "", 1, session()).questions == [
+        "For NCT90000001, what do my records say about: ALT (× upper limit); Stroke?"
+    ]
+
+
 @pytest.mark.parametrize(("text", "reason"), [("- 58", "must map"), ("", "must map"), ("colour: red", "no fact that")])
 def test_files_that_are_refused(tmp_path, text, reason):
     (tmp_path / "me.yaml").write_text(text)

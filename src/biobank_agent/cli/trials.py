@@ -1,5 +1,6 @@
 """`biobank-agent trials`."""
 
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -170,6 +171,7 @@ def match(
 
     if bool(condition) == bool(trial):
         raise typer.BadParameter("Give a condition, or --trial NCT.")
+    gc.disable()  # hundreds of records are read once and held to the end: there is nothing to collect
     known, session = read_facts_file(facts), open_session(http, cache)
     with working("Checking"):
         if trial:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk import profile
@@ -25,6 +25,7 @@ from biobank_agent.desk.records import (
     Round,
     Settings,
     Work,
+    kinds_of,
 )
 from biobank_agent.desk.store import Store
 from biobank_agent.genome.index import Genome, open_genome
@@ -48,13 +49,12 @@ class CaseFile:
         grants = [(each.id, each.granted) for each in store.all(Decision, investigation.id) if each.granted]
         readable = {name: granted for name, granted in grants if context is None or covers(context, granted)}
         self.records: dict[str, Record] = {each.id: each for one in readable.values() for each in one.observations}
-        self.records |= {
-            each.id: each for each in store.everything() if isinstance(each, Work) and each.decision_id in readable
-        }
+        self.records |= {each.id: each for each in store.all(Work) if each.decision_id in readable}
         self._corrected = profile.superseded(store)
 
     def all(self, kind: type[R]) -> list[R]:
-        return [each for each in self.records.values() if isinstance(each, kind)]
+        kinds = kinds_of(kind)
+        return cast(list[R], [each for each in self.records.values() if type(each) in kinds])
 
     @cached_property
     def round(self) -> Round | None:
@@ -74,10 +74,14 @@ class CaseFile:
         return stale
 
     def citable(self, kind: type[R]) -> list[R]:
-        return [each for each in self.all(kind) if each.id not in self.stale and each.id not in self.replaced]
+        spent = self.stale | self.replaced
+        return [each for each in self.all(kind) if each.id not in spent]
+
+    def result(self, round_id: str, request_id: str) -> Result | None:
+        return self._results.get((round_id, request_id))
 
     @cached_property
-    def results(self) -> dict[tuple[str, str], Result]:
+    def _results(self) -> dict[tuple[str, str], Result]:
         return {(each.round_id, each.request_id): each for each in self.all(Result)}
 
     def reports(self, of: Round) -> dict[str, Report]:

@@ -23,7 +23,7 @@ def execute_request(desk: Desk, asked: arguments.OfRequest) -> Reply:
         case = desk.case(asked.investigation_id)
         planned, request = _planned(case, asked.request_id)
         place = (planned.id, request.id)
-        if done := case.results.get(place):
+        if done := case.result(*place):
             return _reply(case, done)
         capability, parameters = admit(case, desk.outside, request, planned.id)
         if waiting := _await_disclosure(desk, capability, parameters):
@@ -32,15 +32,15 @@ def execute_request(desk: Desk, asked: arguments.OfRequest) -> Reply:
     result = desk.in_background(key, lambda: _run(desk, capability, parameters))
     with desk.store.transaction():
         later = desk.case(asked.investigation_id)
-        if place not in later.results:
+        committed = later.result(*place)
+        if committed is None:
             if result is None or later.stamp != case.stamp:
                 return {"status": "in_progress", "next": "Call genomilab.check_request with the same request_id."}
-            if later.replaced != case.replaced:
+            if (later.replaced, later.stale) != (case.replaced, case.stale):
                 admit(later, desk.outside, request, planned.id)
-            desk.store.add(result)
-            later = desk.case(asked.investigation_id)
+            committed = desk.store.add(result)
     desk.forget(key)
-    return _reply(later, later.results[place])
+    return _reply(later, committed)
 
 
 def _planned(case: Case, request_id: str) -> tuple[Round, arguments.Request]:

@@ -130,7 +130,7 @@ def _section(case: Case, name: str, offset: int, budget: int, at_least: int = 1)
 
 def _requests(case: Case) -> Iterable[Reply]:
     for each in case.round.requests if case.round else ():
-        result = case.round and case.results.get((case.round.id, each.id))
+        result = case.round and case.result(case.round.id, each.id)
         outcome = {"status": "completed", "record_id": result.id} if result else {"status": "planned"}
         yield {"id": each.id, "capability": each.capability, **outcome}
 

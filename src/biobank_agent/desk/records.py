@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from functools import cache
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, Field, model_validator
@@ -235,3 +236,9 @@ KINDS: dict[str, type[Record]] = {
         *(Board, Round, Progress, Report, Evidence, Hypothesis, Gap, Brief),
     )
 }
+
+
+@cache
+def kinds_of(kind: type[Record]) -> frozenset[type[Record]]:
+    """For picking among thousands of records, where pydantic's `isinstance` is slow."""
+    return frozenset(each for each in KINDS.values() if issubclass(each, kind))

@@ -10,7 +10,7 @@ import polars as pl
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk.casefile import Case
 from biobank_agent.desk.citing import names_in
-from biobank_agent.genome.api import Call
+from biobank_agent.genome.api import Call, query
 from biobank_agent.genome.references.genes import read_spans
 from biobank_agent.genome.references.hpo import open_hpo
 from biobank_agent.genome.references.store import Sources
@@ -42,11 +42,11 @@ def check_genes(case: Case, genes: Iterable[str]) -> None:
         )
 
 
-def check_variant(case: Case, target: str, calls: list[Call]) -> None:
+def check_variant(case: Case, target: str) -> None:
     """One refusal for all causes: "the file has no such rsID" would itself be a finding."""
     if case.context.unrelated_findings or names_in(target).keys() & names_in(_approved_words(case)).keys():
         return
-    related = related_genes(case)
+    related, calls = related_genes(case), query(case.genome, [target]).calls
     if not all(related.intersection(genes_at(case, call)) for call in calls):
         raise UserError(f"{target} is not known to lie in a gene tied to the approved profile. {HOW_TO_WIDEN}")
 

@@ -64,7 +64,7 @@ class DeskServer(MCPServer[None]):
         try:
             reply = await to_thread.run_sync(lambda: tools.call(self._opened(), name, arguments, agent))
         except UserError as error:
-            advice = "" if "genomi" in str(error).removeprefix(name) else f" Correct that and call {name} again."
+            advice = "" if "genomi" in str(error).removeprefix(name) else f" Once that is put right, call {name} again."
             raise ToolError(f"{error}{advice}") from None
         return CallToolResult(
             content=[TextContent(type="text", text=to_json(reply).decode())], structured_content=reply

@@ -76,13 +76,12 @@ class Store:
     def all(self, kind: type[R], investigation_id: str | None = None) -> list[R]:
         """Oldest first."""
         records = cast(list[R], self._by_kind[kind])
-        return [each for each in records if investigation_id in (None, each.investigation_id)]
+        return (
+            [each for each in records if each.investigation_id == investigation_id] if investigation_id else records[:]
+        )
 
     def last(self, kind: type[R], investigation_id: str | None = None) -> R | None:
         return next(reversed(self.all(kind, investigation_id)), None)
-
-    def everything(self) -> list[Record]:
-        return list(self._by_id.values())
 
     def erase(self, investigation_id: str | None = None) -> None:
         """One investigation, though not the profile facts told during it; or, with no id, everything."""
@@ -107,7 +106,7 @@ class Store:
     def _forget(self) -> None:
         self._place, self._erasures = 0, -1
         self._by_id: dict[str, Record] = {}
-        self._by_kind: dict[type[Record], list[Record]] = defaultdict(list)
+        self._by_kind: dict[type, list[Record]] = defaultdict(list)
 
     def _catch_up(self) -> None:
         erasures = self._db.execute("SELECT count(*) FROM erasures").fetchone()[0]
@@ -118,5 +117,6 @@ class Store:
         for place, record_id, body in self._db.execute(newer, (self._place,)).fetchall():
             record = KINDS[record_id.partition("-")[0]].model_validate_json(body)
             self._by_id[record_id] = record
-            self._by_kind[type(record)].append(record)
+            for kind in type(record).__mro__:
+                self._by_kind[kind].append(record)
             self._place = place

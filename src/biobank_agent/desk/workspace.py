@@ -38,19 +38,21 @@ def open_workspace(desk: Desk, asked: arguments.Nothing) -> Reply:
         }
         for each in reversed(desk.store.all(Investigation)[-_LISTED:])
     ]
-    sources = Sources(genome)
-    for kind in _REFERENCES:
-        sources.folder(kind, "some capabilities are unavailable")
-    steps = "Call genomilab.create_investigation for a new question, or genomilab.inspect_investigation to resume one."
+    missing = [kind for kind in _REFERENCES if not Sources(genome).folder(kind)]
+    steps = [
+        "Give the patient portal_url, to choose their passphrase." if portal["onboarding_needed"] else "",
+        "The patient can add missing_references in the portal, under Set-up." if missing else "",
+        "Call genomilab.create_investigation for a new question, or genomilab.inspect_investigation to resume one.",
+    ]
     return {
         "status": "ready",
         "genome": _genome(genome.info),
-        "notes": sources.gaps,
+        "missing_references": missing,
         "polygenic_scores": list(scoring_files.usable_with(genome.info)),
         "observation_count": len(profile.current(desk.store)),
         "investigations": investigations,
         **portal,
-        "next": "Give the patient portal_url, to choose their passphrase. " * bool(portal["onboarding_needed"]) + steps,
+        "next": " ".join(filter(None, steps)),
     }
 
 
@@ -99,6 +101,15 @@ def create_investigation(desk: Desk, asked: arguments.CreateInvestigation) -> Re
 
 def record_patient_observations(desk: Desk, asked: arguments.RecordObservations) -> Reply:
     investigation = desk.investigation(asked.investigation_id)
+    granted = desk.authority.last_granted(investigation.id)
+    shared = {each.id for each in granted.observations} if granted else set()
+    for each in asked.observations:
+        old = desk.store.find(Observation, each.supersedes_observation_revision_id)
+        if old and old.id not in shared and old.session_id != desk.session.id:
+            raise UserError(
+                f"{old.id} has not been shared with this investigation, so only the patient can correct it. "
+                "Ask for it with genomilab.prepare_authorization."
+            )
     recorded = [profile.record(desk.store, each, investigation.id, desk.session.id) for each in asked.observations]
     reply: Reply = {"status": "recorded", "observation_revision_ids": [each.id for each in recorded]}
     if uncoded := [each.id for each in recorded if each.modality == "phenotype" and not each.hpo_id]:
@@ -107,7 +118,7 @@ def record_patient_observations(desk: Desk, asked: arguments.RecordObservations)
             "These will not lead to genes. Use genomi.find_phenotype_terms, and correct them with an hpo_id."
         )
     pending = desk.authority.access(investigation.id).pending
-    base = pending.asks if pending else desk.authority.last_granted(investigation.id)
+    base = pending.asks if pending else granted
     if not isinstance(base, Context) or base.genome_id != genomes.selected_id():
         return reply | {"next": "Call genomilab.prepare_authorization once the profile holds what the question needs."}
     facts = {each.fact_id for each in (*base.observations, *recorded)}

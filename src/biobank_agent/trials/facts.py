@@ -31,7 +31,7 @@ class Stated(NamedTuple):
 
 class Fact(NamedTuple):
     value: float | str
-    source: str
+    sources: tuple[str, ...]
 
 
 @dataclass
@@ -64,26 +64,28 @@ def read_facts(stated: Iterable[Stated], genes: Mapping[str, str] | None = None)
         try:
             concept = _concept(each.name)
             if not means_missing(_spoken(each.value)):
-                given.append((concept.name, Fact(_value(concept, _spoken(each.value)), each.source)))
+                given.append((concept.name, Fact(_value(concept, _spoken(each.value)), (each.source,))))
         except ValueError as fault:
             facts.unused.append(f"'{each.name}' was not used: {fault}.")
-    given += [(_INHERITED[gene], Fact("mutated", source)) for gene, source in facts.genes.items() if gene in _INHERITED]
+    given += [
+        (_INHERITED[gene], Fact("mutated", (source,))) for gene, source in facts.genes.items() if gene in _INHERITED
+    ]
     claims: dict[str, list[Fact]] = {}
     for name, fact in given:
         claims.setdefault(name, []).append(fact)
     for name, fact in given:
         for other, value in _implied(name, fact.value):
-            claims.setdefault(other, []).append(Fact(value, fact.source))
+            claims.setdefault(other, []).append(Fact(value, fact.sources))
     for name, found in claims.items():
         if len({each.value for each in found}) == 1:
             facts.known[name] = found[0]
         elif name in dict(given):
-            sources = " and ".join(dict.fromkeys(f"'{each.source}'" for each in found))
+            sources = " and ".join(dict.fromkeys(f"'{each.sources[0]}'" for each in found))
             facts.unused.append(f"{sources} disagree, so {name.replace('_', ' ')} is taken as unknown.")
     weight, height = facts.known.get("weight"), facts.known.get("height")
     if weight and height and "bmi" not in claims:
         index = float(weight.value) / (float(height.value) / 100) ** 2
-        facts.known["bmi"] = Fact(index, f"{weight.source}; {height.source}")
+        facts.known["bmi"] = Fact(index, weight.sources + height.sources)
     return facts
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from biobank_agent.cohorts.evaluation import Categories, Column, evaluate
+from biobank_agent.cohorts.forms import CURRENT, DAYS_SINCE, TIMES_ULN
 from biobank_agent.cohorts.predicates import fields_of
 from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
@@ -114,7 +115,9 @@ def match_trials(facts: Facts, trials: Sequence[Trial], condition: str, limit: i
     }
     matches = []
     for trial in trials:
-        lines = [_check(each, facts, columns) for each in api.criteria(trial, session=session).criteria]
+        lines = [
+            _check(each, facts, columns) for each in _without_headings(api.criteria(trial, session=session).criteria)
+        ]
         matches.append(
             TrialMatch(
                 **{key: getattr(trial, key) for key in ("nct_id", "title", "status", "phase", "as_of")},
@@ -140,18 +143,43 @@ def _check(line: Criterion, facts: Facts, columns: Mapping[str, Column]) -> Chec
     if line.predicate is not None:
         truth, names = evaluate(line.predicate, columns, 1), fields_of(line.predicate)
         if truth.known[0]:
-            sources = list(dict.fromkeys(facts.known[name].source for name in names if name in facts.known))
+            sources = list(
+                dict.fromkeys(each for name in names if name in facts.known for each in facts.known[name].sources)
+            )
             status: Literal["met", "not_met"] = "met" if truth.true[0] else "not_met"
             return Checked(kind=line.kind, text=line.text, status=status, sources=sources or ["true of everyone"])
-        missing = [_label(name) for name in names if name not in facts.known]
+        lacking = [name for name in names if name not in facts.known]
+        # "When?" waits for "ever?".
+        missing = [_label(name) for name in lacking if not _is_date_of(name, lacking)]
     named = [source for gene, source in facts.genes.items() if re.search(rf"\b{re.escape(gene)}\b", line.text)]
     return Checked(kind=line.kind, text=line.text, status="unknown", sources=named, missing=missing)
 
 
 @cache
 def _label(name: str) -> str:
-    concept = field_concept(name)
-    return concept.label if concept else name
+    concept = field_concept(
+        name.removeprefix(CURRENT.prefix).removeprefix(DAYS_SINCE.prefix).removesuffix(TIMES_ULN.suffix)
+    )
+    label = concept.label if concept else name
+    if name.startswith(DAYS_SINCE.prefix):
+        return f"{label} (when last)"
+    return (
+        f"{label} (now)"
+        if name.startswith(CURRENT.prefix)
+        else f"{label} (× upper limit)"
+        if name.endswith(TIMES_ULN.suffix)
+        else label
+    )
+
+
+def _is_date_of(name: str, others: Sequence[str]) -> bool:
+    return name.startswith(DAYS_SINCE.prefix) and name.removeprefix(DAYS_SINCE.prefix) in others
+
+
+def _without_headings(lines: Sequence[Criterion]) -> list[Criterion]:
+    """A heading asks nothing of its own when every line under it stands alone."""
+    headings = {each.parent for each in lines} - {each.parent for each in lines if not each.stands_alone}
+    return [each for at, each in enumerate(lines) if each.checkable or at not in headings]
 
 
 def _verdict(lines: Sequence[Checked]) -> Verdict:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 from urllib.parse import urlsplit
@@ -80,7 +81,7 @@ class Session:
         self.invented = invented
         """The fetcher serves the demo's records."""
 
-    @property
+    @cached_property
     def cache(self) -> Path:
         return Path(self._cache) if self._cache else home("trials", "cache")
 

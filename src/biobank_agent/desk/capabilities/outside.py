@@ -153,6 +153,7 @@ class MatchTrials(_OfTrials):
         facts = read_facts(map(_stated, own), genes)
         found = match_condition(facts, asked.condition, limit=asked.limit, session=self.outside)
         words = registry.search_words(asked.condition)
+        used = {name for each in facts.known.values() for name in each.sources}
         if not found.trials:
             return self.gap(
                 "nothing_found", f'The registry lists no open trial for "{words}". Other words may find one.'
@@ -168,10 +169,10 @@ class MatchTrials(_OfTrials):
             for each in found.trials
         ]
         return self.evidence(
-            f'Open trials for "{words}" checked: {found.checked}. Ruled out by at least one line: {found.not_eligible}.',
+            f'Open trials for "{words}" checked: {found.checked}. Ruled out by a line: {found.not_eligible}.',
             items + [line for each in found.trials for line in _lines(each)],
             found.notes[-12:],
-            anchors=[each.id for each in (*own, *screens)],
+            anchors=[*(each.id for each in own if each.title in used), *(each.id for each in screens)],
             questions=found.questions,
         )
 

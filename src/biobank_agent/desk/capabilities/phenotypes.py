@@ -53,7 +53,8 @@ class RankGenes(_OfFeatures[Ranking]):
         if not genes:
             return self.gap("nothing_found", "The reference ties no gene to the shared features.", anchors)
         left_out = [each.title for each in case.observations if each.modality == "phenotype" and not each.hpo_id]
-        limits = ["The order is a lead to follow. It is not a probability or a diagnosis.", *answer.gaps]
+        limits = ["The order is a lead, not a probability or a diagnosis.", *answer.gaps]
+        limits.insert(1, "Each gene is shown with one of its diseases. Others of that gene may fit as well.")
         limits += [f"Not used, for lack of an HPO term: {'; '.join(left_out)[:500]}."] if left_out else []
         return self.evidence(
             answer,
@@ -101,8 +102,9 @@ class DiseaseRelations(_OfFeatures[Genes]):
         return self.missing_reference()
 
     def template(self) -> dict[str, Any]:
-        items = (item for each in self.case.citable(Evidence)[-3:] for item in each.items)
-        genes = dict.fromkeys(item.gene for item in items if item.gene and "," not in item.gene)
+        own = [each for each in self.case.citable(Evidence)[-3:] if each.modality == "personal_genome"]
+        named = (item.gene or item.under for each in own for item in each.items)
+        genes = dict.fromkeys(gene for gene in named if gene and "," not in gene)
         return {"genes": list(genes)[:3] or ["<SYMBOL>"]}
 
     def run(self, asked: Genes) -> Result:

@@ -12,7 +12,7 @@ from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk import relevance
 from biobank_agent.desk.arguments import Anchored, Gene, Id, Label
-from biobank_agent.desk.capabilities.base import Capability, P
+from biobank_agent.desk.capabilities.base import Capability, P, without_commands
 from biobank_agent.desk.records import Evidence, Item, Result
 from biobank_agent.genome import api as genomes
 from biobank_agent.genome.clinvar import CATEGORIES, HARMFUL
@@ -39,13 +39,16 @@ class GenomeCapability(Capability[P]):
 
     def missing_reference(self) -> str | None:
         sources = Sources(self.case.genome)
-        return sources.gaps[-1] if self.needs and not sources.folder(self.needs, "this cannot run") else None
+        if self.needs and not sources.folder(self.needs):
+            return f"The {self.needs} reference is missing. The patient can add it in the portal, under Set-up."
+        return None
 
     def evidence(self, answer: genomes.Answer, statement: str, items: list[Item], **more: Any) -> Evidence:
         cited = [f"{each.kind} {each.version}" for each in answer.citations]
         genome = [f"genome {answer.genome} ({answer.build})"] if answer.genome else []
         fixed = {"modality": "personal_genome" if genome else "reference", "sources": genome + cited}
-        return Evidence(**self.origin, **fixed | {"limits": answer.gaps} | more, statement=statement, items=items)
+        limits = [without_commands(each) for each in more.pop("limits", answer.gaps)]
+        return Evidence(**self.origin, **fixed | more, statement=statement, items=items, limits=limits)
 
 
 def call_in_words(call: genomes.Call, *more: str | None) -> str:
@@ -89,7 +92,7 @@ class ResolveVariant(GenomeCapability[OneVariant]):
     def check(self, asked: OneVariant) -> None:
         if not re.fullmatch(r"(?i)rs\d+|[\w.]+[:-]\d+[:-][ACGT]+[:>-][ACGT]+", asked.variant):
             raise UserError("Write the variant as rs123 or chr1:300:A:T.")
-        relevance.check_variant(self.case, asked.variant, genomes.query(self.case.genome, [asked.variant]).calls)
+        relevance.check_variant(self.case, asked.variant)
 
     def run(self, asked: OneVariant) -> Result:
         answer = genomes.query(self.case.genome, [asked.variant])
@@ -153,7 +156,7 @@ class FindGeneVariants(GenomeCapability[GeneSet]):
             known = _classified(sources, calls)
             calls.sort(key=lambda call: _interest(call, known.get(call.label)))
             items += [_item(call, gene, known.get(call.label)) for call in calls[:MOST_PER_GENE]]
-            counts.append(f"{gene}: {len(calls)}")
+            counts.append(f"{len(calls)} in {gene}")
             if len(calls) > MOST_PER_GENE:
                 limits.append(f"{gene}: the first {MOST_PER_GENE} are listed, classified and unnamed variants first.")
         whole = {each.target for each in answer.regions}
@@ -169,7 +172,7 @@ class FindGeneVariants(GenomeCapability[GeneSet]):
         }
         return self.evidence(
             answer.model_copy(update={"citations": answer.citations + sources.citations}),
-            f"Variants that the file lists in each gene. {'; '.join(counts)}.",
+            f"Variants that the file lists: {', '.join(counts)}.",
             items,
             anchors=lineage.anchors,
             limits=limits,

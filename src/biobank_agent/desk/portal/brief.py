@@ -14,7 +14,7 @@ _ROWS_PRINTED = 10
 
 def brief_values(file: CaseFile, brief: Brief) -> dict[str, Any]:
     cited = {each.id: each for each in file.underlying(brief.rests_on)}
-    order = (Observation, Evidence, Hypothesis, Gap)
+    order = (Hypothesis, Gap, Observation, Evidence)
     sources = [each for kind in order for each in cited.values() if isinstance(each, kind)]
     versions = file.all(Brief)
     earlier = [each for each in versions if each.version < brief.version]
@@ -26,7 +26,7 @@ def brief_values(file: CaseFile, brief: Brief) -> dict[str, Any]:
         "numbers": {each.id: number for number, each in enumerate(sources, 1)},
         **{
             name: [e for e in sources if isinstance(e, kind)]
-            for name, kind in zip(("facts", "evidence", "hypotheses", "gaps"), order, strict=True)
+            for name, kind in zip(("hypotheses", "gaps", "facts", "evidence"), order, strict=True)
         },
         "rows": {each.id: _rows(each, said) for each in sources if isinstance(each, Evidence)},
         "changes": _changes(_parts(file, earlier[-1]), _parts(file, brief)) if earlier else [],

@@ -16,7 +16,7 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.desk import passphrase
 from biobank_agent.desk.authority import Authority
 from biobank_agent.desk.portal import words
-from biobank_agent.desk.records import Patient
+from biobank_agent.desk.records import Patient, Record
 from biobank_agent.desk.store import R, Store
 from biobank_agent.web.pages import Pages
 
@@ -84,7 +84,7 @@ class Portal:
 
     def state(self) -> str:
         """Differs whenever a page that watches the desk should be drawn again."""
-        records = self.store.everything()
+        records = self.store.all(Record)
         return f"{len(records)}-{records[-1].id}-{bool(self.authority.live_session())}-{len(self.authority.waiting())}"
 
     def page(self, template: str, tab: str = "", /, **values: Any) -> HTMLResponse:

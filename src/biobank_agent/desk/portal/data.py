@@ -8,7 +8,7 @@ from starlette.responses import Response
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk.passphrase import MIN_LENGTH, new_patient
 from biobank_agent.desk.portal.context import Here
-from biobank_agent.desk.records import Brief, Investigation, Observation, Patient, Record, Report, Result
+from biobank_agent.desk.records import Brief, Candidate, Investigation, Observation, Patient, Record, Report, Result
 from biobank_agent.desk.store import FORMAT_VERSION
 from biobank_agent.genome import api as genomes
 from biobank_agent.web.forms import Submitted
@@ -39,6 +39,7 @@ def activity(portal: Here, skip: int = 0) -> Response:
             (
                 entry,
                 portal.store.find(Investigation, entry.details.get("investigation_id")),
+                portal.store.find(Candidate, entry.details.get("candidate_id")),
                 [_name(portal.store.find(Record, each)) for each in entry.details.get("records", ())],
             )
             for entry in entries[skip : skip + _PER_PAGE]
@@ -65,7 +66,7 @@ def show(portal: Here) -> Response:
 @router.get("/data/export")
 def export(portal: Here) -> Response:
     with portal.store.transaction():
-        records = [each.model_dump() for each in portal.store.everything() if not isinstance(each, Patient)]
+        records = [each.model_dump() for each in portal.store.all(Record) if not isinstance(each, Patient)]
     portal.store.log.append("exported")
     copy = {"schema_version": FORMAT_VERSION, "records": records, "log": portal.store.log.entries()}
     saved_as = {"Content-Disposition": 'attachment; filename="research-desk.json"'}

@@ -48,6 +48,7 @@ GAPS = {
 }
 REFERENCES = {
     "genes": "Where each gene lies",
+    "exons": "Which parts of each gene make protein",
     "hpo": "Symptoms and the genes tied to them (HPO)",
     "clinvar": "How variants have been classified (ClinVar)",
     "pgx": "Genes that affect medicines (PharmCAT)",
