@@ -57,7 +57,7 @@ R_CATALOGS = {
     },
     "mgus2": {"ptime": MONTHS, "futime": MONTHS, "pstat": {"values": {"0": "no", "1": "yes"}}},
 }
-SETS = ("tuning", "held-out", "second", "third", "fourth", "fifth", "sixth", "traps")
+SETS = ("tuning", "held-out", "second", "third", "fourth", "fifth", "sixth", "seventh", "traps")
 TOOLS = {
     "means": "numeric_sufficient_statistics",
     "histogram": "federated_histogram",

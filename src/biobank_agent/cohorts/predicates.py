@@ -109,6 +109,19 @@ def fields_of(predicate: Predicate) -> list[str]:
     return list(dict.fromkeys(comparison.field for comparison in comparisons(predicate)))
 
 
+def rules_out(predicate: Predicate, field: str, level: str, wanted: bool = True) -> bool:
+    """Whether nobody with this level can give the predicate the wanted truth, whatever their other values."""
+    match predicate:
+        case All(all=parts) | AnyOf(any=parts):
+            one_is_enough = isinstance(predicate, All) == wanted
+            return (any if one_is_enough else all)(rules_out(part, field, level, wanted) for part in parts)
+        case Not(negated=part):
+            return rules_out(part, field, level, not wanted)
+    if predicate.field != field or predicate.op not in ("eq", "ne", "in"):
+        return False
+    return ((level in predicate.values) != (predicate.op == "ne")) != wanted
+
+
 _OPERATOR_WORDS = {
     "eq": "is",
     "ne": "is not",

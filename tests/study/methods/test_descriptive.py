@@ -145,3 +145,23 @@ def test_whole_numbers_get_whole_quantiles_and_edges(sites):
         column(federation.one("quantiles", field="nodes"), "value") == table.nodes.quantile([0.25, 0.5, 0.75]).tolist()
     )
     assert column(federation.one("federated_histogram", field="nodes"), "upper")[:3] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "cohort",
+    [
+        where("rx", "ne", "Lev"),
+        {"not": {"any": [where("rx", "eq", "Lev"), where("age", "lt", 40)]}},
+        {"all": [where("rx", "in", ["Obs", "Lev+5FU"]), where("age", "ge", 40)]},
+    ],
+)
+def test_a_level_that_the_cohort_excludes_is_not_named(sites, colon, cohort):
+    event = where("status", "eq", 1)
+    analyses = {
+        "level": analysis("categorical_contingency", field="rx"),
+        "group": analysis("prevalence", condition=event, by="rx"),
+        "term": analysis("cox", time="time", event=event, covariates=["rx"]),
+    }
+    found = sites(colon, levels={"rx": list(ARMS)}).study(analyses, {"all": cohort}).analyses
+    assert [column(found[key], key) for key in analyses] == [["Obs", "Lev+5FU"], ["Obs", "Lev+5FU"], ["rx=Lev+5FU"]]
+    assert not [note for result in found.values() for note in result.notes if "merged" in note]

@@ -299,12 +299,13 @@ def test_the_question_set(shared_data, program, tmp_path):
     spec.loader.exec_module(accuracy)
     accuracy.write_r_sites(tmp_path)
     results = list(accuracy.results(tmp_path))
-    assert len(results) == 400
+    assert len(results) == 460
     assert {question: verdict for _, question, verdict in results if verdict != "right"} == dict.fromkeys(
         [
             "metabric|How many patients died within 5 years?",
             "lung|Six-month survival for ECOG 0-1 versus ECOG 2 or worse",
             "pbc|Bilirubin in stage 4 compared with earlier stages",
+            "lung|Do men lose more weight than women?",
         ],
         "flagged",
     )

@@ -31,7 +31,9 @@ def _merged(before: Any, mine: Any, new: Any, place: str, lost: list[str]) -> An
         return mine
     parts = (before, mine, new)
     if all(isinstance(part, dict) for part in parts) and not ("." in place and any(map(_is_predicate, parts))):
-        merged = {key: _merged(*(part.get(key) for part in parts), f"{place}.{key}", lost) for key in new | mine}
+        merged = {
+            key: _merged(before.get(key), mine.get(key), new.get(key), f"{place}.{key}", lost) for key in new | mine
+        }
         return {key: value for key, value in merged.items() if value is not None or new.get(key, 0) is None}
     lost.append(place)
     return new

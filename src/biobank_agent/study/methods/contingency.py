@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from biobank_agent.study.charts import Bars, Chart
 from biobank_agent.study.methods.base import Method, levels
 from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE, merged_note
-from biobank_agent.study.methods.shared.tables import independence_tests, level_names, on_common_cuts
+from biobank_agent.study.methods.shared.tables import absent_levels, independence_tests, level_names, on_common_cuts
 from biobank_agent.study.privacy.groups import Group, Groups
 from biobank_agent.study.privacy.release_plan import Bins
 from biobank_agent.study.privacy.steps import Steps
@@ -49,9 +49,10 @@ def tabulate(pool: Pool, cohorts: Sequence[str], field: str) -> Steps[tuple[Resu
     rows: list[Row] = []
     notes = pool.withheld_notes(keys)
     for (cohort, _), bins in planned.items():
-        for level, n in zip(level_names(every, bins.points), bins.counts, strict=True):
+        absent = absent_levels(every, field, pool.contract.cohorts[cohort])
+        for level, n in zip(level_names(every, bins.points, absent), bins.counts, strict=True):
             rows.append({"cohort": cohort, "level": level, "n": n, "percent": 100 * n / bins.total})
-        if len(bins.counts) < len(every):
+        if len(bins.counts) < len(every) - len(absent):
             notes.append(merged_note(cohort, pool.contract.label(field), pool.min_cell))
     tests = []
     if len(planned) > 1 and (yield from pool.overlap(planned)):

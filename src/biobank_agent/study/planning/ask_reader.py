@@ -84,7 +84,9 @@ class AskReader:
             change = conversion(unit, "month") if unit else None
             limits = piece.bound.limits
             until = piece.bound.bare or (len(limits) == 1 and self.text.word(piece.start) in ("over", "up"))
-            if change and until and all(limit.value > 0 for limit in limits):
+            # A model of what happens after five years is not one censored there.
+            later = self.text.word(piece.start - 1) in ("after", "beyond") and self.ask.wants(*LINKS, *MODELS)
+            if change and until and not later and all(limit.value > 0 for limit in limits):
                 self.ask.months |= {
                     change.apply(limit.value): self.text.written(piece.start, piece.end) for limit in limits
                 }
@@ -113,8 +115,11 @@ class AskReader:
 
     def _site(self, chunk: Chunk) -> None:
         piece, ask = chunk.pieces[0], self.ask
-        if chunk.lead in ("between", "versus", "by") or piece.role == "each_site":
+        compared = self.text.word(piece.start - 1) == "compare"
+        if compared or chunk.lead in ("between", "versus", "by") or piece.role == "each_site":
             ask.compares_sites = True
+        elif ask.compares_sites and chunk.joint:
+            return
         elif chunk.lead == "exclude":
             ask.dropped_sites.append(piece.role.partition(":")[2])
         else:
@@ -166,7 +171,10 @@ class AskReader:
             self._unread(unread, fatal=True)
         elif lead == "among" and self._is_what_differs(run, chunks):
             self._as_items(chunk, run)
-        elif lead in ("among", "versus") or (lead == "have" and not ask.wants("prevalence", "differ", *LINKS)):
+        elif lead == "versus" and not _is_list(run):
+            # One side of a contrast, whose other side was not found.
+            self._unread(run, fatal=True)
+        elif lead == "among" or (lead == "have" and not ask.wants("prevalence", "differ", *LINKS)):
             self._restrict(run)
         elif lead == "subject":
             self._unmarked(chunk, chunks, related)

@@ -22,6 +22,7 @@ ACTIONS = (
 _LEADS = ("by", "strata", "adjusted", "between", "interaction", "exclude")
 _OPENERS = ("compare", "describe", "ask", "count")
 _QUESTION_VERBS = ("do", "doe", "did", "is")
+_CONDITIONAL = ("when", "where", "if")
 _CHANCES = ("risk", "chance", "probability", "likelihood", "odds")
 _PARTICIPLES = ("having", "being", "been", "receiving", "taking", "undergoing", "given", "with", "from")
 
@@ -109,6 +110,10 @@ class _Chunker:
             # "Does it depend on sex after age 60?"
             self._lead("among")
             self.run.append(piece)
+        elif word in _CONDITIONAL and following in ("condition", "flag", "not", "person") and self._has_subject():
+            self._lead("among")
+        elif role == "with" and self.lead == "by" and "table_one" in self.clause.actions:
+            self._lead("subject")
         elif role in ACTIONS:
             self._action(piece, later)
         elif role in ("variable", "endpoint", "panel", "site") or (role == "overall" and _starts_endpoints(later)):
@@ -255,6 +260,9 @@ class _Chunker:
                 chunk.lead = "adjusted"
             if chunk.joint is None:
                 break
+
+    def _has_subject(self) -> bool:
+        return bool(self.clause.chunks) or any(piece.predicate for piece in self.run)
 
     def _has_people(self) -> bool:
         return any(piece.predicate or piece.role in ("person", "unknown") for piece in self.run)

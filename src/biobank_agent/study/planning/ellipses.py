@@ -17,6 +17,7 @@ _REWORDINGS = {
         r"survival of \1 at "
     ),
     r"treating (\w+) as (?=a competing)": r"with \1 as ",
+    r"with (?:versus|vs\.?|compared (?:with|to)) without\b": "with and without",
     r"outlives?\b": "live longer than",
 }
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from biobank_agent.cohorts.predicates import Predicate
 from biobank_agent.study.methods.base import Method, levels
-from biobank_agent.study.methods.shared.tables import level_names
+from biobank_agent.study.methods.shared.tables import absent_levels, level_names
 from biobank_agent.study.privacy.groups import Arm, Group, Groups, Measure
 from biobank_agent.study.results import Row
 
@@ -65,9 +65,10 @@ class Divided(Method):
                 notes.append(f"{cohort} is withheld: {reason}.")
                 continue
             points, every = pool.arms(cohort).points, pool.contract.fields[self.by].levels
-            names = level_names(every, points)
+            absent = absent_levels(every, self.by, pool.contract.cohorts[cohort])
+            names = level_names(every, points, absent)
             found += [Subgroup(cohort, level, name) for level, name in zip(points, names, strict=False)]
-            if len(names) < len(every):
+            if len(names) < len(every) - len(absent):
                 notes.append(merged_note(cohort, pool.contract.label(self.by), pool.min_cell))
         return found
 

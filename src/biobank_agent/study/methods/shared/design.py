@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -11,11 +11,12 @@ import numpy as np
 from pydantic import Field
 
 from biobank_agent.cohorts.evaluation import Categories, Mask, Numbers
+from biobank_agent.cohorts.predicates import EVERYONE, Predicate
 from biobank_agent.core.documents import Model
 from biobank_agent.study.fields import Edges
 from biobank_agent.study.methods.base import listed
 from biobank_agent.study.methods.shared.risk_sets import Indexes
-from biobank_agent.study.methods.shared.tables import level_names
+from biobank_agent.study.methods.shared.tables import absent_levels, level_names
 from biobank_agent.study.rows import Rows
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ class Design:
     contract: Contract
     covariates: Sequence[Covariate]
     layout: Layout
+    cohort: Predicate = field(default_factory=lambda: EVERYONE)
 
     @classmethod
     def of(cls, contract: Contract, covariates: Sequence[Covariate], layout: Layout | None = None) -> Self:
@@ -151,7 +153,10 @@ class Design:
         return sorted(self.contract.adapters) if name == SITE else self.contract.fields[name].levels
 
     def folded_levels(self, name: str) -> list[str]:
-        return level_names(self.all_levels(name), self._cuts(name))
+        return level_names(self.all_levels(name), self._cuts(name), self.absent_levels(name))
+
+    def absent_levels(self, name: str) -> frozenset[str]:
+        return absent_levels(self.all_levels(name), name, self.cohort)
 
     def terms_of(self, covariate: Covariate) -> list[str]:
         if isinstance(covariate, Interaction):

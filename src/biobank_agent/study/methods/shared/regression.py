@@ -143,7 +143,8 @@ class Regression(Method):
         prepared = yield from self.count_people(pool, cohort, design)
         keys = {one: [(cohort, name, one) for name in self.classes()] for one in design.categories}
         planned = yield from each({one: pool.shared_bins(keys[one]) for one in keys})
-        design = replace(design, layout={one: bins[0].points for one, bins in planned.items()})
+        layout = {one: bins[0].points for one, bins in planned.items()}
+        design = replace(design, layout=layout, cohort=pool.contract.cohorts[cohort])
         prepared = replace(prepared, design=design)
         if prepared.n < (needed := pool.min_cell * (len(design.terms) + 1)):
             raise Withheld(f"{prepared.n} people are too few for {len(design.terms)} terms, which need {needed}")
@@ -154,7 +155,7 @@ class Regression(Method):
                 raise Withheld(
                     f"{design.label(one)} is constant, or lacks two levels with {pool.min_cell} {among} each"
                 )
-            if len(folded) < len(design.all_levels(one)):
+            if len(folded) < len(design.all_levels(one)) - len(design.absent_levels(one)):
                 prepared.notes.append(
                     f"Levels of {design.label(one)} joined by + were merged so that each has {pool.min_cell} {among}."
                 )

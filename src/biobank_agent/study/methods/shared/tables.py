@@ -1,11 +1,12 @@
 """Tests on tables of released counts. R: chisq.test, fisher.test."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from biobank_agent.cohorts.evaluation import Numbers
+from biobank_agent.cohorts.predicates import Predicate, rules_out
 from biobank_agent.study.methods.shared.distributions import chi_square_test, special
 from biobank_agent.study.privacy.release_plan import Bins
 from biobank_agent.study.results import Test
@@ -14,8 +15,14 @@ MAX_TABLES_LISTED = 3_000_000
 SIMULATED_TABLES = 200_000
 
 
-def level_names(levels: Sequence[str], points: Sequence[int]) -> list[str]:
-    return [" + ".join(levels[first:end]) for first, end in pairwise(points)]
+def level_names(levels: Sequence[str], points: Sequence[int], absent: Collection[str] = ()) -> list[str]:
+    folded = (levels[first:end] for first, end in pairwise(points))
+    return [" + ".join([level for level in some if level not in absent] or some) for some in folded]
+
+
+def absent_levels(levels: Sequence[str], field: str, cohort: Predicate) -> frozenset[str]:
+    """Those that the cohort's own definition excludes. They are folded in like any empty level, but not named."""
+    return frozenset(level for level in levels if rules_out(cohort, field, level))
 
 
 def on_common_cuts(bins: Sequence[Bins]) -> tuple[list[int], Numbers]:
