@@ -70,7 +70,7 @@ def test_from_question_to_bundle_on_metabric(consoles, visitor, shared_data, tmp
     added = page.locator("[data-cohort]").last
     added.get_by_label("Variable").select_option(label="Menopausal status")
     added.get_by_label("postmenopausal").check()
-    means = page.locator(".analysis", has_text="Mean Age")
+    means = page.locator(".analysis", has_text="Mean age")
     means.locator("summary").click()
     means.get_by_label("post", exact=True).check()
     means.get_by_label("Add to variables").select_option(label="Tumour size")
@@ -81,7 +81,7 @@ def test_from_question_to_bundle_on_metabric(consoles, visitor, shared_data, tmp
     inspect(page, "edit")
     button(page, "Review the changes").click()
     reach(page, "review-3")
-    expect(page.locator("#changes")).to_contain_text("Added cohort post: Menopausal status is postmenopausal")
+    expect(page.locator("#changes")).to_contain_text("Added cohort post: menopausal status is postmenopausal")
 
     page.get_by_label("Your name").press("Enter")  # must not approve
     page.keyboard.press("Tab")

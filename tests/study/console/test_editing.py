@@ -125,7 +125,7 @@ def test_a_covariate_a_mapping_a_cohort_and_an_analysis_are_changed_and_run(cons
     console.wait_for("review", 2)
     after, changes = console.run.proposal(), " ".join(console.run.review().changes)
     assert list(after.analyses.values())[cox].covariates == ["chemotherapy", "grade"] and "age" not in after.fields
-    assert "Added cohort large: Tumour size is at least 20.5 mm" in changes and "(1 → no; 0 → yes)" in changes
+    assert "Added cohort large: tumour size is at least 20.5 mm" in changes and "(1 → no; 0 → yes)" in changes
     assert all("grade" in adapters for adapters in after.adapters.values())
     assert "1 = yes" in " ".join(before.assumptions) and "1 = yes" not in " ".join(after.assumptions)
     console.decide("approve")

@@ -6,6 +6,7 @@ from typing import Any
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.console.holdings import Inventory
+from biobank_agent.study.report.tables import sentence_case
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.planning.draft import Draft
 from biobank_agent.study.planning.findings import Findings
@@ -24,7 +25,7 @@ class Variables(dict[str, Variable]):
     def __init__(self, contract: Contract, inventory: Inventory | None) -> None:
         self._contract, self._inventory = contract, inventory
         for name, field in contract.fields.items():
-            self[name] = Variable(contract.label(name), field.type, field.unit, field.levels, True)
+            self[name] = Variable(sentence_case(contract.label(name)), field.type, field.unit, field.levels, True)
         if inventory:
             holdings = inventory.holdings
             for name in sorted(holdings.sources, key=lambda name: holdings.concepts[name].label.casefold()):
