@@ -156,6 +156,8 @@ def test_the_whole_story(genome, visitor, registry, tmp_path, home):
         page.get_by_text("Compare with the version before").click()
         assert "childhood: The weakness began." in page.locator("ins").all_inner_texts()
         assert "last year: The weakness began." in page.locator("del").all_inner_texts()
+        for citation in page.locator("a.cite").all():
+            assert page.locator(citation.get_attribute("href")).inner_text().startswith(citation.inner_text())
         look(page, "brief")
         page.pdf(path=Path(os.environ.get("SCREENSHOTS", tmp_path), "desk-brief.pdf"))
         with page.expect_download() as download:

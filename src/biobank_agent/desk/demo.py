@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 from biobank_agent.desk import tools
 from biobank_agent.desk.arguments import BOUNDARY
@@ -24,13 +23,11 @@ _BOARD = {"specialist-phenotype": "Symptoms and their course", "specialist-varia
 
 @contextmanager
 def scratch_desk() -> Iterator[Desk]:
-    """In a home of its own, since the script approves its own requests."""
-    with (
-        TemporaryDirectory() as folder,
-        patch.dict(os.environ, BIOBANK_AGENT_HOME=folder),
-        closing(Desk(patience=60)) as desk,
-    ):
-        yield desk
+    """Moves this process to a home of its own, since the script approves its own requests."""
+    with TemporaryDirectory() as folder:
+        os.environ["BIOBANK_AGENT_HOME"] = folder
+        with closing(Desk(patience=60)) as desk:
+            yield desk
 
 
 class _Script:

@@ -22,6 +22,8 @@ class Tool:
     arguments: type[Model]
     description: str
     read_only: bool = False
+    reads: bool = False
+    """Its reply may hold private records."""
     waits: bool = False
     """It may take long, so it holds the store only when it needs to."""
 
@@ -41,6 +43,7 @@ TOOLS = {
         takes.Inspect,
         "The investigation's state. Until private_context_status is approved_for_session, only its structure; then the "
         "profile, board, evidence, capability_catalog and brief_authoring.",
+        reads=True,
         read_only=True,
     ),
     "genomilab.record_patient_observations": Tool(
@@ -74,12 +77,14 @@ TOOLS = {
         takes.OfRequest,
         "Run a planned request. status is completed, in_progress, approval_required, declined or source_unavailable. "
         "Calling it again commits nothing twice.",
+        reads=True,
         waits=True,
     ),
     "genomilab.check_request": Tool(
         "execution.execute_request",
         takes.OfRequest,
         "Follow up a request that was in_progress or approval_required.",
+        reads=True,
         waits=True,
     ),
     "genomilab.report_specialist_progress": Tool(
@@ -97,6 +102,7 @@ TOOLS = {
         takes.SubmitBrief,
         "Publish the next version of the brief, written to brief_authoring.brief_schema. Every claim cites records, "
         "and names only variants that they hold. Badges are derived: leave them out.",
+        reads=True,
     ),
     "genomi.import_genome": Tool(
         "workspace.import_genome",
@@ -120,8 +126,6 @@ TOOLS = {
 
 def call(desk: "Desk", name: str, arguments: dict[str, Any], agent: str = "") -> dict[str, Any]:
     """What the reply names is logged before the agent gets it."""
-    from biobank_agent.desk.records import RECORD_ID
-
     if name not in TOOLS:
         raise UserError(f"There is no tool '{name[:80]}'. Start with genomilab.open_workspace.")
     if len(to_json(arguments)) > MAX_ARGUMENT_BYTES:
@@ -137,17 +141,21 @@ def call(desk: "Desk", name: str, arguments: dict[str, Any], agent: str = "") ->
     else:
         with desk.store.transaction():
             reply = handler(desk, asked)
-    shown = (
-        reply.get("private_context_status") == "approved_for_session"
-        if module == "inspection"
-        else module == "execution"
-    )
-    # Ids of unshared observations are offered for asking; their contents were not read.
-    read = RECORD_ID.findall(
-        to_json({k: v for k, v in reply.items() if not k.endswith("_revision_ids") and k != "brief_authoring"}).decode()
-    )
-    if shown and (read or module == "inspection"):
-        place = {"investigation_id": arguments["investigation_id"], "agent": desk.agent}
-        desk.store.log.append("read", **place, records=list(dict.fromkeys(read)))
     plain: dict[str, Any] = to_jsonable_python(reply)
+    if tool.reads and plain.get("private_context_status", "approved_for_session") == "approved_for_session":
+        _log_reading(desk, arguments["investigation_id"], plain)
     return plain
+
+
+def _log_reading(desk: "Desk", investigation_id: str, reply: dict[str, Any]) -> None:
+    from biobank_agent.desk.records import RECORD_ID
+
+    # These two hold ids only, offered for asking or citing.
+    shown = {
+        key: value
+        for key, value in reply.items()
+        if key not in ("unshared_observation_revision_ids", "brief_authoring")
+    }
+    records = list(dict.fromkeys(RECORD_ID.findall(to_json(shown).decode())))
+    if records or "private_context_status" in reply:
+        desk.store.log.append("read", investigation_id=investigation_id, agent=desk.agent, records=records)

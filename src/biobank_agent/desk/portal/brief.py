@@ -9,7 +9,7 @@ from biobank_agent.desk.portal import words
 from biobank_agent.desk.portal.context import PAGES
 from biobank_agent.desk.records import Brief, Evidence, Gap, Hypothesis, Item, Observation
 
-_ROWS_PRINTED = 10
+_ROWS_PRINTED = 6
 
 
 def brief_values(file: CaseFile, brief: Brief) -> dict[str, Any]:
