@@ -169,6 +169,12 @@ def test_a_campaign_improves_the_example_on_fresh_seeds(example, cli):
     assert found["fresh_seeds"]["held_out_gain"]["mean"] > 0
 
 
+def test_sites_can_take_turns_in_one_thread(toy, edit):
+    edit(toy, "num_rounds=1", "num_rounds=2", "num_clients=2", "num_clients=2, num_threads=1")
+    with opened(toy, timeout=120) as campaign:
+        assert campaign.best.score == pytest.approx(0.7)
+
+
 def test_a_candidate_runs_on_a_loopback_poc(toy, trying, edit, tmp_path):
     edit(toy, "min_clients=2", "min_clients=1", "num_clients=2", "num_clients=1")
     kits, parties = provision(tmp_path / "poc", ["site-1"], ["ann@example.org"]), []

@@ -54,7 +54,8 @@ def read(tmp_path):
         ' R(num_rounds=a.rounds, train_script="src/client.py", train_args=f"--lr {a.lr} --epochs 3")\n'
         'if __name__ == "__main__":\n main(options())',
         "import nvflare\nfrom nvflare.job_config.script_runner import ScriptRunner\n"
-        "from nvflare.app_common.workflows.fedavg import FedAvg\nj = nvflare.FedJob()\nj.to_server(FedAvg(num_rounds=7))\n"
+        "from nvflare.app_common.workflows.fedavg import FedAvg\n"
+        "j = nvflare.FedJob()\nj.to_server(FedAvg(num_rounds=7))\n"
         'for i in range(2):\n j.to(ScriptRunner("src/client.py", "--lr 0.25 --epochs 3"), f"site-{i}")',
     ],
 )
@@ -86,14 +87,16 @@ def test_what_is_ambiguous_blocks_and_names_its_line(read, job, line, words):
 
 
 def test_arguments_settle_a_job_and_are_not_tunable(read):
-    job = 'p = argparse.ArgumentParser()\np.add_argument("--lr", type=float, default=0.1)\np.add_argument("n", type=int)\n'
+    job = 'p = argparse.ArgumentParser()\np.add_argument("--lr", type=float, default=0.1)\n'
+    job += 'p.add_argument("n", type=int)\n'
     job += 'a = p.parse_args()\nR(num_rounds=a.n, train_script="src/client.py", train_args=f"--lr {a.lr}")'
     config = read(job, job_args=["4", "--lr", "0.3"])
     assert (config.blockers, config.budget.fixed["num_rounds"], config.search_space) == ([], 4, {})
 
 
 def test_nothing_is_executed_and_endless_code_is_cut_short(read, tmp_path):
-    job = f'open({str(tmp_path / "ran")!r}, "w")\nx = "a" * 10**12\ny = 9**9**9\ndef f(): return f()\nf()\nwhile True: pass\n'
+    job = f'open({str(tmp_path / "ran")!r}, "w")\nx = "a" * 10**12\ny = 9**9**9\n'
+    job += "def f(): return f()\nf()\nwhile True: pass\n"
     assert read(job + 'R(train_script="src/client.py")').job.train_script
     assert not (tmp_path / "ran").exists()
 
@@ -118,7 +121,8 @@ def test_seeds_are_moved_or_injected_except_those_that_split_the_data(tmp_path, 
     text = (
         '"""é"""\nfrom __future__ import annotations\nimport numpy as np\n'
         "def split():\n    return np.random.default_rng(3).random()\n"
-        'drawn = ["é", split(), np.random.default_rng(3).random(), np.random.default_rng().random(), np.random.rand()]\n'
+        'drawn = ["é", split(), '
+        "np.random.default_rng(3).random(), np.random.default_rng().random(), np.random.rand()]\n"
     )
     sources = Sources(tmp_path, {"a.py": text})
     moved = sources.edited(reseeding(sources, ["a.py"], [("a.py", 4, 5)])).text("a.py")

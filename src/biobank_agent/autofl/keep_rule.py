@@ -5,8 +5,6 @@ from math import inf, sqrt
 from statistics import fmean, stdev
 from typing import Literal
 
-from scipy.special import stdtr, stdtrit
-
 from biobank_agent.core.documents import Model
 
 # Seeds so far: the one-sided p at or below which to keep, and that above which to give up.
@@ -35,10 +33,14 @@ def decide(gains: Sequence[float]) -> Literal["keep", "discard"] | None:
 
 
 def p_value(gains: Sequence[float]) -> float:
+    from scipy.special import stdtr  # slow to load, and most commands never need it
+
     return float(stdtr(len(gains) - 1, -fmean(gains) / max(_error(gains), _ROUNDING)))
 
 
 def interval(gains: Sequence[float]) -> Interval:
+    from scipy.special import stdtrit
+
     mean, reach = fmean(gains), float(stdtrit(len(gains) - 1, 0.975)) * _error(gains)
     return Interval(mean=mean, low=mean - reach, high=mean + reach)
 

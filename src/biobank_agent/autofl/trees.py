@@ -12,6 +12,8 @@ from biobank_agent.core.files import write_atomic
 
 ARTIFACTS = ("autofl.yaml", "results.tsv", "progress.png", "autofl_report.md")
 _TOOLING = ".git .nvflare .agents .claude .codex .*_cache .DS_Store .ipynb_checkpoints __pycache__ node_modules".split()
+_NOT_SOURCE = ("pyvenv.cfg", "conda-meta", "server/simulate_job")
+"""What marks a folder as an environment, or as a simulator's output."""
 _LARGEST_COPY, _MOST_FILES = 16 * 2**20, 500
 Listing = dict[str, str]
 """Each file's digest, or where its link leads."""
@@ -21,7 +23,7 @@ def _entries(folder: Path, top: bool) -> list[Path]:
     def wanted(path: Path) -> bool:
         tooling = any(fnmatch(path.name, pattern) for pattern in _TOOLING)
         own = top and path.name.lstrip(".").startswith(ARTIFACTS)
-        return not (tooling or own or (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists())
+        return not (tooling or own or any((path / marker).exists() for marker in _NOT_SOURCE))
 
     return sorted(filter(wanted, folder.iterdir()))
 

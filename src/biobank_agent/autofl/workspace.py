@@ -115,6 +115,8 @@ class Workspace:
 
     def record(self) -> Record:
         if not self.record_file.exists():
+            if self.root.exists() and not self._lock.is_locked and self.is_busy():
+                raise BusyError(f"Another action is running in {self.folder}: the baseline is being scored.")
             raise UserError(f"{self.job} has no campaign yet. Start one with `biobank-agent autofl init`.")
         record = read_document(self.record_file, Record)
         if record.config.job.file != self.job.name:

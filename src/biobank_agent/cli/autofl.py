@@ -192,7 +192,7 @@ def status(job: Job, as_json: JsonOption = False) -> None:
 def stop(job: Job, as_json: JsonOption = False) -> None:
     """Stop the campaign, with whatever is running or pending."""
     workspace = _workspace(job)
-    if not (workspace.root.exists() and workspace.is_busy()):
+    with suppress(BusyError):
         workspace.record()
     workspace.stop_file.touch()
     with suppress(BusyError), workspace.held():  # if it is busy, the running action does this

@@ -20,6 +20,7 @@ from nvflare.app_common.abstract.model_persistor import ModelPersistor
 from nvflare.app_common.executors.task_script_runner import TaskScriptRunner
 from nvflare.app_common.utils.fl_model_utils import FLModelUtils
 from nvflare.app_common.workflows.fedavg import FedAvg
+from nvflare.fuel.f3.streaming import stream_utils
 from nvflare.private.fed.app.simulator import simulator_runner, simulator_worker
 from nvflare.private.fed.server.server_runner import ServerRunner
 from nvflare.recipe import SimEnv
@@ -137,6 +138,8 @@ def _work(arguments: list[str], environment: dict[str, str]) -> NoReturn:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setsid()
     os.environ.update(environment)
+    # Set once on import. A site that is restarted with the same stream ids has its messages dropped as repeats.
+    stream_utils.sid_base = time.time_ns() // 1000
     sys.argv = arguments
     sys.path += [entry for entry in environment["PYTHONPATH"].split(os.pathsep) if entry not in sys.path]
     run_script = TaskScriptRunner.run
