@@ -3,10 +3,13 @@ import math
 
 import pytest
 
+from biobank_agent.core.documents import now
 from biobank_agent.core.errors import UserError
 from biobank_agent.trials import api
+from biobank_agent.trials.criteria import criteria_of_trial
 from biobank_agent.trials.facts import Stated, read_facts, read_facts_file
 from biobank_agent.trials.matching import match_trials
+from biobank_agent.trials.records import read_trial
 
 
 def facts_of(plain):
@@ -100,11 +103,25 @@ def test_questions_name_each_missing_fact_once_and_no_heading(add_trial, session
     ]
 
 
-@pytest.mark.parametrize(("text", "reason"), [("- 58", "must map"), ("", "must map"), ("colour: red", "no fact that")])
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("- 58", "must map"),
+        ("", "must map"),
+        ("colour: red", "no fact that"),
+        ("pathogenic variants: none in BRCA1", "gene symbol only"),
+    ],
+)
 def test_files_that_are_refused(tmp_path, text, reason):
     (tmp_path / "me.yaml").write_text(text)
     with pytest.raises(UserError, match=reason):
         read_facts_file(tmp_path / "me.yaml")
+
+
+def test_reading_only_the_rules_loses_none(records):
+    for trial in (read_trial(record, now()) for record in records):
+        whole, quick = (criteria_of_trial(trial, rules_only).criteria for rules_only in (False, True))
+        assert [each.predicate for each in whole] == [each.predicate for each in quick]
 
 
 def test_the_command_sends_only_the_condition(cli, registry, add_trial, tmp_path):

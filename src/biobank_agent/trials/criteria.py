@@ -104,10 +104,13 @@ def criteria_of_text(text: str) -> Criteria:
     return Criteria(criteria=[]).revised(_from_text(text, None, 0))
 
 
-def criteria_of_trial(trial: Trial) -> Criteria:
+def criteria_of_trial(trial: Trial, rules_only: bool = False) -> Criteria:
+    """`rules_only` saves reading the lines that cannot have a rule, so those get no limits or notes."""
     structured = list(_from_fields(trial))
     about = trial.model_dump(include={"nct_id", "title", "status", "conditions", "as_of"})
-    return Criteria(**about, criteria=[]).revised(structured + _from_text(trial.eligibility, trial, len(structured)))
+    return Criteria(**about, criteria=[]).revised(
+        structured + _from_text(trial.eligibility, trial, len(structured), rules_only)
+    )
 
 
 def _from_fields(trial: Trial) -> Iterator[Criterion]:
@@ -133,15 +136,23 @@ def _from_fields(trial: Trial) -> Iterator[Criterion]:
         yield line(f"Sex: {trial.sex.lower()}", Comparison(field="sex", op="eq", value=trial.sex.lower()))
 
 
-def _from_text(text: str, trial: Trial | None, offset: int) -> list[Criterion]:
+def _from_text(text: str, trial: Trial | None, offset: int, rules_only: bool = False) -> list[Criterion]:
     if len(text) > MAX_TEXT_CHARACTERS:
         raise UserError(f"The eligibility text is longer than the limit of {MAX_TEXT_CHARACTERS:,} characters.")
     lines = split_lines(text)
     children: dict[int | None, list[int]] = defaultdict(list)
     for at, line in enumerate(lines):
         children[line.parent].append(at)
-    readings = [read_line(_without_joint(line), line.kind) for line in lines]
     hindrances = _hindrances(lines, children)
+
+    def can_have_rule(at: int) -> bool:
+        parent = lines[at].parent
+        return not hindrances[at] or (parent is not None and not hindrances[parent] and _can_combine(lines[parent]))
+
+    readings = [
+        read_line(_without_joint(line), line.kind) if not rules_only or can_have_rule(at) else Reading(None)
+        for at, line in enumerate(lines)
+    ]
     about = [*(trial.conditions if trial else ()), *(line.text for line in lines if line.kind == "inclusion")]
     of_cancer = any(map(_CANCER.search, about))
     criteria = []
@@ -182,10 +193,14 @@ def _is_plain_list(line: Line) -> bool:
     return not (together or negated) and says_only(heading, "plain", "organs", "faults", "bars", "admits")
 
 
+def _can_combine(heading: Line) -> bool:
+    return says_only(heading.text, "plain", "organs", "admits")
+
+
 def _combined(line: Line, readings: Sequence[Reading]) -> Predicate | None:
     """ "One of the following" among inclusions, or "all of the following" among exclusions."""
     parts = [reading.predicate for reading in readings if reading.predicate]
-    if not parts or len(parts) < len(readings) or not says_only(line.text, "plain", "organs", "admits"):
+    if not parts or len(parts) < len(readings) or not _can_combine(line):
         return None
     if line.kind == "inclusion":
         return AnyOf(any=parts) if _CHOICE.search(line.text) and not re.search(r"(?i)includ", line.text) else None

@@ -48,7 +48,7 @@ def read_facts_file(path: Path) -> Facts:
     if not isinstance(plain, dict) or not plain or len(plain) > MAX_FACTS:
         raise UserError(f"{path} must map up to {MAX_FACTS:,} names to values, such as 'age: 58' and 'HbA1c: 8.1 %'.")
     lists = [name for name in plain if _as_field(name) == VARIANTS_KEY]
-    genes = [gene for name in lists for gene in re.findall(r"[A-Za-z][\w-]*", _joined(plain.pop(name)))]
+    genes = [gene for name in lists for gene in _genes(plain.pop(name), path)]
     stated = [Stated(name, value, f"{name}: {_spoken(value)}") for name, value in plain.items() if value is not None]
     facts = read_facts(stated, {gene.upper(): f"pathogenic variant in {gene.upper()}" for gene in genes})
     if not facts.known and not facts.genes:
@@ -89,8 +89,12 @@ def read_facts(stated: Iterable[Stated], genes: Mapping[str, str] | None = None)
     return facts
 
 
-def _joined(value: Any) -> str:
-    return " ".join(map(str, value)) if isinstance(value, list) else value if isinstance(value, str) else ""
+def _genes(value: Any, path: Path) -> list[str]:
+    written = value if isinstance(value, list) else re.split("[,;]", str(value or ""))
+    genes = [gene for each in written if (gene := str(each).strip()) and gene.lower() != "none"]
+    if not all(re.fullmatch(r"[A-Za-z][\w-]*", gene) for gene in genes):
+        raise UserError(f"{path}: list pathogenic variants by gene symbol only, such as [BRCA1, TP53].")
+    return genes
 
 
 def _spoken(value: object) -> str:

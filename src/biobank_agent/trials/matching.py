@@ -13,9 +13,9 @@ from biobank_agent.cohorts.forms import CURRENT, DAYS_SINCE, TIMES_ULN
 from biobank_agent.cohorts.predicates import fields_of
 from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
-from biobank_agent.trials import api
 from biobank_agent.trials.candidates import is_on_condition
-from biobank_agent.trials.criteria import Criterion
+from biobank_agent.trials.corrections import corrected, corrections_path
+from biobank_agent.trials.criteria import Criterion, criteria_of_trial
 from biobank_agent.trials.facts import Facts
 from biobank_agent.trials.lines import Kind
 from biobank_agent.trials.records import Trial
@@ -115,9 +115,8 @@ def match_trials(facts: Facts, trials: Sequence[Trial], condition: str, limit: i
     }
     matches = []
     for trial in trials:
-        lines = [
-            _check(each, facts, columns) for each in _without_headings(api.criteria(trial, session=session).criteria)
-        ]
+        read = corrected(criteria_of_trial(trial, rules_only=True), corrections_path(session.cache, trial.nct_id))
+        lines = [_check(each, facts, columns) for each in _without_headings(read.criteria)]
         matches.append(
             TrialMatch(
                 **{key: getattr(trial, key) for key in ("nct_id", "title", "status", "phase", "as_of")},
