@@ -201,7 +201,7 @@ def test_a_review_cannot_probe_for_a_variant_and_an_absent_one_is_unknown(sites,
 
 
 def test_other_wordings_of_genotypes(sites, calls, monkeypatch):
-    records = calls.iloc[:3].assign(ID=["rs1", "rs2", "rs3"])
+    records = calls.iloc[:3, :309].assign(ID=["rs1", "rs2", "rs3"])
     records.iloc[:, 9:] = np.random.default_rng(0).choice(["0/0", "0/1", "1/1"], records.iloc[:, 9:].shape)
     root, variants = federation_of(sites, records).root, dict(zip(["BRCA1", "BRCA2"], names(records), strict=False))
     monkeypatch.setattr(genetic_references, "pathogenic_variants", lambda gene, build: ([variants[gene]], "a test"))

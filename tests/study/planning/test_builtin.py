@@ -299,7 +299,7 @@ def test_the_question_set(shared_data, program, tmp_path):
     spec.loader.exec_module(accuracy)
     accuracy.write_r_sites(tmp_path)
     results = list(accuracy.results(tmp_path))
-    assert len(results) == 460
+    assert len(results) == 470
     assert {question: verdict for _, question, verdict in results if verdict != "right"} == dict.fromkeys(
         [
             "metabric|How many patients died within 5 years?",

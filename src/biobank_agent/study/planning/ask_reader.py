@@ -171,6 +171,11 @@ class AskReader:
             self._unread(unread, fatal=True)
         elif lead == "among" and self._is_what_differs(run, chunks):
             self._as_items(chunk, run)
+        elif "with" in (run[0].role, self.text.word(run[0].start - 1)) and (
+            lead == "by" or (lead in ("on", "adjusted") and run[-1].role == "person")
+        ):
+            # "By grade with age over 60", "on age with ER-positive patients".
+            self._restrict(run)
         elif lead == "versus" and not _is_list(run):
             # One side of a contrast, whose other side was not found.
             self._unread(run, fatal=True)
@@ -212,8 +217,12 @@ class AskReader:
             and not (qualifies and measured)
         ):
             cut = _start_of_predicate(run)
-            self._restrict(run[:cut])
-            self._as_items(chunk, run[cut:], whole=cut > 0 or not _is_list(run))
+            people, condition = run[:cut], run[cut:]
+            # The prevalence of a thing is that thing's, where a proportion is one of people.
+            if cut and run[-1].bound and _is_list(people) and ask.actions["prevalence"].casefold() == "prevalence":
+                people, condition = condition, people
+            self._restrict(people)
+            self._as_items(chunk, condition, whole=cut > 0 or not _is_list(run))
         elif chunk.after_link and run[-1].role == "person" and ask.wants("affects", "effect"):
             self._restrict(run)
         elif (related and not (qualifies and adjacent)) or (

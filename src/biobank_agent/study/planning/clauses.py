@@ -185,6 +185,9 @@ class _Chunker:
             self.logged = True
         elif role == "their":
             self.clause.refers_back = True
+        elif role == "overall" and before == "and" and not later:
+            self._close()
+            self.run.append(Piece("unknown", piece.start, piece.end))
         elif role == "overall":
             self._close()
         elif role in CONNECTIVES and not self.run:

@@ -16,8 +16,10 @@ _REWORDINGS = {
     r"(?:chance|probability) that ([\w +-]{1,80}?) (?:is|are|will be) (?:still )?alive (?:after|at) ": (
         r"survival of \1 at "
     ),
-    r"treating (\w+) as (?=a competing)": r"with \1 as ",
+    r"(?:treating|with) death as (?:a|the) (?=competing)": "",
     r"with (?:versus|vs\.?|compared (?:with|to)) without\b": "with and without",
+    r"(?<=\w), ([^,.;?]{1,80}) only(?=[.;?]|$)": r", only \1",
+    r"help ([\w +-]{1,80}?) (?:to )?(?:live|survive) longer": r"affect survival in \1",
     r"outlives?\b": "live longer than",
 }
 

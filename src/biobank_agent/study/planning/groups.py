@@ -114,7 +114,13 @@ class GroupFinder:
             groups.append(parts)
         if not all(groups):
             return [], left or [piece for side in sides for piece in side]
-        return [all_of(parts) for parts in _with_shared(groups)], left
+        # "A versus B and C versus D" is two contrasts, and not three groups.
+        if not set.intersection(*map(_kinds, groups)):
+            left += [piece for side in sides[1:-1] for piece in side if piece.role in ("and", "comma")]
+        for found in ([all_of(parts) for parts in way] for way in (_with_shared(groups), groups)):
+            if len(set(map(repr, found))) == len(found):
+                return found, left
+        return [], [piece for side in sides for piece in side]
 
     def _rest(self, groups: list[list[Predicate]], parts: list[Predicate], word: Piece, first: Side) -> list[Predicate]:
         """ "Those without" denies the last thing said; "the others" denies all that it does not repeat."""
