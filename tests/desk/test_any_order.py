@@ -13,7 +13,7 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.desk import profile
 from biobank_agent.desk.arguments import NewObservation
 from biobank_agent.desk.desk import Desk
-from biobank_agent.desk.records import Context, Work
+from biobank_agent.desk.records import Context, Evidence, Work
 from biobank_agent.genome import api as genomes
 
 REQUESTS = ["investigation.project_profile", "genomi.clinvar.screen", "genomi.phenotype.rank_genes"]
@@ -90,6 +90,13 @@ def test_nothing_private_is_read_without_a_live_approval(genome, home, other_gen
             if agree:
                 self.patient_decides(True, hold_back, False)
             self.read_everything()
+
+        @rule()
+        def share_less_than_before(self):
+            self.agent.prepare_authorization(purpose=f"After {self.facts} facts", use_selected_genome=True)
+            self.patient_decides(True, True, False)
+            for record in self.desk.store.all(Evidence, self.agent.id)[:3]:
+                self.agent.inspect_investigation(record_id=record.id)
 
         @rule()
         def observe(self):

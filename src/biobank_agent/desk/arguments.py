@@ -14,6 +14,7 @@ Passage = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, 
 Id = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
 Ids = Annotated[list[Id], Field(max_length=200)]
 Gene = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][\w.-]{0,30}$", to_upper=True)]
+Variant = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9:>._-]{1,100}$")]
 
 Modality = Literal[
     "phenotype",
@@ -76,7 +77,7 @@ class Scope(Model):
 
     genome: bool = True
     genes: list[Gene] = Field([], max_length=50)
-    variants: list[Label] = Field([], max_length=50)
+    variants: list[Variant] = Field([], max_length=20, description="Each as rs123 or chr1:300:A:T.")
     pharmacogenomics: bool = False
     polygenic_scores: list[Id] = Field([], max_length=20)
 
