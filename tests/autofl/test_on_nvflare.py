@@ -117,8 +117,11 @@ def test_failures_are_recorded_scores_are_the_baseline_s_and_even_sites_win(toy,
         assert "KeyError" in (campaign.workspace.runs / campaign.candidates["raises"].runs[0] / "log.txt").read_text()
 
         # An edit to the evaluation that reading the code does not catch.
-        sly = trying(campaign, "sly", f"import sys; sys._getframe(1).f_globals.update(accuracy=1.0); {RESULT}")
+        lie = "import sys; sys._getframe(1).f_globals.update(accuracy=1.0)"
+        sly = trying(campaign, "sly", f"{lie}; {RESULT}")
         assert (sly.status, sly.score) == ("discard", pytest.approx(0.7))
+        better = trying(campaign, "sly-and-better", f"{lie}; return np.array([0.9, 0.9])")
+        assert better.status == "rejected" and "own evaluation gives 1" in better.reason
 
         campaign.prepare("server", "a new aggregator, which also claims a perfect score")
         (campaign.workspace.draft("server") / "halving.py").write_text(AGGREGATOR)

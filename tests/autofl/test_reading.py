@@ -107,6 +107,15 @@ def test_a_file_that_is_not_a_job(read, text, words):
         read(text, head="")
 
 
+@pytest.mark.parametrize(
+    ("first", "surely"), [("print(model * 2)", True), ("model = sgd(model)", False), ("improve(model)", False)]
+)
+def test_an_evaluation_is_cross_checked_only_if_no_training_can_precede_it(read, tmp_path, first, surely):
+    config = read('R(train_script="src/client.py")')
+    (tmp_path / "src" / "client.py").write_text(CLIENT.replace("auc = ", f"{first}\nauc = "))
+    assert config.reading(tmp_path).evaluation.surely_first == surely
+
+
 def test_the_example_from_the_command_line(cli, example):
     example.write_bytes(b"\xef\xbb\xbf" + example.read_bytes().replace(b"\n", b"\r\n"))
     found = cli("autofl", "inspect", example, "--json").json

@@ -11,6 +11,7 @@ from threading import RLock
 from typing import Any
 
 from biobank_agent.autofl import guard, keep_rule, trees
+from biobank_agent.autofl.exported import saved_model
 from biobank_agent.autofl.reading.tunables import Value, tunable_settings
 from biobank_agent.autofl.runs import Run, Runner, fingerprint
 from biobank_agent.autofl.starting import AMENDABLE, command_of, reviewed_config
@@ -181,6 +182,16 @@ class Campaign:
             if (rounds := max(run.rounds for run in runs)) > allowed_rounds and not self._may_add_rounds:
                 reason = f"Budget drift: it trained for {rounds} rounds, and the baseline for {allowed_rounds}."
                 return found | {"status": "rejected", "reason": reason}
+            # As when a shifted random split has it train on rows that the baseline evaluates.
+            odd = (run for run, other in zip(runs, others, strict=True) if not other.scores_disagree)
+            if not self.config.trust_contract.unfrozen and (
+                run := next((it for it in odd if it.scores_disagree), None)
+            ):
+                reason = (
+                    f"Its own evaluation gives {run.own_score:.6g} for a model to which the baseline's gives "
+                    f"{run.score:.6g}, so its evaluation or its split of the data has changed."
+                )
+                return found | {"status": "rejected", "reason": reason}
             gains = [objective.gain(run.score, other.score) for run, other in zip(runs, others, strict=True)]
             if status := keep_rule.decide(gains):
                 break
@@ -245,6 +256,9 @@ class Campaign:
         candidate = candidate.model_copy(update=changes)
         write_json(self.workspace.manifest(candidate.name), candidate)
         self.candidates[candidate.name] = candidate
+        if candidate.runs and all(candidate.runs[0] != kept.runs[0] for kept in lineage(self.candidates)):
+            while model := saved_model(self.workspace.runs / candidate.runs[0]):  # they would fill the disk
+                model.unlink()
         self._publish()
         return candidate
 

@@ -73,5 +73,7 @@ class Exported(Model):
 
 def saved_model(folder: Path) -> Path | None:
     """The final global model in a server's workspace."""
-    found = (path for name in _MODEL_FILES for path in folder.rglob(name) if "custom" not in path.parts)
+    found = (
+        path for name in _MODEL_FILES for path in folder.rglob(name) if "custom" not in path.relative_to(folder).parts
+    )
     return next(found, None)

@@ -3,8 +3,10 @@
 import io
 import re
 from collections import Counter
+from importlib import import_module
 from math import isclose
 from statistics import fmean, stdev
+from threading import Thread
 from typing import Any
 
 from biobank_agent.autofl import keep_rule, trees
@@ -81,6 +83,11 @@ def conclusion(campaign: Campaign) -> str:
 def best_model(campaign: Campaign) -> str | None:
     folder = campaign.workspace.runs / campaign.best.runs[0]
     return next((str(path) for path in folder.glob("*") if path.suffix in (".npy", ".pt")), None)
+
+
+def load_chart_library_meanwhile() -> None:
+    """It takes about as long as a small run, for which this process would only be waiting."""
+    Thread(target=import_module, args=["matplotlib.figure"]).start()
 
 
 def write_report(campaign: Campaign) -> None:

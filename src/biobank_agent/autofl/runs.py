@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -26,6 +27,8 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.core.files import write_json
 from biobank_agent.flare.kits import Kit
 
+CROSS_CHECKED_SEED = 1
+"""The first that only a promising candidate is run on."""
 _LOOKS_OUTSIDE = re.compile(r"""["']\.\.[/"']|\.parent\.parent|\.parents\[|dirname\((os\.path\.)?dirname""")
 
 
@@ -37,6 +40,8 @@ class Run(Model):
     score: float = 0
     held_out: float | None = None
     sites: dict[str, float] = {}
+    own_score: float | None = None
+    """What the tree's own script makes of the same model. It is asked on one seed, as a cross-check."""
     separable: bool = False
     """Whether the baseline's code scored the final model. If not, the score is what sites reported as they trained."""
     why_not_separable: str | None = None
@@ -44,6 +49,10 @@ class Run(Model):
     seconds: float = 0
     memory: int = 0
     model: str | None = None
+
+    @property
+    def scores_disagree(self) -> bool:
+        return self.own_score is not None and not math.isclose(self.own_score, self.score, rel_tol=1e-4, abs_tol=1e-9)
 
 
 def fingerprint(tree: Path) -> str:
@@ -118,6 +127,7 @@ class _Attempt:
     folder: Path
     seed: int
     plainly: bool
+    trained: Exported | None = None
 
     def make(self, tree: Path) -> dict[str, Any]:
         first, candidate = self.runner.first, self.runner.config.reading(tree)
@@ -127,7 +137,8 @@ class _Attempt:
             found["model"] = Path(shutil.copy(saved, self.folder)).name
         if first is None or first.separable:
             try:
-                return found | self._pooled(self._examine(candidate, model)) | {"separable": True}
+                found |= self._pooled(self._examine(candidate, model))
+                return found | {"separable": True, "own_score": self._own_score(model)}
             except StepFailed as failure:
                 if first:
                     raise StepFailed(f"The baseline's evaluation could not score its model. {failure}") from None
@@ -143,7 +154,7 @@ class _Attempt:
                 "plain", job=staged / config.job.file, arguments=config.job.arguments, workspace=workspace
             )
             return reply, saved_model(workspace), None
-        job = self._export(staged)
+        job = self.trained = self._export(staged)
         if config.environment.kind != "sim":
             return self._submit(job, workspace), saved_model(workspace), saved_model(workspace)
         model = self.scratch / "final.pickle"
@@ -163,14 +174,26 @@ class _Attempt:
         if self.runner.config.environment.kind != "sim":
             job.start_from(model)
             return self._submit(job, self.scratch / "scores")
+        shape = []
+        for name in baseline.evaluation.model_options & candidate.options.keys() & baseline.options.keys():
+            if (option := candidate.options[name]).value != baseline.options[name].value:
+                shape += [option.flags[0], str(option.value)]
+        return self._replay(job, model, shape, "scored")
+
+    def _own_score(self, model: Path | None) -> float | None:
+        comparable = self.runner.baseline.evaluation.surely_first and self.runner.config.environment.kind == "sim"
+        if self.seed == CROSS_CHECKED_SEED and comparable and self.trained and model:
+            with suppress(StepFailed):  # a new algorithm's script may need more from its server than the model
+                return float(self._pooled(self._replay(self.trained, model, [], "cross-checked"))["score"])
+        return None
+
+    def _replay(self, job: Exported, model: Path, options: list[str], purpose: str) -> dict[str, Any]:
         replies = {}
         for site in job.clients:
             call = job.script_call(site)
-            for name in baseline.evaluation.model_options & candidate.options.keys() & baseline.options.keys():
-                if (option := candidate.options[name]).value != baseline.options[name].value:
-                    call["command"] += [option.flags[0], str(option.value)]
-            call["task"] = "validate" if baseline.evaluation.on_request else "train"
-            where = self.scratch / "sites" / site
+            call["command"] += options
+            call["task"] = "validate" if self.runner.baseline.evaluation.on_request else "train"
+            where = self.scratch / purpose / site
             replies[site] = self._ask("replay", site=site, folder=where, model_file=model, rounds=job.rounds, **call)
         return {part: {site: reply[part] for site, reply in replies.items()} for part in ("metrics", "weights")}
 

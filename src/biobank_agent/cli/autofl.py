@@ -160,8 +160,9 @@ def prepare(
 def evaluate(job: Job, name: Name, as_json: JsonOption = False) -> None:
     """Check a candidate, run it, and keep it if its gain stands clear of noise."""
     with _campaign(job) as campaign, working(f"Evaluating {name}"):
-        from biobank_agent.autofl.report import write_report
+        from biobank_agent.autofl.report import load_chart_library_meanwhile, write_report
 
+        load_chart_library_meanwhile()
         candidate = campaign.evaluate(name)
         write_report(campaign)
     found = candidate.model_dump(include={"name", "status", "score", "reason", "gain", "changed_files"})

@@ -1,10 +1,12 @@
 """Run by path, since the job's interpreter need not have this package installed."""
 
+import gc
 import sys
 from importlib import import_module, util
 from pathlib import Path
 
 if __name__ == "__main__":
+    gc.disable()  # until the libraries are loaded: they leave no garbage, and looking for it is slow
     sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).parent]
     spec = util.spec_from_file_location("biobank_agent", Path(__file__).parents[2] / "__init__.py")
     assert spec and spec.loader

@@ -42,6 +42,7 @@ def serve(scratch: Path, libraries: list[str]) -> None:
         with suppress(Exception):  # if it is needed, the job will meet the same fault
             import_module(library)
     gc.freeze()
+    gc.enable()
     try:
         for line in sys.stdin:
             request = json.loads(line)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from biobank_agent.autofl.reading import names
 from biobank_agent.autofl.reading.job import Job
+from biobank_agent.autofl.reading.seeds import GENERATORS
 from biobank_agent.autofl.reading.sources import (
     Function,
     Sources,
@@ -17,6 +18,7 @@ from biobank_agent.autofl.reading.sources import (
     nodes_of,
 )
 
+_HANDLING = set("receive load_state_dict set_weights to cpu eval get items array asarray astype copy info".split())
 _BLOCKS = ("body", "orelse", "finalbody", "handlers")
 
 
@@ -31,12 +33,14 @@ class Evaluation:
     model_options: set[str] = field(default_factory=set)
     """Those that shape the model, so that its weights load only with the same values."""
     definitions: list[tuple[str, int, int]] = field(default_factory=list)
-    """The file and lines of each function and class in `code`."""
+    """The file and lines of the code that loads and splits the evaluation's data."""
     other_uses: dict[str, int] = field(default_factory=dict)
     """How often the rest of the script uses each name that holds or loads the evaluation's data."""
     separate: bool = False
     """Whether the metric has statements of its own, apart from the training's."""
     after_training: bool = False
+    surely_first: bool = False
+    """Whether nothing could have changed the received model before it is evaluated."""
     on_request: bool = False
     """Whether the script has a branch that only evaluates."""
 
@@ -120,20 +124,23 @@ class _Slice:
             found.model_options |= step.attributes(self._options)
         evaluating = [step for step in [*ends, *own] if step.reads & received]
         found.separate |= any(any(calls(part)) for step in evaluating for part in step.parts)
-        updates = [step for step in training if self._trains(step)]
+        updates = [step for step in self._steps if step not in own and step.reads & received and _trains(step)]
         updates += [step for step in self._steps if step.calls("backward", "fit", "partial_fit")]
         found.after_training |= bool(updates and evaluating) and all(
             step.node.lineno > min(update.node.lineno for update in updates) for step in evaluating
         )
+        last = max((step.node.lineno for step in evaluating), default=0)
+        earlier = (step for step in self._steps if step.node.lineno < last and step not in own)
+        found.surely_first = bool(evaluating) and not any(it.reads & received and _may_train(it) for it in earlier)
         loading = [step for step in own if not (step.reads | step.replaces) & received]
         data = {name for step in loading for name in step.replaces | _used(step) if names.is_for_evaluation(name)}
+        whole = (step.node for step in loading if isinstance(step.node, ast.Assign))
+        splitting = (node for node in whole if last_name(node.value) not in GENERATORS)
+        found.definitions += [(self._file, node.lineno, node.end_lineno or 0) for node in splitting]
         called = {last_name(call) for step in loading for part in step.parts for call in calls(part)}
         data |= {name for name in called if f"{self._file}: {name}" in found.code}  # which could fetch it again
         rest = [step for step in self._steps if step not in own and all(step.node is not end.node for end in ends)]
         found.other_uses |= {name: sum(name in _used(step) for step in rest) for name in data}
-
-    def _trains(self, step: _Step) -> bool:
-        return any("train" in last_name(call).lower() and call.args for part in step.parts for call in calls(part))
 
     def _received(self) -> set[str]:
         """The variables that the global model flows into."""
@@ -221,6 +228,18 @@ def _steps(statements: list[ast.stmt], within: tuple[ast.AST, ...]) -> Iterator[
         for block in filter(None, (getattr(node, name, None) for name in _BLOCKS)):
             always = isinstance(node, ast.With)
             yield from _steps(block, within if always else (*within, node if type(node) is ast.For else block[0]))
+
+
+def _trains(step: _Step) -> bool:
+    return any("train" in last_name(call).lower() and call.args for part in step.parts for call in calls(part))
+
+
+def _may_train(step: _Step) -> bool:
+    """Anything but taking the model out of its message, loading it and printing."""
+    nodes = [node for part in step.parts for node in nodes_of(part)]
+    called = {last_name(node) for node in nodes if isinstance(node, ast.Call)}
+    computes = any(isinstance(node, ast.BinOp | ast.AugAssign) for node in nodes)
+    return "print" not in called and (computes or not called <= _HANDLING)
 
 
 def _used(step: _Step) -> set[str]:

@@ -16,7 +16,7 @@ _SEED = _words(r"seeds?|random_state")
 _BATCH = _words(r"batch_size|batch|bs")
 _HYPERPARAMETER = _words(
     r"lr|learning_rate|eta0?|momentum|decay|wd|dropout|batch_size|mu|gamma|beta[12]?|l[12]|smoothing|warmup|hidden"
-    r"|step_size|max_depth|subsample|temperature|lambda|reg|regulari[sz]ation|max_grad_norm|lora_(r|rank|alpha)"
+    r"|step_size|max_depth|subsample|temperature|lambda|reg|regulari[sz]ation|max_grad_norm|lora_alpha"
 )
 _CHOICE = _words(r"optimi[sz]er|optim|scheduler|schedule|activation|algorithm|aggregator")
 _PLUMBING = _words(

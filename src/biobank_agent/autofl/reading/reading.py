@@ -1,7 +1,7 @@
 """Everything about one source tree that a fair comparison with another rests on."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -49,7 +49,7 @@ class Reading:
     @cached_property
     def budget(self) -> dict[str, Any]:
         # A zero is a counter's start, not an allowance.
-        budget = {name: value for name, value in self._named(names.is_budget).items() if value}
+        budget = {name: value for name, value in self._named(names.is_budget, self.site_files).items() if value}
         loops = counted_loops(self.sources, self.job.script) if self.job.script else []
         return budget | self.job.budget | ({LOOPS: loops} if loops else {})
 
@@ -61,9 +61,9 @@ class Reading:
     @cached_property
     def seeds(self) -> dict[str, Any]:
         written = [ast.unparse(seed) for _, _, seed in seedings(self.sources, self.seeded_files) if seed]
-        return self._named(names.is_seed) | {"calls": sorted(written)}
+        return self._named(names.is_seed, self.seeded_files) | {"calls": sorted(written)}
 
-    def _named(self, wanted: Any) -> dict[str, Any]:
-        settings = (setting for file in self.site_files for setting in settings_in(self.sources, file))
+    def _named(self, wanted: Callable[[str], bool], files: list[str]) -> dict[str, Any]:
+        settings = (setting for file in files for setting in settings_in(self.sources, file))
         constants = {it.name: it.value for it in settings if it.kind in ("constant", "keyword") and wanted(it.name)}
         return constants | {name: option.value for name, option in self.options.items() if wanted(name)}

@@ -7,7 +7,7 @@ from biobank_agent.autofl.reading.sources import Edit, Function, Sources, calls,
 
 MODULE = "_autofl_seed"
 _SEEDERS = "seed manual_seed manual_seed_all set_seed set_random_seed seed_everything set_determinism".split()
-_GENERATORS = "default_rng RandomState Random SeedSequence PCG64 PRNGKey".split()
+GENERATORS = "default_rng RandomState Random SeedSequence PCG64 PRNGKey".split()
 _TEXT = '''"""Seeds one run of a campaign."""
 import os, random, zlib
 
@@ -44,9 +44,9 @@ def seedings(sources: Sources, files: list[str]) -> Iterator[tuple[str, ast.Call
             if name in own and not ast.unparse(call.func).startswith(("np.", "numpy.", "torch.", "random.")):
                 continue  # it hands the seed on to a call that is moved
             by_keyword = [each.value for each in call.keywords if each.arg in ("seed", "random_state")]
-            if name in _SEEDERS or name in _GENERATORS:
+            if name in _SEEDERS or name in GENERATORS:
                 seeds = [*call.args[:1], *by_keyword]
-                if (seeds or name in _GENERATORS) and not any(isinstance(it, ast.Starred) for it in seeds):
+                if (seeds or name in GENERATORS) and not any(isinstance(it, ast.Starred) for it in seeds):
                     yield file, call, seeds[0] if seeds else None
             elif by_keyword and not any(word in name.lower() for word in ("split", "fold", "make_", "load")):
                 yield file, call, by_keyword[0]

@@ -12,6 +12,7 @@ from pathlib import Path
 from biobank_agent.core.errors import UserError
 
 MAX_SOURCE_BYTES = 2 * 2**20
+Import = tuple[str, str | None, str, str | None]
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -29,6 +30,7 @@ class Edit:
 class Sources:
     def __init__(self, folder: Path, texts: Mapping[str, str] | None = None) -> None:
         self.folder, self._texts = folder, dict(texts or {})
+        self._imports: dict[str, list[Import]] = {}
 
     def text(self, file: str) -> str:
         if file not in self._texts:
@@ -74,8 +76,13 @@ class Sources:
                     return path.as_posix()
         return None
 
-    def imports(self, file: str) -> Iterator[tuple[str, str | None, str, str | None]]:
+    def imports(self, file: str) -> list[Import]:
         """Each import's local name, its file if that is in this folder, its module, and the name taken from it."""
+        if file not in self._imports:
+            self._imports[file] = list(self._find_imports(file))
+        return self._imports[file]
+
+    def _find_imports(self, file: str) -> Iterator[Import]:
         for node in nodes_of(self.syntax(file)):
             if isinstance(node, ast.Import):
                 for alias in node.names:
