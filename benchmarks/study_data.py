@@ -29,7 +29,7 @@ def make_sites(root, rows, genes=0):
 def contract(analyses, genes=0):
     text = str([analyses, COHORTS])
     fields = {name: {"type": "number"} for name in [*COVARIATES[:6], "follow_up"] if repr(name) in text}
-    fields |= {name: {"type": "category", "levels": levels} for name, levels in LEVELS.items() if repr(name) in text}
+    fields |= {name: {"type": "category", "levels": levels} for name, levels in LEVELS.items() if name in text}
     adapters = {name: {"column": name} for name in fields}
     if "'genes'" in text:
         fields["genes"] = {"type": "panel", "members": [f"n{at}" for at in range(genes or 8)]}

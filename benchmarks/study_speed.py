@@ -6,6 +6,7 @@ Usage: study_speed.py [describe] [regress] [scan] [dynamic] [funnel] [ledger] [m
 import os
 import sys
 import tempfile
+import time
 from functools import cache
 from pathlib import Path
 
@@ -112,10 +113,19 @@ def ledger():
 
 
 def methods():
-    """Each method alone, at 3 x 30,000 and 3 x 300,000 rows"""
+    """Each method alone through the Python API, without start-up, at 3 x 30,000 and 3 x 300,000 rows"""
+    from biobank_agent.study import api
+
+    def seconds(analysis, rows):
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["BIOBANK_AGENT_HOME"] = folder
+            approved, root = api.approve(contract({"it": analysis}), by="benchmark"), sites(rows)
+            start = time.perf_counter()
+            api.run(approved, root, Path(folder) / "run")
+            return time.perf_counter() - start
+
     for name, analysis in every_analysis().items():
-        timings = (run_study(contract({"it": analysis}), sites(rows)) for rows in (30_000, 300_000))
-        print(f"  {name:<32}{'   '.join(f'{timing.seconds:5.2f} s' for timing in timings)}", flush=True)
+        print(f"  {name:<32}{seconds(analysis, 30_000):5.2f} s  {seconds(analysis, 300_000):5.2f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """What a method's coordinator half works with: its groups, as if their rows were pooled."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -68,14 +68,14 @@ class Pool:
         shared = yield from self._protection.overlaps([self._use(key) for key in keys])
         return bool(shared.any())
 
-    def bins(self, keys: Iterable[K]) -> Steps[dict[K, Bins]]:
+    def bins(self, keys: Collection[K]) -> Steps[dict[K, Bins]]:
         """The finest bins of each group that is not withheld. Pass all groups of one table together."""
         numbers = {self._use(key): key for key in keys if not self.why_withheld(key)}
         planned = yield from self._protection.bins(list(numbers))
         self._moved.update(number for number, bins in planned.items() if bins.moved)
         return {key: planned[number] for number, key in numbers.items()}
 
-    def shared_bins(self, keys: Iterable[Hashable]) -> Steps[list[Bins]]:
+    def shared_bins(self, keys: Collection[Hashable]) -> Steps[list[Bins]]:
         """Bins with the same cuts for all these groups."""
         return (yield from self._protection.shared_bins([self._slice(key) for key in keys]))
 
