@@ -309,3 +309,9 @@ def test_the_question_set(shared_data, program, tmp_path):
         ],
         "flagged",
     )
+
+
+@pytest.mark.parametrize("levels", [" yes/no", " (yes vs no)"])
+def test_naming_both_levels_changes_nothing(metabric, levels):
+    plain, spelled = (metabric.plan(f"Compare age by chemotherapy{words}") for words in ("", levels))
+    assert (spelled.cohorts, spelled.analyses, spelled.not_understood) == (plain.cohorts, plain.analyses, [])

@@ -8,6 +8,7 @@ _SIDE = r"(above|over|below|under|(?:older|younger|more|less) than)"
 _BOTH_SIDES = re.compile(rf"\b{_SIDE} (?:and|vs\.?|versus) {_SIDE} (\d+(?:\.\d+)?)( ?[\w%/]+)?", re.I)
 _PEOPLE = r"(?:(?!(?:are|were|have|had)\b)[\w+-]+ ){0,2}[\w-]*(?:men|males|patients|people|ers|ics)"
 _REWORDINGS = {
+    r"(?<=\w)(?: \(yes(?: ?/ ?| or | vs\.? | versus )no\)| yes ?/ ?no\b)": "",
     rf"(how many|what \w+ of) ({_PEOPLE}),? and \1 ": r"\1 \2 versus ",
     r"(?:once|when|after|with) ([\w ,+-]{1,80}?) (?:is |are )?(?:taken into account|accounted for|held constant)": (
         r"adjusted for \1"
