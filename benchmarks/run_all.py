@@ -5,7 +5,15 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-NAMES = ["site_reading", "association_scan", "flare_rounds", "planner_accuracy", "trials_criteria", "genome_ranking"]
+NAMES = [
+    "site_reading",
+    "association_scan",
+    "desk_matching",
+    "flare_rounds",
+    "planner_accuracy",
+    "trials_criteria",
+    "genome_ranking",
+]
 
 failed = []
 for script in [*sorted(HERE.glob("*_speed.py")), *(HERE / f"{name}.py" for name in NAMES)]:

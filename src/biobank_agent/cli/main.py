@@ -1,5 +1,7 @@
 """The `biobank-agent` command."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -40,6 +42,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that being stopped tidies up as Ctrl-C does
     # Sites already work in parallel; a thread pool under each small matrix product would only contend with them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Most objects are made by imports and never freed, so frequent collections, and a last one at exit, only cost time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="biobank-agent")
     except UserError as error:
