@@ -87,6 +87,17 @@ def test_the_cases_that_broke_other_parsers(add_trial, session):
         ("exclusion", "Prior use of basal insulin", "basal_insulin"),
         (
             "exclusion",
+            "Use of insulin or metformin in the last 30 days",
+            "(insulin and days_since_insulin<=30) or (metformin and days_since_metformin<=30)",
+        ),
+        (
+            "exclusion",
+            "Currently taking insulin or chemotherapy within 7 days",
+            "current_insulin or (chemotherapy and days_since_chemotherapy<=7)",
+        ),
+        ("exclusion", "Taking insulin or stroke within 7 days", "current_insulin or (stroke and days_since_stroke<=7)"),
+        (
+            "exclusion",
             "Stroke or TIA within 2 weeks before the first dose",
             "(stroke and days_since_stroke<=14) or (tia and days_since_tia<=14)",
         ),
@@ -127,6 +138,13 @@ def test_a_line_is_read_whole(kind, text, meaning):
         ("inclusion", "Breast cancer, lung cancer, melanoma"),
         ("inclusion", "Postmenopausal women over 1 year"),
         ("inclusion", "Life expectancy > 3"),
+        ("inclusion", "Patients with and without diabetes"),
+        ("inclusion", "Patients with asthma and patients with COPD"),
+        ("inclusion", "Smokers and non-smokers"),
+        ("inclusion", "No hypertension, or age > 60"),
+        ("inclusion", "ER/PR positive"),
+        ("inclusion", "Bilirubin ≤ 1.5 and ALT ≤ 3 x ULN"),
+        ("exclusion", "Insulin or metformin use"),
     ],
 )
 def test_a_line_that_could_be_misread_stays_text(kind, text):

@@ -83,11 +83,13 @@ def test_an_alias_is_its_trial(registry, session):
     [
         *((name, False) for name in ("a", "mab", "", "Glucoreversin vs placebo", "Zorbumab vs placebo", "Zorbumab")),
         *((name, False) for name in ("Quuxinib 50 mg", "once daily", "Blatamab")),
+        ("bazovorin", True),
         *((name, True) for name in ("ZORBUMAB  deruxtecan", "Quuxinib", "qx 1234", "Quuxinib 5 mg (QX-1234)")),
     ],
 )
 def test_a_drug_is_matched_by_whole_names(add_trial, session, claimed, passes):
     names = ("Zorbumab deruxtecan", "Quuxinib 5 mg (QX-1234)", "Placebo for Blatamab (once daily)")
+    names += ("Fooplatin, baruracil, and bazovorin",)
     nct = add_trial(drugs=[(name, "DRUG", "EXPERIMENTAL") for name in names])
     assert bool(api.verify([{"nct_id": nct, "intervention": claimed}], session=session()).passed) == passes
 

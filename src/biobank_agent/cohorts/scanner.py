@@ -23,6 +23,7 @@ _AGE_OPENERS = frozenset(words_of("over under above below between from"))
 _MISSING = any_of(("missing", "unknown", "not recorded", "unrecorded"))
 _MISSING_STARTS = frozenset(phrase[0] for phrase in _MISSING)
 _PEOPLE = ("sex", "adult", "child", "elderly")
+_NOW = frozenset(words_of("current currently active actively ongoing concurrent concomitant present presently"))
 _SILENT = ("filler", "have", "who")
 
 
@@ -168,6 +169,9 @@ class Scanner:
             if name.startswith("days_since_") and isinstance(piece.predicate, AnyOf):
                 for other in self._listed_with(at, +1):
                     self.pieces[other] = Piece("unknown", *self.pieces[other].span)
+            elif name.startswith("current_") and self._takes_later_window(at):
+                taken = self.lexicon.concepts[name.removeprefix("current_")]
+                self.pieces[at] = replace(piece, concept=taken, predicate=_present(taken))
             elif name.startswith("current_"):
                 for other in self._listed_with(at, +1):
                     self.pieces[other] = self._at_present(self.pieces[other])
@@ -178,6 +182,17 @@ class Scanner:
                     # A lasting condition may be meant at any time: "heart failure or a stroke within a year".
                     clear = flag.concept and is_episode(flag.concept)
                     self.pieces[other] = self._within(flag, days, flag.end) if clear else Piece("unknown", *flag.span)
+
+    def _takes_later_window(self, at: int) -> bool:
+        """In "use of insulin or metformin within 3 months", "use" does not mean now."""
+        last = max(self._listed_with(at, +1), default=at)
+        after = (each for each in self.pieces[last + 1 : last + 5] if each.role not in ("or", "and", "comma", "slash"))
+        timed = next((each for each in after if each.role != "filler"), None)
+        if not (timed and timed.concept and timed.concept.name.startswith("days_since_")):
+            return False
+        found = self._variable(timed.start)
+        said_now = _NOW.intersection(self.text.words[slice(*self.pieces[at].span)])
+        return bool(found and found[0].traits & {"drug", "treatment"} and not said_now)
 
     def _listed_with(self, at: int, step: int) -> Iterator[int]:
         """The neighbours in a list that have no time of their own."""

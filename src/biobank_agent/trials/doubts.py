@@ -6,13 +6,19 @@ from itertools import pairwise
 
 from biobank_agent.cohorts.phrases import CONNECTIVES, Parsed, parse_phrase
 from biobank_agent.cohorts.pieces import holds
-from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Predicate, comparisons, fields_of
+from biobank_agent.cohorts.predicates import All, AnyOf, Predicate, comparisons, fields_of
 from biobank_agent.cohorts.timing import is_episode
 from biobank_agent.trials.lines import Kind
 from biobank_agent.trials.wording import criteria_lexicon, field_concept
 
 _MODAL = re.compile(r"\b(?:must|should|shall|needs? to|required to|will)\b", re.IGNORECASE)
 _PAST = re.compile(r"\b(?:history|prior(?! to)|previous(?:ly)?|past(?! \w+ ?(?:day|week|month|year))|ever)\b", re.I)
+_BOTH_WAYS = re.compile(r"\bwith (?:and|or|and/or) without\b|\bwith/without\b", re.IGNORECASE)
+_SECOND_GROUP = re.compile(
+    r"\b(patients|subjects|participants|people|individuals|adults)\b.*\band (?:\1|those)\b", re.I
+)
+_SLASHED_POSITIVE = re.compile(r"\b[a-z]\w+ ?/ ?[a-z]\w+[ -]?(?:positive\b|\+)", re.IGNORECASE)
+_USE = re.compile(r"\b(?:use|usage|users?)\b", re.IGNORECASE)
 _OF_WOMEN = {"pregnancy", "breastfeeding", "menopause"}
 _MODIFIERS = {"metastasis", "adult", "obesity", "overweight", "pregnancy", "breastfeeding", "tnbc", "smoker"}
 
@@ -35,6 +41,10 @@ def _of_scope(statement: str, parsed: Parsed, kind: Kind) -> Iterator[str]:
         yield "It continues another line."
     if set(roles[terms[-1] :]) & {"with", "who", "and"}:
         yield "It seems to be cut short."
+    if _BOTH_WAYS.search(statement) or _SECOND_GROUP.search(statement):
+        yield "It may name two groups of people, either of which it covers."
+    if _SLASHED_POSITIVE.search(statement) and isinstance(parsed.predicate, All):
+        yield "Its slash may mean either."
     label, colon, rest = statement.partition(":")
     if colon and all(parse_phrase(part, criteria_lexicon()).fields for part in (label, rest)):
         yield "It has a label that may limit whom it applies to."
@@ -68,7 +78,17 @@ def _of_fields(statement: str, parsed: Parsed) -> Iterator[str]:
     )
     if _PAST.search(statement) and any(momentary):
         yield "It may ask about the past, and the field holds the present."
+    ever_taken = (
+        piece.role == "flag" and piece.concept and "drug" in piece.concept.traits and piece.concept.name in names
+        for piece in parsed.pieces
+        if not (piece.concept and piece.concept.name.startswith("current_"))
+    )
+    if _USE.search(statement) and not _PAST.search(statement) and any(ever_taken):
+        yield "Its use may be present use, or use at any time."
+    of_normal = any(name.endswith("_x_uln") for name in names)
     for piece in parsed.pieces:
+        if of_normal and piece.concept and piece.bound and piece.bound.unit is None and piece.concept.other_units:
+            yield f"Its limit on {piece.concept.label} has no unit, and may be a multiple of normal too."
         if piece.concept and piece.bound and piece.concept.name == "age":
             if "menopause" in names and min(limit.value for limit in piece.bound.limits) < 16:
                 yield "Its years may be those since the menopause."
@@ -90,6 +110,10 @@ def _of_joints(parsed: Parsed, kind: Kind) -> Iterator[str]:
             listed_with_or = "and" not in between and last_or > first
             if not listed_with_or:
                 yield 'Its "and" or comma may list separate exclusions.'
+        denied = "not" in roles[:first] and "not" not in between
+        set_apart = pair[1].bound or ("comma" in between and len(terms) == 2)
+        if denied and "or" in between and pair[0].role == "flag" and set_apart:
+            yield 'It is unclear whether its "no" reaches past its "or".'
         if concepts[1] == "age" and not between and pair[0].concept and is_episode(pair[0].concept):
             yield "Its time may be an event's, not the person's age."
         linked = between & {*CONNECTIVES, "with", "have", "who", "on", "not"}
@@ -136,9 +160,9 @@ def impossibilities(predicate: Predicate) -> Iterator[str]:
             value and not concept.possible[0] / 2 <= float(value) <= concept.possible[1] * 2 for value in each.values
         ):
             yield f"Its limit on {concept.label} is not plausible in the unit written."
-    parts = [each for each in (predicate.all if isinstance(predicate, All) else ()) if isinstance(each, Comparison)]
+    parts = predicate.all if isinstance(predicate, All) else ()
     for name in fields_of(predicate):
-        together = All(all=[each for each in parts if each.field == name][:20])
+        together = All(all=[each for each in parts if list(fields_of(each)) == [name]][:20])
         values = [value for each in comparisons(together) for value in each.values]
         near = [value + step for value in values if isinstance(value, float) for step in (-1e-6, 1e-6)]
         if values and not any(holds(together, value) for value in (*values, *near)):

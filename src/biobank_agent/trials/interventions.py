@@ -11,7 +11,7 @@ _INERT = re.compile(
     r"|^(standard of care|usual care|best supportive care|control|no (treatment|intervention))$",
     re.IGNORECASE,
 )
-_LIST = re.compile(r";|,\s|\s\+\s?|\splus\s|\s/\s", re.IGNORECASE)
+_LIST = re.compile(r";|,\s(?:and\s)?|\s\+\s?|\splus\s|\s/\s", re.IGNORECASE)
 _ASIDE = re.compile(r"\(([^()]*)\)")
 _DOSE = re.compile(r"(?<![\w-])[\d.]{1,9} ?(?:mg|mcg|[µμu]g|g|iu|ml|%)(?:/\w+)*(?!\w)", re.IGNORECASE)
 _FORM = re.compile(
