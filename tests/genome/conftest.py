@@ -13,7 +13,7 @@ def data(shared_data):
 
 @pytest.fixture
 def vcf(tmp_path):
-    """Write a VCF from records typed with spaces: "chr1 100 A G 0/1:30:99", then optionally ID=, FILTER= or INFO=."""
+    """Write a VCF from records typed with spaces: "chr1 100 A G 0/1:30:99", then any of ID= FILTER= INFO= FORMAT=."""
 
     def write(*records, header="##reference=GRCh38", samples="S1"):
         columns = f"#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT {samples}"
@@ -22,7 +22,7 @@ def vcf(tmp_path):
             chrom, pos, ref, alt, *rest = record.split()
             extra = dict(each.split("=", 1) for each in rest if "=" in each)
             calls = [each for each in rest if "=" not in each]
-            layout = ":".join(["GT", "DP", "GQ"][: calls[0].count(":") + 1])
+            layout = extra.get("FORMAT", ":".join(["GT", "DP", "GQ"][: calls[0].count(":") + 1]))
             fixed = [extra.get("ID", "."), ref, alt, ".", extra.get("FILTER", "PASS"), extra.get("INFO", ".")]
             lines.append("\t".join([chrom, pos, *fixed, layout, *calls]))
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.vcf"

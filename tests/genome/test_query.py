@@ -155,3 +155,38 @@ def test_genes_need_a_reference_of_the_same_build(vcf, load, add):
 def test_bad_targets(vcf, load, target):
     with pytest.raises(UserError):
         api.query(load(vcf("1 100 A G 0/1")), [target])
+
+
+def test_doubt_is_found_wherever_a_caller_writes_it(vcf, load):
+    records = (
+        "chr1 100 A G 0/0:0,0 FORMAT=GT:AD",
+        "chr1 110 A G 0/1:1,1 FORMAT=GT:AD",
+        "chr1 120 A G 0/1:12,9 FORMAT=GT:AD",
+        "chr1 200 A G 0/0:0,60,255 FORMAT=GT:PL INFO=DP=2",
+        "chr1 210 A G 0/1:2,0,90 FORMAT=GT:PL INFO=DP=30",
+        "chr1 220 A G 0/0:0,60,255 FORMAT=GT:PL INFO=DP=30",
+        "chr1 300 A <DEL> 1/1 INFO=SVLEN=-200",
+        "chr1 500 A G 0/0:30",
+        "chr1 501 A G 0/0:30",
+        "chr1 600 A G,<NON_REF> 0/2:30",
+        "chr1 610 A G,<NON_REF> 0/1:30",
+        "chr1 700 A G 0/1:30",
+        "chr1 700 A G 0/0:30",
+        "chr1 800 A <NON_REF> 0/0:30 INFO=END=900",
+    )
+    check(
+        load(vcf(*records)),
+        """
+        1:100:A:G uncertain
+        1:110:A:G uncertain
+        1:120:A:G carried heterozygous
+        1:200:A:G uncertain
+        1:210:A:G uncertain
+        1:220:A:G not_carried
+        1:500:A:G uncertain
+        1:501:A:G not_carried
+        1:600:A:C uncertain
+        1:610:A:C not_carried
+        1:700-700 uncertain
+        """,
+    )

@@ -126,6 +126,8 @@ def _call_on_sequence(variant: Variant, rows: list[Row], *, gvcf: bool) -> Call:
     covered = {pos for row in able for pos in range(max(row.pos, variant.pos), min(row.end, last) + 1)}
     if len(covered) < len(variant.ref):
         return _without_record(variant, "not_assayed", "the file has no record of this site")
+    if gvcf and any(row.others and _has_unnamed_allele(row, rows) for row in able):
+        return _without_record(variant, "uncertain", "unnamed allele")
     return _absent(max(able, key=lambda row: bool(row.doubt or row.missing)), variant)
 
 
@@ -140,6 +142,12 @@ def _call_shifted(variant: Variant, rows: list[Row], reference: dict[int, str]) 
             if same is None:
                 possible = call_from_row(row, variant, doubt=f"{written} is the same change if a repeat joins the two")
     return possible
+
+
+def _has_unnamed_allele(row: Row, rows: list[Row]) -> bool:
+    """A genotype can point to <NON_REF>, which may be any allele."""
+    named = sum(each.copies for each in rows if each.line == row.line and not each.derived)
+    return named < row.copies + row.others
 
 
 def _is_snv(row: Row) -> bool:

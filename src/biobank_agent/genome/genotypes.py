@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from biobank_agent.genome.alleles import split_alleles
-from biobank_agent.genome.vcf import VcfReader, sample_column
+from biobank_agent.genome.vcf import VcfReader, info_value, sample_column
 
 # Absence takes more reads to show than presence: with few, one of the two copies is easily missed.
 MIN_DEPTH_CARRIED, MIN_QUALITY_CARRIED = 5, 10
@@ -36,11 +36,27 @@ def sample_calls(reader: VcfReader, rows: pl.DataFrame, column: str) -> pl.DataF
     def number(*keys: str) -> pl.Expr:
         return value(*keys).cast(pl.Float32, strict=False).cast(pl.Int32, strict=False)
 
+    def listed(key: str) -> pl.Expr:
+        numbers = value(key).str.split(",").cast(pl.List(pl.Int32), strict=False)
+        return pl.when((numbers.list.len() > 1) & (numbers.list.drop_nulls().list.len() > 0)).then(numbers)
+
+    def stands_in(key: str, *usual: str) -> bool:
+        return any(key in names and not set(usual) & set(names) for names in layouts.values())
+
+    # Some callers write neither DP nor GQ for a sample, and say the same in other fields.
+    depths, qualities = [number("MIN_DP", "DP", "DPI")], [number("GQ", "GQX", "RGQ")]
+    if stands_in("AD", "DP"):
+        depths.append(listed("AD").list.sum())
+    if stands_in("GT", "DP", "AD") and len(reader.samples) == 1 and "info" in rows.columns:
+        depths.append(info_value("DP").cast(pl.Int32, strict=False))
+    if stands_in("PL", "GQ"):
+        likelihoods = listed("PL").list.sort(nulls_last=True)
+        qualities.append(likelihoods.list.get(1, null_on_oob=True) - likelihoods.list.first())
     failed = pl.coalesce(pl.when(~text.is_in(_PASSING)).then(text) for text in (pl.col("filter"), value("FT")))
     rows = rows.with_columns(values=pl.col(column).str.split(":")).with_columns(
         gt=value("GT").fill_null("."),
-        depth=number("MIN_DP", "DP", "DPI"),
-        quality=number("GQ", "GQX", "RGQ"),
+        depth=pl.coalesce(depths),
+        quality=pl.coalesce(qualities),
         phase_set=number("PS"),
         filter=failed,
     )

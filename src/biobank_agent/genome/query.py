@@ -1,6 +1,7 @@
 """Look up rsIDs, alleles, regions and genes."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
@@ -135,10 +136,15 @@ def _by_region(
 def _calls(genome: Genome, sources: Sources, rows: list[Row], target: str) -> list[Call]:
     if genome.info.kind != "array":
         deletions = [row for row in rows if row.copies and row.alt and row.end > row.pos]
-        return [
-            call_from_row(row, target=target, doubt=_under_deletion(row, deletions) if not row.copies else None)
-            for row in rows
-        ]
+        sure = {(row.pos, row.ref, row.alt, row.copies) for row in rows if row.alt and not row.doubt}
+        readings = Counter(each[:3] for each in sure)
+
+        def doubt(row: Row) -> str | None:
+            if readings[row.pos, row.ref, row.alt] > 1:
+                return "records of this site disagree"
+            return None if row.copies else _under_deletion(row, deletions)
+
+        return [call_from_row(row, target=target, doubt=doubt(row)) for row in rows]
     markers: dict[int, list[Row]] = {}
     for row in rows:
         markers.setdefault(row.line, []).append(row)

@@ -103,13 +103,21 @@ class VcfReader:
         if batch[last].has_nulls() or count_byte(text, b"\t") != tabs * batch.height:
             raise self._ragged(line, chunk)
         alt, has_ends = pl.col("alt"), batch["info"].str.contains("END=", literal=True).any()
+        end = info_value("END").cast(pl.Int32, strict=False) if has_ends else pl.lit(None, pl.Int32)
+        if batch["alt"].str.starts_with("<").any() and batch["info"].str.contains("SVLEN=", literal=True).any():
+            # From VCF 4.4, a deletion may give its length and no END.
+            lengths = info_value("SVLEN").str.extract_all("[0-9]+").cast(pl.List(pl.Int32), strict=False)
+            reach = pl.col("pos").cast(pl.Int64, strict=False) + lengths.list.max()
+            end = pl.coalesce(
+                end, pl.when(alt.str.contains("<(?:DEL|DUP|INV|CN)")).then(reach.cast(pl.Int32, strict=False))
+            )
         batch = batch.with_columns(
             pl.col("pos").cast(pl.Int32, strict=False),
             pl.col("ref").str.to_uppercase(),
             alt.str.to_uppercase(),
             chrom=chromosomes(batch["chrom"], self._contig_names),
             id=pl.when(pl.col("id") != ".").then("id"),
-            end=info_value("END").cast(pl.Int32, strict=False) if has_ends else pl.lit(None, pl.Int32),
+            end=end,
         )
         self.refuse_any(batch, pl.col("chrom").is_null(), "CHROM is empty")
         self.refuse_any(batch, ~pl.col("pos").is_between(0, 2**30).fill_null(False), "POS is not a position")
