@@ -140,7 +140,7 @@ def _calls(genome: Genome, sources: Sources, rows: list[Row], target: str) -> li
         readings = Counter(each[:3] for each in sure)
 
         def doubt(row: Row) -> str | None:
-            if readings[row.pos, row.ref, row.alt] > 1:
+            if row.alt and readings[row.pos, row.ref, row.alt] > 1:
                 return "records of this site disagree"
             return None if row.copies else _under_deletion(row, deletions)
 
