@@ -23,6 +23,7 @@ _DENIAL = re.compile(
 _HEDGE = re.compile(
     r"\b(?:cannot|can't|whether|if|not (?:be|been|mean|show|prove|rule|ruled|exclude|excluded))\b", re.I
 )
+_SYMBOL = re.compile(r"\b(?!(?:DNA|RNA|VCF|HPO|ACMG|SNVS?|SNPS?|CNVS?|VUS)\b)[A-Z][A-Z0-9]{2,}(?:-[A-Z0-9]+)?\b")
 
 
 def names_in(text: str) -> dict[str, str]:
@@ -64,14 +65,24 @@ def check_denial(text: str, cited: Sequence[Record], place: str) -> None:
     """Refuses the common ways of calling absent what was only not read. It cannot know every wording."""
     genomic = [each for each in cited if isinstance(each, Evidence) and each.modality == "personal_genome"]
     unable = [*(each for each in cited if isinstance(each, Gap)), *genomic]
-    if not unable or any(each.shows_absence for each in genomic):
+    if not unable:
         return
+    showing = [each for each in genomic if each.shows_absence]
     for sentence in re.split(r"[.;]\s", text):
-        if (denial := _DENIAL.search(sentence)) and not _HEDGE.search(sentence):
+        if (denial := _DENIAL.search(sentence)) and not _HEDGE.search(sentence) and not _shown(sentence, showing):
             raise UserError(
                 f"At {place}: '{denial[0]}' states an absence, which {unable[0].id} does not show: what was not read "
-                "is not negative. Say that it is not known, or that it cannot be ruled out."
+                "is not negative. Name only the variant or genes that were read, or say that it is not known."
             )
+
+
+def _shown(denial: str, showing: Sequence[Evidence]) -> bool:
+    """An absence shown at one site, or in one gene, says nothing of another."""
+    if named := names_in(denial):
+        known = names_in(" | ".join(map(_text_of, showing)))
+        return any(name in named or ":".join(name.split(":")[:2]) in named for name in known)
+    read = {gene for each in showing for gene in (each.lineage or {}).get("genes", ())}
+    return bool(showing) and read.issuperset(_SYMBOL.findall(denial))
 
 
 def check_statement(text: str, cited: Sequence[Record], place: str) -> None:
