@@ -35,6 +35,7 @@ _POLLERS = (
     "nvflare.client.in_process.api",
     "nvflare.app_common.workflows.",
     "nvflare.apis.impl.wf_comm_server",
+    "nvflare.private.fed.client.client_runner",
 )
 
 
@@ -58,7 +59,10 @@ def _shorten_polls() -> None:
     sleep, started = time.sleep, time.monotonic()
 
     def brief(seconds: float) -> None:
-        if sys._getframe(1).f_globals.get("__name__", "").startswith(_POLLERS):
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if caller == "nvflare.fuel.f3.cellnet.connector_manager":
+            seconds = min(seconds, 0.05)  # a pause for a listener to come up; whoever is too early tries again
+        elif caller.startswith(_POLLERS):
             # In step with the run's age, so that a long job spends next to nothing on polling.
             seconds = min(seconds, 0.01 + (time.monotonic() - started) / 200)
         sleep(seconds)
