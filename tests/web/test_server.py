@@ -1,3 +1,4 @@
+import re
 import socket
 
 import httpx
@@ -65,7 +66,7 @@ def test_the_link_sets_a_private_cookie_and_leaves_the_address_bar(server, clien
     assert server.written == ["é"]
 
 
-@pytest.mark.parametrize("path", ["/", "/?token=wrong", "/?token=é", "/static/base.css", "/file?name=a.svg"])
+@pytest.mark.parametrize("path", ["/", "/?token=wrong", "/?token=é", "/static/forms.js", "/file?name=a.svg"])
 @pytest.mark.parametrize("cookie", [None, "", "wrong"])
 def test_without_the_token_nothing_is_read_or_written(server, client, path, cookie):
     client.cookies.clear()
@@ -95,6 +96,18 @@ def test_another_origin_or_host_name_is_refused_even_with_the_cookie(server, cli
     assert client.get("/", headers=headers).status_code == 403
     assert client.post("/", data={"note": "x"}, headers=headers).status_code == 403
     assert not server.written
+
+
+@pytest.mark.parametrize(("headers", "status"), [({}, 401), ({"Host": "other.test"}, 403)])
+def test_a_refusal_can_load_its_look_and_nothing_else(server, client, headers, status):
+    client.cookies.clear()
+    page = client.get("/", headers=headers | {"Accept": "text/html"})
+    needed = set(re.findall(r'(?:href|src)="([^"]+)"', page.text))
+    assert page.status_code == status and "/static/base.css" in needed
+    for path in needed:
+        assert client.get(path, headers=headers).status_code == 200
+        assert client.post(path, headers=headers).status_code == status
+        assert client.get(f"{path}/%2e%2e/forms.js", headers=headers).status_code == status
 
 
 def test_each_server_has_its_own_token_and_a_taken_port_is_named(server):

@@ -16,6 +16,7 @@ POLICY = (
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 )
 _PLAIN_PATH = re.compile(r"(/[A-Za-z0-9-]+)+")  # nothing that a browser could read as another host
+_LOOK = {"/static/base.css", "/static/icon.svg"}  # the same in every install, and needed by a refusal's own page
 _HEADERS = {
     "Content-Security-Policy": POLICY,
     "Cache-Control": "no-store",
@@ -59,6 +60,8 @@ class Guard:
         await self._app(scope, receive_body, send_with_headers)
 
     def _turn_back(self, request: Request) -> Response | None:
+        if request.method == "GET" and request.scope["path"] in _LOOK:
+            return None
         host = request.headers.get("host")
         if host not in self._hosts:
             return refusal(request, 403, "This server answers only at the link that it printed.")
@@ -70,7 +73,7 @@ class Guard:
         if is_foreign:
             return refusal(request, 403, "A request from another site was refused.")
         if not self._is_token(request.cookies.get(self._cookie, "")):
-            reason = "Open the link that the server printed in its terminal. The link is new each time it starts."
+            reason = "Open the link from the server's terminal or from your agent. The link is new each time it starts."
             return refusal(request, 401, reason)
         return None
 

@@ -61,7 +61,7 @@ class Pages:
 
 
 def refusal(request: Request, status: int, reason: str, pages: Pages | None = None) -> Response:
-    """Without `pages` it is bare, since a visitor who lacks the token cannot load the stylesheet either."""
+    """Without `pages` it has no scripts or links, since a visitor who lacks the token cannot load them."""
     if "text/html" not in request.headers.get("accept", ""):
         return JSONResponse({"error": reason}, status)
     template = "message.html" if pages else "bare.html"
