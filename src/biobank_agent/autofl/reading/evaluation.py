@@ -129,9 +129,10 @@ class _Slice:
         found.after_training |= bool(updates and evaluating) and all(
             step.node.lineno > min(update.node.lineno for update in updates) for step in evaluating
         )
-        last = max((step.node.lineno for step in evaluating), default=0)
+        model = {name for step in training | building for name in step.replaces | step.changes}
+        last = max((step.node.lineno for step in evaluating if step.reads & model), default=0)
         earlier = (step for step in self._steps if step.node.lineno < last and step not in own)
-        found.surely_first = bool(evaluating) and not any(it.reads & received and _may_train(it) for it in earlier)
+        found.surely_first = bool(last) and not any(it.reads & received and _may_train(it) for it in earlier)
         loading = [step for step in own if not (step.reads | step.replaces) & received]
         data = {name for step in loading for name in step.replaces | _used(step) if names.is_for_evaluation(name)}
         whole = (step.node for step in loading if isinstance(step.node, ast.Assign))
