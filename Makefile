@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 SYNC := $(UV) sync --locked --compile-bytecode --inexact
+QUICK := tests/core tests/cohorts tests/formats tests/web tests/study/site tests/study/test_metabric.py \
+	$(addprefix tests/study/privacy/,test_masking.py test_disclosure.py test_message_scan.py)
 
 .PHONY: demo install test check lint bench
 
@@ -15,8 +17,9 @@ install: | $(UV)
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 
-check: lint
-	$(BIN)/pytest -n auto --maxprocesses 4 -m quick
+check: install
+	$(BIN)/ruff check
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow" $(QUICK)
 
 lint: install
 	$(BIN)/ruff check
