@@ -6,10 +6,10 @@ from typing import Any
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.console.holdings import Inventory
-from biobank_agent.study.report.tables import sentence_case
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.planning.draft import Draft
 from biobank_agent.study.planning.findings import Findings
+from biobank_agent.study.report.tables import sentence_case
 
 
 @dataclass(frozen=True)
