@@ -103,6 +103,7 @@ def _of_fields(statement: str, parsed: Parsed) -> Iterator[str]:
 def _of_joints(parsed: Parsed, kind: Kind) -> Iterator[str]:
     terms, roles = _terms_and_roles(parsed)
     last_or = max((at for at, role in enumerate(roles) if role == "or"), default=-1)
+    first_not = roles.index("not") if "not" in roles else len(roles)
     for first, second in pairwise(terms):
         between, pair = set(roles[first + 1 : second]), (parsed.pieces[first], parsed.pieces[second])
         concepts = [piece.concept.name if piece.concept else "" for piece in pair]
@@ -110,7 +111,7 @@ def _of_joints(parsed: Parsed, kind: Kind) -> Iterator[str]:
             listed_with_or = "and" not in between and last_or > first
             if not listed_with_or:
                 yield 'Its "and" or comma may list separate exclusions.'
-        denied = "not" in roles[:first] and "not" not in between
+        denied = first_not < first and "not" not in between
         set_apart = pair[1].bound or ("comma" in between and len(terms) == 2)
         if denied and "or" in between and pair[0].role == "flag" and set_apart:
             yield 'It is unclear whether its "no" reaches past its "or".'

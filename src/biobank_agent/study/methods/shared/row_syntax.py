@@ -8,7 +8,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection
+from functools import lru_cache
+from threading import Lock
 
+_parsing = Lock()  # Python 3.11's parser can fail when two threads are in it, as embedded sites would be
 BUILTINS = frozenset(
     "abs all any bool dict divmod enumerate float int len list max min pow range reversed round set sorted str sum "
     "tuple zip math".split()
@@ -39,10 +42,12 @@ _NODES = (
 )
 
 
+@lru_cache(maxsize=64)
 def check_source(source: str, name: str) -> None:
     """Raises ValueError, naming the line, unless `source` is one plain function called `name`."""
     try:
-        module = ast.parse(source)
+        with _parsing:
+            module = ast.parse(source)
     except SyntaxError as error:
         raise ValueError(f"{name}(), line {error.lineno}: {error.msg}") from None
     except (RecursionError, MemoryError):
