@@ -85,10 +85,14 @@ def trying(edit):
 
 def hanging(pid_file):
     """Starts a child that leaves its parent and its session."""
-    child = f"setsid sleep 600 & echo $! > '{pid_file}.tmp'; mv '{pid_file}.tmp' '{pid_file}'"
-    return (
-        f"import os, time; os.system({child!r}); time.sleep(600)" if sys.platform == "linux" else pytest.skip("Linux")
+    if sys.platform != "linux":
+        pytest.skip("needs Linux, where a process can adopt its orphans")
+    child = (
+        "import os, pathlib, time; os.fork() and os._exit(0); os.setsid(); "
+        f"draft = pathlib.Path({str(pid_file)!r} + str(os.getpid())); draft.write_text(str(os.getpid())); "
+        f"draft.replace({str(pid_file)!r}); time.sleep(600)"
     )
+    return f"import subprocess, sys, time; subprocess.run([sys.executable, '-c', {child!r}]); time.sleep(600)"
 
 
 def is_running(pid_file):
