@@ -13,7 +13,7 @@ from biobank_agent.autofl.study_model import open_rows, predict
 from biobank_agent.core.approvals import approve
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.contract import parse_contract
-from biobank_agent.study.site import training as gate
+from biobank_agent.study.site.policy import Policy
 from biobank_agent.study.site.steward import Steward
 from biobank_agent.study.training import propose_training
 
@@ -79,7 +79,7 @@ def test_each_kind_of_outcome_is_learnt_by_a_job_that_is_ready_for_a_campaign(bu
     rows = open_rows("a", str(client))
     options = SimpleNamespace(local_epochs=10, batch_size=64, lr=0.05, momentum=0.5, weight_decay=0)
     start = np.vstack([np.zeros(rows.scaling.shape[1]), rows.scaling])
-    model = runpy.run_path(client)["train"](start, rows.training, options, np.random.default_rng(0))
+    model = runpy.run_path(str(client))["train"](start, rows.training, options, np.random.default_rng(0))
     score = rows.test.score(predicted := predict(model, rows.test.features))
     assert low < score < high
     if outcome == "event":
@@ -102,7 +102,7 @@ def test_the_rows_are_the_cohort_less_those_who_opted_out_and_the_run_is_logged(
 
 @pytest.fixture
 def no_row_opened(monkeypatch):
-    monkeypatch.setattr(gate, "open_site", lambda *arguments, **options: pytest.fail("a row was opened"))
+    monkeypatch.setattr(Policy, "open_data", lambda *arguments, **options: pytest.fail("a row was opened"))
 
 
 @pytest.mark.parametrize(

@@ -76,10 +76,6 @@ def chromosomes(names: pl.Series, special: dict[str, str] | None = None) -> pl.S
     return names.replace_strict(spelling, default=None, return_dtype=pl.String)
 
 
-def chromosome_order(chrom: str) -> tuple[int, str]:
-    return (CHROMOSOMES.index(chrom) if chrom in CHROMOSOMES else len(CHROMOSOMES), chrom)
-
-
 def builds_named(text: str) -> list[str]:
     return [build for build, pattern in _NAMES.items() if re.search(pattern, text, re.IGNORECASE)]
 

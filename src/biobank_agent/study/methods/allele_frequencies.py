@@ -9,8 +9,8 @@ from pydantic import Field
 
 from biobank_agent.cohorts.evaluation import Numbers
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.methods.base import Method, SiteModel
-from biobank_agent.study.privacy.groups import Group, Groups, Measure
+from biobank_agent.study.methods.base import Method, SiteModel, panel
+from biobank_agent.study.privacy.groups import Group, Groups
 from biobank_agent.study.privacy.steps import Steps, each
 from biobank_agent.study.results import Result, Row
 from biobank_agent.study.rows import Sample
@@ -32,8 +32,7 @@ class AlleleFrequencies(Method):
         return f"Alleles of {contract.label(self.panel)} were counted among the people with a confident call."
 
     def groups(self, contract: Contract) -> Groups:
-        contract.field(self.panel, "panel")
-        measure = Measure((self.panel,), lambda rows: rows.panels[self.panel], gaps=True)
+        measure = panel(contract, self.panel)
         return {cohort: Group(cohort, measure) for cohort in self.cohorts}
 
     def run(self, pool: Pool) -> Steps[Result]:

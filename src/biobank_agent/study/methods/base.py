@@ -108,6 +108,12 @@ def numbers(contract: Contract, *names: str, grid: Grid | None = None) -> Measur
     return Measure(names, lambda rows: np.column_stack([rows.numbers(name) for name in names]))
 
 
+def panel(contract: Contract, name: str) -> Measure:
+    """A panel's numbers. A person who lacks some is kept for the rest."""
+    contract.field(name, "panel")
+    return Measure((name,), lambda rows: rows.panels[name], gaps=True)
+
+
 def levels(contract: Contract, name: str) -> Measure:
     """Each person's level, as its position."""
 

@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import Field
 
 from biobank_agent.study.charts import Chart
-from biobank_agent.study.methods.base import Method, Names
+from biobank_agent.study.methods.base import Method, Names, panel
 from biobank_agent.study.methods.shared.distributions import t_p, welch
 from biobank_agent.study.methods.shared.scans import scan_result, volcano
-from biobank_agent.study.privacy.groups import Group, Groups, Measure
+from biobank_agent.study.privacy.groups import Group, Groups
 from biobank_agent.study.privacy.steps import Steps, Withheld, together
 from biobank_agent.study.results import Result
 
@@ -37,8 +37,7 @@ class PanelScan(Method):
         )
 
     def groups(self, contract: Contract) -> Groups:
-        contract.field(self.panel, "panel")
-        measure = Measure((self.panel,), lambda rows: rows.panels[self.panel], gaps=True)
+        measure = panel(contract, self.panel)
         return {cohort: Group(cohort, measure) for cohort in self.cohorts}
 
     def run(self, pool: Pool) -> Steps[Result]:

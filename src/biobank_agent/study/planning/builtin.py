@@ -9,7 +9,7 @@ from biobank_agent.cohorts.pieces import Piece
 from biobank_agent.cohorts.predicates import fields_of
 from biobank_agent.cohorts.scanner import Scanner
 from biobank_agent.core.documents import parse_document
-from biobank_agent.study.contract import Contract, Privacy, Revision, Unavailable
+from biobank_agent.study.contract import Contract, Privacy, Revision
 from biobank_agent.study.planning import guidance
 from biobank_agent.study.planning.ask_reader import AskReader
 from biobank_agent.study.planning.asks import Ask, Item
@@ -57,7 +57,7 @@ def plan(request: PlanRequest) -> Contract:
             "question": request.question,
             "privacy": privacy,
             "assumptions": findings.assumptions,
-            "unavailable": [Unavailable(concept=name, reason=why) for name, why in findings.unavailable.items()],
+            "unavailable": findings.gaps,
             "not_understood": unread,
             "questions": list(findings.questions.values()),
             "revisions": [

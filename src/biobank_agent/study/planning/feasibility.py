@@ -18,7 +18,7 @@ from biobank_agent.cohorts.predicates import (
 )
 from biobank_agent.cohorts.units import conversion
 from biobank_agent.core.documents import parse_document
-from biobank_agent.study.contract import Contract, Privacy, Unavailable
+from biobank_agent.study.contract import Contract, Privacy
 from biobank_agent.study.methods.funnel import Criterion
 from biobank_agent.study.planning import guidance
 from biobank_agent.study.planning.draft import Draft
@@ -81,7 +81,7 @@ def plan_feasibility(request: PlanRequest, trial: str) -> Contract:
         "privacy": privacy,
         **funnel.parts(),
         "assumptions": findings.assumptions,
-        "unavailable": [Unavailable(concept=name, reason=why) for name, why in findings.unavailable.items()],
+        "unavailable": findings.gaps,
         "not_understood": findings.not_understood,
         "questions": list(findings.questions.values()),
     }

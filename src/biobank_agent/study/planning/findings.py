@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from biobank_agent.cohorts import tables
-from biobank_agent.study.contract import Choice, OpenQuestion
+from biobank_agent.study.contract import Choice, OpenQuestion, Unavailable
 
 read_table = partial(tables.read_table, folder=Path(__file__).parent / "data")
 
@@ -19,6 +19,10 @@ class Findings:
     unavailable: dict[str, str] = field(default_factory=dict)
     not_understood: list[str] = field(default_factory=list)
     questions: dict[str, OpenQuestion] = field(default_factory=dict)
+
+    @property
+    def gaps(self) -> list[Unavailable]:
+        return [Unavailable(concept=name, reason=why) for name, why in self.unavailable.items()]
 
     def assume(self, text: str) -> None:
         if text not in self.assumptions:

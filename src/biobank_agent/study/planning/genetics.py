@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from biobank_agent.core.documents import parse_document
-from biobank_agent.study.contract import Contract, Unavailable
+from biobank_agent.study.contract import Contract
 from biobank_agent.study.fields import MAX_PANEL_MEMBERS, MAX_VARIANTS, Field, Genotype
 from biobank_agent.study.planning import genetic_references as references
 from biobank_agent.study.planning.findings import Findings, listed
@@ -99,9 +99,7 @@ class _Genetics:
         plain["question"] = self.request.question
         plain["assumptions"] += self.findings.assumptions
         plain["questions"] += self.findings.questions.values()
-        plain["unavailable"] += [
-            Unavailable(concept=name, reason=why) for name, why in self.findings.unavailable.items()
-        ]
+        plain["unavailable"] += self.findings.gaps
         return parse_document(plain, Contract, source="The plan for this question")
 
     def _as_scans(self, analyses: dict[str, dict[str, Any]], panels: set[str]) -> Iterator[tuple[str, dict[str, Any]]]:

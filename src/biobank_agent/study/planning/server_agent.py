@@ -73,8 +73,7 @@ def plan_with_model(request: PlanRequest, model: str) -> Contract:
     return contract.model_copy(
         update={
             "assumptions": study.assumptions + findings.assumptions,
-            "unavailable": study.unavailable
-            + [Unavailable(concept=c, reason=r) for c, r in findings.unavailable.items()],
+            "unavailable": study.unavailable + findings.gaps,
             "not_understood": study.not_understood + _passed_over(study, request),
             "questions": [q for q in study.questions if q.id not in request.answers]
             + list(findings.questions.values()),

@@ -117,7 +117,7 @@ class Tallies:
         table = measure.values(self._people.rows)
         table = table[:, None] if table.ndim == 1 else table
         low, high = two_values(table)
-        values = self._people.values(request.slice)
+        values = np.compress(self._people.mask(request.slice), table, axis=0)
         held = np.isfinite(values).sum(axis=0)
         differing = [held if np.isnan(one).all() else held - (values == one).sum(axis=0) for one in (0, low, high)]
         if request.narrow:

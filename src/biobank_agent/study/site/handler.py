@@ -12,7 +12,6 @@ from pydantic_core import from_json
 from biobank_agent import __version__
 from biobank_agent.core.approvals import is_signed
 from biobank_agent.core.digests import digest
-from biobank_agent.core.documents import now
 from biobank_agent.core.errors import UserError
 from biobank_agent.study import messages as m
 from biobank_agent.study.contract import Contract
@@ -20,7 +19,7 @@ from biobank_agent.study.methods.dynamic import Dynamic
 from biobank_agent.study.privacy.catalogue import Catalogue
 from biobank_agent.study.profile import Profile
 from biobank_agent.study.results import Results
-from biobank_agent.study.site.data import SiteData, open_site
+from biobank_agent.study.site.data import SiteData
 from biobank_agent.study.site.policy import Policy, PolicyRefusal, epsilon_spent, read_policy
 from biobank_agent.study.site.records import Records, StudyRecord
 from biobank_agent.study.site.release import Patients, Release, budget_objections
@@ -222,18 +221,7 @@ class Site:
             return record
         self._records.keep_contract(contract)
         self._store.log.append("asked", digest=approval.digest, by=approval.by, researcher=approval.key)
-        return self._records.save(
-            StudyRecord(
-                release=approval.release,
-                site=self.name,
-                digest=approval.digest,
-                researcher=approval.key,
-                by=approval.by,
-                question=contract.question,
-                at=now(),
-                state="pending" if policy.steward_approval else "allowed",
-            )
-        )
+        return self._records.add(self.name, approval, contract.question, needs_steward=policy.steward_approval)
 
     def _read(self, contract: Contract, policy: Policy, record: StudyRecord) -> Patients:
         fingerprint = self._fingerprint(policy)
@@ -251,10 +239,7 @@ class Site:
     def _site_data(self, policy: Policy) -> SiteData:
         fingerprint = self._fingerprint(policy)
         if self._data is None or self._data[0] != fingerprint:
-            self._data = (
-                fingerprint,
-                open_site(self.folder, exposed=policy.exposed_columns, opted_out=policy.opted_out or ()),
-            )
+            self._data = fingerprint, policy.open_data(self.folder)
         return self._data[1]
 
     def _fingerprint(self, policy: Policy) -> str:

@@ -12,6 +12,7 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.methods.shared.noised import Noised
 from biobank_agent.study.privacy.catalogue import Catalogue
+from biobank_agent.study.site.data import SiteData, open_site
 
 
 def _as_texts(value: Any) -> Any:
@@ -63,6 +64,10 @@ class Policy(Model):
     @property
     def min_cell(self) -> int:
         return max(self.min_cell_count, 3)
+
+    def open_data(self, folder: Path) -> SiteData:
+        """Only the exposed columns, and nobody who opted out."""
+        return open_site(folder, exposed=self.exposed_columns, opted_out=self.opted_out or ())
 
     def check_researcher(self, key: str) -> None:
         if self.trusted_researchers is not None and key not in self.trusted_researchers.values():

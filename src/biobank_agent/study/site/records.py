@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import AwareDatetime
 
-from biobank_agent.core.documents import Model
+from biobank_agent.core.approvals import Approval
+from biobank_agent.core.documents import Model, now
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.messages import Terms
 from biobank_agent.study.privacy.requests import Channel, Request
@@ -44,6 +45,20 @@ class Records:
 
     def studies(self) -> list[StudyRecord]:
         return [StudyRecord.model_validate_json(stored) for stored in self.store.all("study").values()]
+
+    def add(self, site: str, approval: Approval, question: str, *, needs_steward: bool) -> StudyRecord:
+        return self.save(
+            StudyRecord(
+                release=approval.release,
+                site=site,
+                digest=approval.digest,
+                researcher=approval.key,
+                by=approval.by,
+                question=question,
+                at=now(),
+                state="pending" if needs_steward else "allowed",
+            )
+        )
 
     def save(self, record: StudyRecord, **changes: Any) -> StudyRecord:
         record = record.model_copy(update=changes)

@@ -15,7 +15,7 @@ from biobank_agent.study.contract import Contract
 from biobank_agent.study.methods.dynamic import Dynamic
 from biobank_agent.study.review import Review, build_review
 from biobank_agent.study.site.check import SiteCheck, check_site
-from biobank_agent.study.site.data import SiteData, open_site
+from biobank_agent.study.site.data import open_site
 from biobank_agent.study.site.policy import policy_path, read_policy
 from biobank_agent.study.site.records import Records, StudyRecord
 from biobank_agent.study.site.release import Patients
@@ -64,7 +64,7 @@ class Steward:
         return path
 
     def check(self) -> SiteCheck:
-        return check_site(self._data(), self.policy.min_cell)
+        return check_site(self.policy.open_data(self.folder), self.policy.min_cell)
 
     def pending(self) -> Pending:
         names = {key: name for name, key in (self.policy.trusted_researchers or {}).items()}
@@ -111,7 +111,7 @@ class Steward:
         site = self.folder.resolve().name
         if site not in contract.adapters:
             raise UserError(f"The contract has no site '{site}'. Its sites are {', '.join(contract.adapters)}.")
-        patients = Patients.read(site, self._data(), contract, "")
+        patients = Patients.read(site, self.policy.open_data(self.folder), contract, "")
         ids = (
             patients.ids.to_list() if patients.ids is not None else [f"row {n + 1}" for n in range(patients.rows.size)]
         )
@@ -141,9 +141,6 @@ class Steward:
             for number in range(record.rounds)
         ]
         return {"study": record, "pooled_results": self.store.get_json("results", release), "rounds": rounds}
-
-    def _data(self) -> SiteData:
-        return open_site(self.folder, exposed=self.policy.exposed_columns, opted_out=self.policy.opted_out or ())
 
     def _own_part(self, study: StudyRecord) -> Review:
         review = build_review(self._records.contract(study.digest))

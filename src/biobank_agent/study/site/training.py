@@ -9,12 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from biobank_agent.cohorts.evaluation import Categories, Mask, Numbers
-from biobank_agent.core.documents import now
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.methods.shared.concordance import pair_counts
 from biobank_agent.study.profile import rounded_count
 from biobank_agent.study.rows import Rows
-from biobank_agent.study.site.data import open_site
 from biobank_agent.study.site.policy import Policy, PolicyRefusal, read_policy
 from biobank_agent.study.site.records import Records, StudyRecord
 from biobank_agent.study.site.release import budget_objections
@@ -94,8 +92,7 @@ def open_training(folder: Path, site: str, plan: Training, code: Mapping[str, st
             records.save(record, state="begun")
         store.log.append("training run", digest=plan.digest, researcher=plan.approval.key, code=dict(code))
     try:
-        data = open_site(folder, exposed=policy.exposed_columns, opted_out=policy.opted_out or ())
-        found = data.harmonise(contract.fields, contract.adapters[site])
+        found = policy.open_data(folder).harmonise(contract.fields, contract.adapters[site])
         ids = map(str, range(found.rows.size) if found.patients is None else found.patients.to_list())
         lots = np.array([hashlib.sha256(patient.encode()).digest()[0] * 10 // 256 for patient in ids])
         return _split(found.rows, lots, site, plan, max(policy.min_cell, contract.privacy.min_cell))
@@ -115,18 +112,7 @@ def _record(records: Records, folder: Path, site: str, plan: Training) -> StudyR
     if (record := records.study(approval.release)) is None:
         records.store.put_json("training", plan.digest, plan.as_document())
         records.store.log.append("asked to train", digest=plan.digest, by=approval.by, researcher=approval.key)
-        record = records.save(
-            StudyRecord(
-                release=approval.release,
-                site=site,
-                digest=plan.digest,
-                researcher=approval.key,
-                by=approval.by,
-                question=plan.contract.question,
-                at=now(),
-                state="pending" if policy.steward_approval else "allowed",
-            )
-        )
+        record = records.add(site, approval, plan.contract.question, needs_steward=policy.steward_approval)
     if record.state == "rejected":
         raise PolicyRefusal(f"Its steward rejected the training. {record.reason}".strip())
     return record
