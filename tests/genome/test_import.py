@@ -155,7 +155,7 @@ def test_stored_genomes(vcf, home, cli):
         api.delete_genome("..")
     manifest = index.genomes_folder() / first.id / "manifest.json"
     manifest.chmod(0o600)
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 2'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 3'))
     assert "Upgrade" in cli("genome", "list", code=1).stderr
 
 

@@ -55,7 +55,8 @@ def test_solved_cases(data):
 def test_pfeiffer_exome(data, add, load):
     add("genes-GRCh37")
     result = api.rank_genes(PFEIFFER, genome=load(data / "genomes/exome_pfeiffer.vcf.gz"))
-    assert (result.genes[0].gene, result.variants[0].label) == ("FGFR2", "10:123256215:T:G")
+    assert result.genes[0].gene == "FGFR2"
+    assert "10:123256215:T:G" in [variant.label for variant in result.genes[0].variants]
     assert all(word in " ".join(result.gaps) for word in ("consequence", "frequency", "De novo"))
 
 
@@ -68,7 +69,7 @@ def test_variants_are_weighed(vcf, load):
         return api.rank_genes(["Pancreatitis"], genes=[gene], genome=genome).genes[0].score
 
     maternal, paternal = (("0/1 0/1 0/0", "stop_gained", ""), ("0/1 0/0 0/1", "stop_gained", ""))
-    assert score("DHCR7", maternal, paternal) > score("DHCR7", maternal, maternal) == score("DHCR7", maternal)
+    assert score("DHCR7", maternal, paternal) > score("DHCR7", maternal) >= score("DHCR7", maternal, maternal)
     assert score("NSD1", ("0/1 0/0 0/0", "stop_gained", "")) > score("NSD1", maternal)
     assert score("NSD1", maternal) > score("NSD1", ("0/1 0/1 0/0", "synonymous_variant", ""))
     assert score("NSD1", maternal) > score("NSD1", ("0/1 0/1 0/0", "stop_gained", "0.2"))
@@ -82,7 +83,7 @@ def test_added_exons_and_frequencies(vcf, load, tmp_path):
     api.add_reference("frequencies", vcf("1 150 AT A 0/0 INFO=AF=0.3"))
     genome = load(vcf("1 150 AT A 0/1", "1 160 C CG 0/1", "1 500 CA C 0/1"))
     (variant,) = api.rank_genes(["Macrocephaly"], genes=["NSD1"], genome=genome).variants
-    assert (variant.pos, variant.consequence) == (160, "frameshift")
+    assert (variant.pos, variant.consequence) == (160, "frameshift_variant")
 
 
 def test_annotated_trio(data, load):

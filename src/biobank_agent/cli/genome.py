@@ -3,13 +3,13 @@
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from biobank_agent.cli.output import JsonOption, command_group, emit, working
+from biobank_agent.cli.output import JsonOption, command_group, emit, say, working
 from biobank_agent.core.errors import UserError
 from biobank_agent.genome import text
 
@@ -20,6 +20,7 @@ app.add_typer(reference, name="reference")
 BuildOption = Annotated[str | None, typer.Option(help="GRCh37 or GRCh38, where the file does not show it.")]
 GenesOption = Annotated[list[str] | None, typer.Option(help="Only these gene symbols, separated by commas.")]
 GenomeId = Annotated[str, typer.Argument(metavar="ID", help="An id from `genome list`.")]
+_KINDS = "clinvar, genes, transcripts, exons, frequencies, constraint, hgnc, hpo, pgx, guidance or chain."
 
 
 def _items(values: list[str] | None) -> list[str]:
@@ -41,18 +42,26 @@ def _progress_bar() -> Iterator[Callable[[float], None] | None]:
 
 @app.command("import")
 def import_(
-    file: Annotated[Path, typer.Argument(help="A VCF, gVCF or consumer array file: plain, gzip, bgzip or zip.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            help="A VCF, gVCF or array file (plain, gzip, bgzip or zip), or one person's VCFs or their folder."
+        ),
+    ],
     sample: Annotated[str | None, typer.Option(help="Whose genome it is, in a file with several samples.")] = None,
     build: BuildOption = None,
     mother: Annotated[str | None, typer.Option(help="The mother's sample, to find de novo variants.")] = None,
     father: Annotated[str | None, typer.Option(help="The father's sample, to find de novo variants.")] = None,
+    sex: Annotated[str | None, typer.Option(help="female (XX) or male (XY). Default: what X and Y show.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Index a genome and select it."""
     from biobank_agent.genome.importer import import_genome
 
     with _progress_bar() as progress:
-        info = import_genome(file, sample=sample, build=build, mother=mother, father=father, progress=progress)
+        info = import_genome(
+            files, sample=sample, build=build, mother=mother, father=father, sex=sex, progress=progress
+        )
     emit(as_json, info, text.imported(info))
 
 
@@ -99,16 +108,32 @@ def delete(genome_id: GenomeId, as_json: JsonOption = False) -> None:
 
 @app.command()
 def query(
-    targets: Annotated[list[str], typer.Argument(help="rs123, chr1:300:A:T, chr1:100-200 or a gene symbol.")],
+    targets: Annotated[list[str], typer.Argument(help="rs123, i123, chr1:300:A:T, chr1:100-200 or a gene symbol.")],
     limit: Annotated[int, typer.Option(min=1, help="The most calls to list for each region or gene.")] = 10_000,
+    offset: Annotated[int, typer.Option(min=0, help="How many of them to skip, for the next page.")] = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Say whether variants are carried, not carried, uncertain or not assayed."""
     from biobank_agent.genome.index import open_genome
     from biobank_agent.genome.query import query
 
-    result = query(open_genome(), targets, limit=limit)
+    result = query(open_genome(), targets, limit=limit, offset=offset)
     emit(as_json, result, text.calls(result))
+
+
+@app.command()
+def annotate(
+    output: Annotated[Path, typer.Argument(help="The table to write, ending in .tsv.")], as_json: JsonOption = False
+) -> None:
+    """Write every carried variant with its gene, consequence and HGVS names."""
+    from biobank_agent.genome.consequences.export import annotate_genome
+    from biobank_agent.genome.index import open_genome
+
+    if output.exists() and output.suffix.lower() != ".tsv":
+        raise UserError(f"{output} exists and is not a .tsv file. Choose another name.")
+    with working("Annotating"):
+        result = annotate_genome(open_genome(), output)
+    emit(as_json, result, text.annotated(result))
 
 
 @app.command()
@@ -127,7 +152,7 @@ def clinvar(
 
 @app.command()
 def pgx(genes: GenesOption = None, as_json: JsonOption = False) -> None:
-    """Call star alleles and CPIC phenotypes."""
+    """Call star alleles, with CPIC's phenotypes and guidance."""
     from biobank_agent.genome.index import open_genome
     from biobank_agent.genome.pgx import call_pgx
 
@@ -137,7 +162,7 @@ def pgx(genes: GenesOption = None, as_json: JsonOption = False) -> None:
 
 @app.command()
 def score(
-    file: Annotated[Path, typer.Argument(help="A PGS Catalog scoring file on the genome's build.")],
+    file: Annotated[Path, typer.Argument(help="A PGS Catalog scoring file.")],
     population: Annotated[
         tuple[float, float] | None,
         typer.Option(metavar="MEAN SD", help="This score in a population of like ancestry, for a percentile."),
@@ -191,34 +216,38 @@ def report(
 
 @reference.command("add")
 def reference_add(
-    kind: Annotated[str, typer.Argument(help="clinvar, genes, exons, frequencies, hpo or pgx.")],
-    path: Annotated[Path, typer.Argument(help="The file or, for hpo and pgx, the folder.")],
+    kind: Annotated[str, typer.Argument(help=_KINDS)],
+    path: Annotated[Path, typer.Argument(help="The file or, for transcripts, hpo and pgx, the folder.")],
     build: BuildOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Add a reference from a local copy."""
-    from biobank_agent.genome.references.install import add_reference
+    from biobank_agent.genome.index import selected_genome
+    from biobank_agent.genome.references.install import add_reference, wrong_build
 
     with working(f"Adding {kind}"):
         added = add_reference(kind, path, build)
+    if (genome := selected_genome()) and (message := wrong_build(added, genome)):
+        say(message)
     emit(as_json, added, added.summary)
 
 
 @reference.command("fetch")
 def reference_fetch(
-    kinds: Annotated[list[str] | None, typer.Argument(help="clinvar, genes, exons, hpo or pgx. Default: all.")] = None,
+    kinds: Annotated[list[str] | None, typer.Argument(help=f"{_KINDS} Default: all but exons and chain.")] = None,
     build: Annotated[str | None, typer.Option(help="GRCh37 or GRCh38. Default: the selected genome's.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Download references from their publishers. Nothing about a genome is sent."""
     from biobank_agent.genome.index import open_genome, selected_id
-    from biobank_agent.genome.references.install import fetch_reference
+    from biobank_agent.genome.references.fetch import FETCHED_KINDS, fetch_references
 
     build = build or (open_genome().info.build if selected_id() else None)
-    added = []
-    for kind in kinds or ("clinvar", "genes", "exons", "hpo", "pgx"):
-        with working(f"Fetching {kind}"):
-            added.append(fetch_reference(kind, build))
+    wanted, added = list(dict.fromkeys(kinds or FETCHED_KINDS)), []
+    with closing(fetch_references(wanted, build)) as fetched:
+        for kind in wanted:
+            with working(f"Fetching {kind}"):
+                added.append(next(fetched))
     emit(as_json, {"references": added}, "\n".join(each.summary for each in added))
 
 

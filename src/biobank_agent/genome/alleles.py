@@ -7,6 +7,7 @@ import polars as pl
 
 REPEAT_WINDOW = 300
 BASES = "^[ACGTN]+$"
+_COMPLEMENTS = str.maketrans("ACGT", "TGCA")
 _PLACEHOLDERS = ["<NON_REF>", "<*>", "<X>", "."]
 
 
@@ -33,6 +34,10 @@ class Variant(NamedTuple):
         return long[1:] if len(short) == 1 < len(long) and long[0] == short and long.isalpha() else None
 
 
+def reverse_complement(bases: str) -> str:
+    return bases.translate(_COMPLEMENTS)[::-1]
+
+
 def trim(ref: str, alt: str) -> tuple[int, str, str]:
     """Drop shared bases, from the right first so that an indel stays as far left as its record allows."""
     right = _shared(ref[::-1], alt[::-1])
@@ -43,8 +48,17 @@ def trim(ref: str, alt: str) -> tuple[int, str, str]:
 
 def _shared(one: str, other: str) -> int:
     """How many first bases agree, leaving at least one in each."""
-    most = min(len(one), len(other)) - 1
-    return next((step for step in range(most) if one[step] != other[step]), most)
+    return shared_start(one[:-1], other[:-1])
+
+
+def shared_start(one: str, other: str) -> int:
+    """How many first letters agree."""
+    count = 0
+    for mine, theirs in zip(one, other, strict=False):
+        if mine != theirs:
+            break
+        count += 1
+    return count
 
 
 def same_indel(one: Variant, other: Variant, reference: Mapping[int, str]) -> bool | None:

@@ -2,16 +2,25 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from biobank_agent.core.documents import Model
 from biobank_agent.genome.alleles import REPEAT_WINDOW, Variant, same_indel
 from biobank_agent.genome.index import Genome, Row
+from biobank_agent.genome.support import NO_GENOTYPE, TOO_FEW_READS
 
 State = Literal["carried", "not_carried", "uncertain", "not_assayed"]
 Zygosity = Literal["heterozygous", "homozygous", "hemizygous"]
+Parent = Literal["mother", "father", "both", "neither"]
+_METHODS = {"array": "read by an array, whose rare calls are often false", "imputed": "imputed, and not read"}
 
 
 class Call(Model):
-    """`copies` is what the file says, even in an uncertain call. `zygosity` is given only for a carried allele."""
+    """`copies` is what the file says, even in an uncertain call. `zygosity` is given only for a carried allele.
+
+    A cell has many mitochondria, so an allele of theirs has a `heteroplasmy`, the share that have it, and no
+    zygosity. `inherited_from` is "neither" for a de novo allele. `describe` adds the fields from `gene` on.
+    """
 
     chrom: str | None
     pos: int | None
@@ -31,6 +40,25 @@ class Call(Model):
     depth: int | None = None
     quality: int | None = None
     filter: str | None = None
+    read_fraction: float | None = None
+    heteroplasmy: float | None = None
+    method: str | None = None
+    inherited_from: Parent | None = None
+    gene: str | None = None
+    consequence: str | None = None
+    consequences: tuple[str, ...] = ()
+    hgvs: str | None = None
+    protein: str | None = None
+    frequency: float | None = None
+    clinvar: str | None = None
+    written_effects: str | None = Field(None, exclude=True, repr=False)
+    written_as: Variant | None = Field(None, exclude=True, repr=False)
+
+    @property
+    def name(self) -> str:
+        """For people, such as "FGFR2 c.1694A>C (p.Glu565Ala)"."""
+        change = self.hgvs.rpartition(":")[2] if self.hgvs else self.label
+        return " ".join(filter(None, [self.gene, change, self.protein and f"({self.protein})"]))
 
     @property
     def label(self) -> str:
@@ -50,10 +78,19 @@ def call_from_row(
     doubt = doubt or row.doubt
     state: State = "uncertain" if doubt else "carried" if row.copies else "not_carried"
     zygosity: Zygosity | None = None
-    if state == "carried" and row.missing:
+    fraction = None if row.fraction is None else round(row.fraction, 4)
+    heteroplasmy = None
+    mitochondrial = row.chrom in ("MT", "hg19_chrM")
+    if state == "carried" and mitochondrial and (fraction is not None or row.ploidy > 1):
+        heteroplasmy = fraction
+        note = "heteroplasmy not stated" if fraction is None else f"heteroplasmy {100 * fraction:.3g}%"
+    elif state == "carried" and row.missing:
         note = "at least one copy: the other was not called"
     elif state == "carried":
         zygosity = _zygosity(row.copies, row.ploidy)
+    if doubt in (NO_GENOTYPE, TOO_FEW_READS) and fraction is not None:
+        doubt = f"{doubt} (the allele is in {100 * fraction:.3g}% of reads)"
+    remarks = [doubt or note, row.detail, _METHODS.get(row.method or "") if state == "carried" else None]
     chrom, pos, ref, alt = variant or (row.chrom, row.pos, row.ref, row.alt)
     return Call(
         chrom=chrom,
@@ -62,10 +99,10 @@ def call_from_row(
         alt=alt,
         state=state,
         zygosity=zygosity,
-        reason=doubt or note,
+        reason="; ".join(filter(None, remarks)) or None,
         target=target,
         id=row.id,
-        end=None if variant else row.end,
+        end=row.end if variant is None or variant.alt.startswith("<") else None,
         copies=None if row.missing == row.ploidy else row.copies,
         ploidy=row.ploidy,
         haplotype=row.haplotype if row.copies else None,
@@ -73,6 +110,12 @@ def call_from_row(
         depth=row.depth,
         quality=row.quality,
         filter=row.filter,
+        read_fraction=fraction,
+        heteroplasmy=heteroplasmy,
+        method=row.method,
+        inherited_from=parent_of(row),
+        frequency=row.frequency,
+        written_effects=row.effects,
     )
 
 
@@ -91,10 +134,33 @@ def call_variant(genome: Genome, variant: Variant) -> Call:
 
 
 def opposite_copies(one: Call | Row, other: Call | Row) -> bool | None:
-    """None unless the two are phased with each other."""
+    """None unless the two are phased with each other, or each is known to come from one parent."""
     if one.haplotype and other.haplotype and one.phase_set == other.phase_set:
         return one.haplotype != other.haplotype
+    parents = [each.inherited_from if isinstance(each, Call) else parent_of(each) for each in (one, other)]
+    if all(parent in ("mother", "father") for parent in parents):
+        return parents[0] != parents[1]
     return None
+
+
+def parent_of(row: Row) -> Parent | None:
+    """Who passed on a carried allele, where the parents' calls leave one answer."""
+    if not row.copies or row.doubt or row.missing:
+        return None
+    mother, father = row.mother, row.father
+    if row.chrom == "MT" or (row.chrom == "X" and row.ploidy == 1):
+        return None if mother is None else "mother" if mother else "neither"
+    if row.chrom == "Y":
+        return None if father is None else "father" if father else "neither"
+    if mother is None or father is None:
+        return None
+    if not (mother or father):
+        return "neither"
+    if row.copies > 1:
+        return "both" if mother and father else None
+    if mother == father or (row.chrom == "X" and mother and father):
+        return None
+    return "mother" if mother > father else "father"
 
 
 def _zygosity(copies: int, ploidy: int) -> Zygosity | None:
@@ -109,7 +175,8 @@ def _without_record(variant: Variant, state: State, reason: str | None) -> Call:
 
 def _absent(row: Row, variant: Variant, doubt: str | None = None) -> Call:
     doubt = doubt or ("no call" if row.missing else None)
-    return call_from_row(row._replace(copies=0, id=None), variant, doubt=doubt)
+    other_allele = row._replace(copies=0, id=None, fraction=None, frequency=None, effects=None, detail=None)
+    return call_from_row(other_allele, variant, doubt=doubt)
 
 
 def _spells(row: Row, variant: Variant) -> bool:
@@ -154,7 +221,8 @@ def _call_shifted(variant: Variant, rows: list[Row], reference: dict[int, str]) 
             written = Variant(row.chrom, row.pos, row.ref, row.alt)
             same = same_indel(variant, written, reference)
             if same:
-                return call_from_row(row, variant, note=f"written in the file as {written}")
+                call = call_from_row(row, variant, note=f"written in the file as {written}")
+                return call.model_copy(update={"written_as": written})
             if same is None:
                 possible = call_from_row(row, variant, doubt=f"{written} is the same change if a repeat joins the two")
     return possible
@@ -217,14 +285,16 @@ def _call_reference(genome: Genome, variant: Variant) -> Call:
     read = max(others, key=lambda call: call.copies or 0)
     copies = max(0, (read.ploidy or 2) - sum(call.copies or 0 for call in others))
     state = {"state": "carried" if copies else "not_carried", "zygosity": _zygosity(copies, read.ploidy or 2)}
-    own = {"alt": variant.alt, "copies": copies, "haplotype": None, "reason": "the reference genome's own allele"}
-    return read.model_copy(update=state | own)
+    own = {"alt": variant.alt, "copies": copies, "reason": "the reference genome's own allele"}
+    others_only = dict.fromkeys(("haplotype", "inherited_from", "read_fraction", "frequency", "written_effects"))
+    return read.model_copy(update=state | own | others_only)
 
 
 def _call_substitution(genome: Genome, variant: Variant) -> Call:
     changes = enumerate(zip(variant.ref, variant.alt, strict=True), variant.pos)
     parts = [call_variant(genome, Variant(variant.chrom, pos, ref, alt)) for pos, (ref, alt) in changes if ref != alt]
-    spelling = {"pos": variant.pos, "ref": variant.ref, "alt": variant.alt, "id": None}
+    spelling: dict[str, object] = {"pos": variant.pos, "ref": variant.ref, "alt": variant.alt}
+    spelling |= dict.fromkeys(("id", "frequency", "written_effects"))
     for state in ("not_carried", "uncertain", "not_assayed"):
         if deciding := next((part for part in parts if part.state == state), None):
             return deciding.model_copy(update=spelling)

@@ -1,178 +1,115 @@
-"""How suspect each of a person's variants is, and how well a gene's variants fit its inheritance."""
+"""A candidate is a carried variant that could harm a gene, with what is known of it. IDs play no part."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import combinations
 
 import polars as pl
 
-from biobank_agent.genome.calls import opposite_copies
-from biobank_agent.genome.index import Genome, Row
-from biobank_agent.genome.references.genes import read_spans
-from biobank_agent.genome.references.hpo import is_recessive
+from biobank_agent.genome.alleles import Variant
+from biobank_agent.genome.builds import CHROMOSOMES
+from biobank_agent.genome.clinvar import harmful_carried
+from biobank_agent.genome.consequences.annotator import Annotator, Site
+from biobank_agent.genome.consequences.effect import UNDECIDED, Effect
+from biobank_agent.genome.index import Genome, Row, as_rows
+from biobank_agent.genome.intervals import places_of
+from biobank_agent.genome.population import COMMON, Known, look_up, lowest_listed
 from biobank_agent.genome.references.store import Sources
+from biobank_agent.genome.repeats import CHANGE
 
-_SEVERITY = {
-    "frameshift|stop_gained|splice_acceptor|splice_donor_variant|start_lost|ablation|exon_loss": 1.0,
-    "missense|inframe|stop_lost|protein_altering|initiator_codon": 0.6,
-    "coding": 0.4,
-    "splice": 0.15,
-}
-_UNKNOWN_SEVERITY, _SILENT = 0.3, 0.003
-_KNOWN_SNP = 0.03  # With no frequencies, an rsID is the only sign that a variant is common.
-_DE_NOVO, _INHERITED, _LONE_HIT, _DOUBTFUL = 5.0, 0.2, 0.03, 0.03
-_BIN, _KEPT_PER_GENE, _SPLICE_MARGIN = 2**14, 6, 8
-_KEYS = ["chrom", "pos", "ref", "alt"]
+_WORTH_READING = (
+    "ablation|exon|splice|stop|frameshift|start|initiator|amplification|inframe|missense|altering|"
+    "coding_seq|synonymous|repeat_expansion|truncation|elongation"
+)
+_MOST_UNANNOTATED = 30  # for each gene, when nothing tells its variants apart
 
 
 @dataclass(frozen=True)
 class Candidate:
     row: Row
-    consequence: str | None
-    frequency: float | None
-    clinvar: str | None
-    weight: float
-
-    @property
-    def de_novo(self) -> bool | None:
-        return None if self.row.mother is None or self.row.father is None else not self.row.mother + self.row.father
-
-    @property
-    def all_copies(self) -> bool:
-        return self.row.copies == self.row.ploidy
+    variant: Variant
+    effect: Effect
+    known: Known
 
 
-def find_candidates(genome: Genome, sources: Sources, genes: list[str]) -> dict[str, list[Candidate]] | None:
-    """Each gene's most suspect variants, or None if variants cannot be placed in genes."""
-    if genome.info.kind == "array":
-        sources.gap("Variants were not ranked: an array misses most rare variants, and its rare calls are often false.")
+def find_candidates(genome: Genome, sources: Sources, genes: Collection[str]) -> dict[str, list[Candidate]] | None:
+    """By gene, or None if the genome's variants cannot be ranked."""
+    contents = genome.info.contents
+    if genome.info.kind == "array" or contents.unsequenced:
+        sources.gap("Variants were not ranked: arrays and imputation miss most rare ones, and call many falsely.")
         return None
-    carried = genome.table.scan().filter(pl.col("copies") > 0, pl.col("alt") != "*", pl.col("derived").is_null())
-    annotated, with_frequency = carried.select(pl.col("effects", "frequency").count() > 0).collect().row(0)
-    rows = _in_genes(carried, sources, genes, annotated=annotated)
-    if rows is None:
+    annotator = Annotator(sources)
+    written = pl.col("effects").filter(~pl.col("alt").str.starts_with("<STR"))
+    counts = genome.table.scan().select(written.count(), pl.col("frequency").count()).collect()
+    annotated, with_frequencies = map(bool, counts.row(0))
+    if not (annotated or annotator.transcripts or annotator.genes or contents.repeats):
+        sources.folder("transcripts", "variants could not be placed in genes and were not ranked")
         return None
-    rows = rows.with_columns(population=pl.col("frequency"), category=pl.lit(None, pl.String))
-    at_these = pl.col("pos").is_in(rows["pos"].implode())
-    lost = (
-        None if with_frequency else "population frequency was not used, beyond taking an rsID as a sign of commonness"
-    )
-    if table := sources.table("frequencies", lost):
-        listed = table.scan().filter(at_these).group_by(_KEYS).agg(listed=pl.col("frequency").max()).collect()
-        rows = rows.join(listed, on=_KEYS, how="left").with_columns(
-            population=pl.max_horizontal("population", "listed")
-        )
-    known_snp = pl.col("id").str.contains(r"rs\d").fill_null(False)
-    unlisted = pl.when(known_snp).then(0.3 if table or with_frequency else _KNOWN_SNP).otherwise(1.0)
-    if table := sources.table("clinvar", "known classifications did not weigh on the ranking"):
-        known = table.scan().filter(at_these).select(*_KEYS, "category", stated="frequency").unique(_KEYS).collect()
-        rows = rows.drop("category").join(known, on=_KEYS, how="left")
-        rows = rows.with_columns(population=pl.max_horizontal("population", "stated"))
+    _state_gaps(genome, sources, annotated=annotated, with_frequencies=with_frequencies)
+    classified = harmful_carried(genome, sources)
+    rows = as_rows(_worth_reading(genome, annotator, set(genes), classified.keys(), annotated=annotated))
+    sites = [Site(row.chrom, row.pos, row.end, row.ref or "", row.alt or "", row.effects) for row in rows]
+    variants = [Variant(site.chrom, site.pos, site.ref, site.alt) for site in sites]
+    known = look_up(sources, variants, [row.frequency for row in rows])
+    found, wanted = defaultdict(list), set(genes)
+    for row, variant, own, by_gene in zip(rows, variants, known, annotator.effects(sites), strict=True):
+        if record := classified.get(variant):
+            own = own._replace(clinvar=record.category, stars=record.stars)
+            by_gene.setdefault(annotator.names.current(record.gene, None, record.entrez), Effect(()))
+        for gene, effect in by_gene.items():
+            # With exons known, a variant that has no effect on them is in the gene's span by chance.
+            placed = effect.terms or record or not (annotated or annotator.transcripts)
+            if gene in wanted and placed and CHANGE not in effect.terms:
+                found[gene].append(Candidate(row, variant, effect, own))
+    if any(each.effect.consequence == UNDECIDED for own in found.values() for each in own):
+        sources.gap("Some genes have no coding sequence here, so their silent, missense and stop changes look alike.")
+    return dict(found)
+
+
+def _worth_reading(
+    genome: Genome, annotator: Annotator, genes: set[str], classified: Collection[Variant], *, annotated: bool
+) -> pl.DataFrame:
+    """Carried alleles near exons, and those that ClinVar calls pathogenic wherever they lie."""
+    found = []
+    for chrom in CHROMOSOMES:
+        carried = pl.col("copies") > 0, pl.col("alt") != "*", pl.col("derived").is_null()
+        rows = genome.table.scan_chromosome(chrom).filter(*carried).collect()
+        places = [variant.pos for variant in classified if variant.chrom == chrom]
+        keep = pl.col("pos").is_in(places) | pl.col("effects").str.contains(_WORTH_READING).fill_null(False)
+        if transcripts := annotator.transcripts:
+            keep |= pl.Series(transcripts.exons.touched(*places_of(rows)))
+        elif annotator.genes and not annotated:
+            keep |= pl.int_range(pl.len()).is_in(_some_in_each_gene(rows, annotator, genes))
+        found.append(rows.filter(keep))
+    return pl.concat(found)
+
+
+def _some_in_each_gene(rows: pl.DataFrame, annotator: Annotator, genes: set[str]) -> list[int]:
+    assert annotator.genes
+    indexes, numbers = annotator.genes.spans.pairs(*places_of(rows))
+    wanted = [each for each in set(numbers.tolist()) if annotator.names.current(*annotator.genes.gene(each)) in genes]
+    pairs = rows.select("doubt", "copies", "ref", "alt")[indexes].with_columns(index=indexes, number=numbers)
+    plain = pl.col("ref").str.len_bytes() == pl.col("alt").str.len_bytes()
+    pairs = pairs.filter(pl.col("number").is_in(wanted)).sort(pl.col("doubt").is_not_null(), plain, "index")
+    return pairs.group_by("number").head(_MOST_UNANNOTATED)["index"].to_list()
+
+
+def _state_gaps(genome: Genome, sources: Sources, *, annotated: bool, with_frequencies: bool) -> None:
+    if not annotated:
+        lost = "consequence was not used (the VCF has no CSQ, ANN or BCSQ field either)"
+        if sources.folder("exons"):
+            lost = "consequence came from exon positions alone"
+        sources.folder("transcripts", lost)
+    if not with_frequencies:
+        sources.folder("frequencies", "population frequency was not used, and common variants rank as if rare")
+        if (lowest := lowest_listed(sources)) and lowest > COMMON:
+            sources.gap(f"The frequencies reference lists few alleles under {lowest:.0%}, so those rank as if rare.")
+    sources.folder("constraint", "a gene's tolerance of damage was not used")
+    if not (sources.folder("hgnc") or Annotator(sources).names.joins_by_id):
+        sources.folder("hgnc", "variants in genes that have been renamed may be missed")
     if not (genome.info.mother and genome.info.father):
-        sources.gap("De novo variants were not sought: import a trio with --mother and --father for that.")
-    consequence, category = pl.col("consequence"), pl.col("category")
-    by_kind = (
-        pl.when(consequence.str.contains(f"(^|[&,_])({kinds})") & (kinds != "coding" or consequence == "coding")).then(
-            w
-        )
-        for kinds, w in _SEVERITY.items()
-    )
-    severity = pl.coalesce(*by_kind, pl.when(consequence.is_null()).then(_UNKNOWN_SEVERITY).otherwise(_SILENT))
-    rarity = pl.coalesce(1 / (1 + (pl.col("population") / 0.003) ** 2), unlisted)
-    weight = (
-        pl.when(category.is_in(["pathogenic", "likely_pathogenic"]))
-        .then(2.0)
-        .otherwise(severity * rarity * pl.when(category == "benign").then(0.01).otherwise(1.0))
-    )
-    rows = rows.with_columns(weight=weight * pl.when(pl.col("doubt").is_null()).then(1.0).otherwise(_DOUBTFUL))
-    best = (
-        rows.sort("weight", "line", descending=[True, False]).group_by("gene", maintain_order=True).head(_KEPT_PER_GENE)
-    )
-    found = defaultdict(list)
-    for gene, *values in best.select("gene", "consequence", "population", "category", "weight", *Row._fields).rows():
-        found[gene].append(Candidate(Row._make(values[4:]), *values[:4]))
-    return found
-
-
-def _in_genes(carried: pl.LazyFrame, sources: Sources, genes: list[str], *, annotated: bool) -> pl.DataFrame | None:
-    if annotated:
-        effect = pl.col("effect").str.splitn("=", 2).struct
-        return (
-            carried.with_columns(effect=pl.col("effects").str.split(","))
-            .explode("effect")
-            .with_columns(gene=effect[0], consequence=effect[1])
-            .filter(pl.col("gene").is_in(genes))
-            .group_by("gene", *Row._fields)
-            .agg(pl.col("consequence").str.join("&").str.split("&").list.unique().list.sort().list.join("&"))
-            .collect()
-        )
-    exons = sources.folder("exons", "consequence was not used (the VCF has no CSQ or ANN field either)")
-    folder = exons or sources.folder("genes", "variants could not be placed in genes and were not ranked")
-    if folder is None:
-        return None
-    margin = _SPLICE_MARGIN if exons else 0
-    spans = (
-        read_spans(folder).lazy().filter(pl.col("gene").is_in(genes)).select("gene", "chrom", first="pos", last="end")
-    )
-    first, last, pos, end = map(pl.col, ("first", "last", "pos", "end"))
-
-    def binned(rows: pl.LazyFrame, start: pl.Expr, stop: pl.Expr) -> pl.LazyFrame:
-        return rows.with_columns(bin=pl.int_ranges(start // _BIN, stop // _BIN + 1)).explode("bin")
-
-    rows = binned(carried, pos, end).join(binned(spans, first - margin, last + margin), on=["chrom", "bin"])
-    rows = rows.filter(pos <= last + margin, end >= first - margin)
-    growth = pl.col("alt").str.len_bytes().cast(pl.Int32) - pl.col("ref").str.len_bytes().cast(pl.Int32)
-    distance = pl.max_horizontal(first - end, pos - last)
-    consequence = (
-        pl.when(distance > 2)
-        .then(pl.lit("splice_region"))
-        .when(distance > 0)
-        .then(pl.lit("splice_acceptor_or_donor"))
-        .when(pl.col("alt").str.starts_with("<"))
-        .then(pl.lit("exon_loss_or_rearrangement"))
-        .when(growth % 3 != 0)
-        .then(pl.lit("frameshift"))
-        .when(growth != 0)
-        .then(pl.lit("inframe_indel"))
-        .otherwise(pl.lit("coding"))
-    )
-    if exons:
         sources.gap(
-            "Consequence came from exon positions alone, which cannot tell silent from missense or stop changes."
+            "De novo variants were not sought: that needs both parents. Import a trio with --mother and --father."
         )
-    rows = rows.with_columns(consequence=consequence if exons else pl.lit(None, pl.String), distance=distance)
-    return rows.sort("distance").unique(["gene", "line", "alt"], keep="first").collect(engine="streaming")
-
-
-def best_fit(candidates: list[Candidate], modes: list[str]) -> tuple[float, str, list[Candidate]]:
-    """The weight of the likeliest way for these variants to cause a disease of those modes, and which they are."""
-    fits = []
-    recessive = is_recessive(modes)
-    for each in candidates:
-        parents = (each.row.mother, each.row.father)
-        if each.all_copies:
-            shared = each.row.ploidy > 1 and 2 in parents
-            fits.append((each.weight * (_INHERITED if shared else 1), "every copy has the variant", [each]))
-        elif recessive:
-            fits.append((each.weight * _LONE_HIT, "one hit only, in a recessive gene", [each]))
-        elif each.de_novo:
-            fits.append((each.weight * _DE_NOVO, "de novo", [each]))
-        elif any(parents):
-            fits.append((each.weight * _INHERITED, "one copy, from a parent", [each]))
-        else:
-            fits.append((each.weight, "one copy", [each]))
-    if not modes or any(mode.endswith("recessive") for mode in modes):
-        for one, other in combinations(candidates, 2):
-            if not _same_copy(one.row, other.row):
-                weight = min(one.weight, other.weight) ** 0.75 * max(one.weight, other.weight) ** 0.25
-                fits.append((weight * 0.9, "two hits, not shown to be on the same copy", [one, other]))
-    return max(fits, key=lambda fit: fit[0])
-
-
-def _same_copy(one: Row, other: Row) -> bool:
-    if (opposite := opposite_copies(one, other)) is not None:
-        return not opposite
-    return bool(
-        (one.mother == other.mother == 0 and one.father and other.father)
-        or (one.father == other.father == 0 and one.mother and other.mother)
-    )
+    for limit in genome.info.limits:
+        sources.gap(limit)

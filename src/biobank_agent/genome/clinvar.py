@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -12,9 +12,13 @@ import polars as pl
 
 from biobank_agent.genome.alleles import REPEAT_WINDOW, Variant
 from biobank_agent.genome.calls import Call, call_from_row, call_variant, opposite_copies
+from biobank_agent.genome.describe import described
 from biobank_agent.genome.index import Genome, Row
 from biobank_agent.genome.references.hpo import Hpo, is_recessive, open_hpo
+from biobank_agent.genome.references.names import GeneNames, gene_names
 from biobank_agent.genome.references.store import Answer, Sources
+from biobank_agent.genome.structural import StructuralFinding, expansions, structural_findings
+from biobank_agent.genome.support import NO_GENOTYPE
 
 CATEGORIES = ("pathogenic", "likely_pathogenic", "conflicting", "risk", "drug_response", "uncertain", "other", "benign")
 HARMFUL = CATEGORIES[:2]
@@ -41,42 +45,90 @@ class Finding(Call):
     genes: list[str]
     conditions: list[str]
     inheritance: list[str]
-    frequency: float | None
     often_false: bool
     standing: Standing | None = None
     meaning: str | None = None
 
 
 class ClinVarResult(Answer):
+    """`structural` has large changes over ClinVar's pathogenic variants, and repeat expansions."""
+
     findings: list[Finding]
+    structural: list[StructuralFinding]
     benign: int
+
+
+class Classified(NamedTuple):
+    gene: str
+    entrez: str | None
+    category: str
+    stars: int
 
 
 def screen_clinvar(genome: Genome, *, genes: Sequence[str] = (), include_benign: bool = False) -> ClinVarResult:
     sources = Sources(genome)
     table = sources.table("clinvar", "nothing was screened")
     if table is None:
-        return ClinVarResult(**dict(sources.answer()), findings=[], benign=0)
+        return ClinVarResult(**dict(sources.answer()), findings=[], structural=[], benign=0)
     folder = sources.folder("hpo", "inheritance is unknown and carriers cannot be told from people at risk")
     hpo = open_hpo(folder) if folder else None
-    records = table.scan()
+    records, names = table.scan(), gene_names(sources)
+    asked = {gene.upper(): names.current(gene).upper() for gene in genes}
     if genes:
-        records = records.filter(in_genes(genes))
+        records = records.filter(in_genes([*asked, *asked.values()]))
         listed = records.select(pl.col("genes").unique().str.to_uppercase().str.extract_all(r"[^|:]+").explode())
-        for gene in sorted(set(map(str.upper, genes)) - set(listed.collect().to_series())):
+        symbols = set(listed.collect().to_series())
+        for gene in sorted(gene for gene, current in asked.items() if symbols.isdisjoint({gene, current})):
             sources.gap(f"This ClinVar file has no gene '{gene}', so it was not screened.")
     of_reference = records.filter(pl.col("alt").is_null()).with_columns(alt="ref", exact=False).collect()
     matches = pl.concat([_matches(genome, records), of_reference], how="diagonal")
     shown = matches if include_benign else matches.filter(pl.col("category") != "benign")
-    findings = [_finding(genome, record, hpo) for record in shown.iter_rows(named=True)]
+    findings = [_finding(genome, record, hpo, names) for record in shown.iter_rows(named=True)]
     best = {f.clinvar_id: f for f in sorted(findings, key=lambda f: f.state == "carried") if f.state != "not_carried"}
-    findings = _with_standing([finding for finding in best.values() if finding.state != "not_assayed"])
+    listed_findings = [finding for finding in best.values() if finding.state != "not_assayed"]
+    findings = _with_standing(described(sources, listed_findings, lambda each: "".join(each.genes[:1])))
     findings.sort(key=lambda f: (CATEGORIES.index(f.category), f.state != "carried", -f.stars, f.label))
     sources.gap("Only alleles in both this file and ClinVar are found. No finding does not mean no risk.")
     if genome.info.kind == "array":
         sources.gap("An array reads few of ClinVar's sites, and its insertions and deletions were not screened.")
+    if genome.info.kind != "array":
+        for limit in genome.info.limits:
+            sources.gap(limit)
+    harmful = records.filter(pl.col("category").is_in(HARMFUL))
+    if uncalled := _count_uncalled(genome, harmful, findings):
+        sources.gap(f"Pathogenic alleles that the file lists with an uncertain call and no sign of a copy: {uncalled}.")
+    repeats = [each for each in expansions(genome, sources) if not genes or each.genes[0].upper() in asked.values()]
+    structural = structural_findings(genome, sources, harmful) + repeats
     benign = matches.filter(pl.col("category") == "benign", "exact")["clinvar_id"].n_unique()
-    return ClinVarResult(**dict(sources.answer()), findings=findings, benign=benign)
+    return ClinVarResult(**dict(sources.answer()), findings=findings, structural=structural, benign=benign)
+
+
+def harmful_carried(genome: Genome, sources: Sources) -> dict[Variant, Classified]:
+    """The carried alleles that ClinVar calls pathogenic, as the person's file spells them."""
+    table = sources.table("clinvar", "known classifications did not weigh on the ranking")
+    if table is None:
+        return {}
+    found = {}
+    for record in _matches(genome, table.scan().filter(pl.col("category").is_in(HARMFUL))).iter_rows(named=True):
+        variant = Variant(*(record[key] for key in Variant._fields))
+        if not record["exact"]:
+            call = call_variant(genome, variant)
+            if call.state != "carried":
+                continue
+            variant = call.written_as or variant
+        symbol, _, entrez = (record["genes"] or "").partition("|")[0].partition(":")
+        found[variant] = Classified(symbol, entrez or None, record["category"], record["stars"])
+    return found
+
+
+def _count_uncalled(genome: Genome, harmful: pl.LazyFrame, findings: list[Finding]) -> int:
+    if not genome.info.quality.uncertain or genome.info.kind == "array":
+        return 0
+    doubtful = genome.table.scan().filter(
+        pl.col("copies") == 0, pl.col("doubt").is_not_null(), pl.col("alt").is_not_null()
+    )
+    numbers = harmful.join(doubtful, on=list(Variant._fields), how="semi").select("clinvar_id").collect().to_series()
+    return len(set(numbers) - {finding.clinvar_id for finding in findings})
 
 
 def in_genes(genes: Sequence[str]) -> pl.Expr:
@@ -87,7 +139,9 @@ def in_genes(genes: Sequence[str]) -> pl.Expr:
 def _matches(genome: Genome, records: pl.LazyFrame) -> pl.DataFrame:
     """ClinVar's records for carried alleles, each with the person's `row` and whether it is spelt `exact`ly alike."""
     keys = ["chrom", "pos", "ref", "alt"]
-    carried = genome.table.scan().filter(pl.col("copies") > 0)
+    # A caller of tumours lists an allele with its reads and no genotype.
+    ungenotyped = (pl.col("doubt") == NO_GENOTYPE) & pl.col("fraction").ne_missing(0)
+    carried = genome.table.scan().filter((pl.col("copies") > 0) | ungenotyped)
     # Two whole tables meet on one integer first, which leaves few rows to compare as text.
     ours, theirs = (rows.select(_place()).collect().to_series().to_numpy() for rows in (carried, records))
     ours, theirs = np.sort(ours), np.sort(theirs)
@@ -131,14 +185,15 @@ def _words(text: str | None) -> str:
     return unquote(text or "").replace("_", " ")
 
 
-def _finding(genome: Genome, record: dict[str, Any], hpo: Hpo | None) -> Finding:
+def _finding(genome: Genome, record: dict[str, Any], hpo: Hpo | None, names: GeneNames) -> Finding:
     variant = Variant(*(record[key] for key in Variant._fields))
     array, harmful = genome.info.kind == "array", record["category"] in HARMFUL
     if record["exact"] and not array and not harmful:
         call = call_from_row(Row(**record["row"]), variant)
     else:
         call = call_variant(genome, variant)
-    genes = [gene.partition(":")[0] for gene in (record["genes"] or "").split("|") if gene]
+    named = (gene.partition(":") for gene in (record["genes"] or "").split("|") if gene)
+    genes = [names.current(symbol, None, entrez) for symbol, _, entrez in named]
     diseases = (record["disease_ids"] or "").split(",")
     # ClinVar lists every tumour an allele was seen in, so the gene's own inherited diseases go first.
     own = {disease for gene in genes for disease in (hpo.gene_diseases.get(gene, {}) if hpo else {})}
@@ -147,7 +202,7 @@ def _finding(genome: Genome, record: dict[str, Any], hpo: Hpo | None) -> Finding
     conflicts = re.findall(r"([A-Za-z][^|()]{0,80})\((\d{1,9})\)", record["conflicts"] or "")
     disputed = any("athogenic" in name for name, _ in conflicts)
     return Finding(
-        **dict(call) | {"id": call.id or record["id"]},
+        **dict(call) | {"id": call.id or record["id"], "frequency": call.frequency or record["frequency"]},
         clinvar_id=record["clinvar_id"] or "",
         classification=_words(record["classification"]).replace("|", "; "),
         category=record["category"],
@@ -157,8 +212,9 @@ def _finding(genome: Genome, record: dict[str, Any], hpo: Hpo | None) -> Finding
         genes=genes,
         conditions=[name for name in conditions if name not in ("", ".", "not provided", "not specified")],
         inheritance=next(filter(None, (hpo.inheritance(gene, diseases) for gene in genes)), []) if hpo else [],
-        frequency=record["frequency"] and round(record["frequency"], 6),
-        often_false=array and (harmful or disputed) and (record["frequency"] or 0) < RARE_ON_ARRAYS,
+        often_false=bool(array or call.method)
+        and (harmful or disputed)
+        and (record["frequency"] or 0) < RARE_ON_ARRAYS,
     )
 
 
@@ -174,7 +230,10 @@ def _with_standing(findings: list[Finding]) -> list[Finding]:
         if standing == "one_copy_may_matter" and "autosomal recessive" in finding.inheritance:
             meaning.append("For its recessive conditions, one copy alone makes a person only a carrier.")
         if finding.often_false:
-            meaning.insert(0, "A rare pathogenic call from an array is often false: confirm it by sequencing first.")
+            source = "imputation" if finding.method == "imputed" else "an array"
+            meaning.insert(0, f"A rare pathogenic call from {source} is often false: confirm it by sequencing first.")
+        if finding.heteroplasmy is not None and standing:
+            meaning = ["Whether a mitochondrial variant causes illness depends on its share, which differs by tissue."]
         judged.append(finding.model_copy(update={"standing": standing, "meaning": " ".join(meaning) or None}))
     return judged
 

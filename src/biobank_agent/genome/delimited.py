@@ -1,7 +1,7 @@
 """The small tables that references and scores come in, as published or as a spreadsheet saves them."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
@@ -41,6 +41,19 @@ def read_table(path: Path, one_of: Collection[str], expected: str) -> tuple[list
                 raise UserError(f"{path} has a row with too many columns, or a quote that is not closed.") from None
         above.append(text.strip(' \t\n,;"'))
     raise UserError(f"{path} is not {expected}.")
+
+
+def pick_columns(
+    table: pl.DataFrame, needed: Mapping[str, Collection[str]], optional: Mapping[str, Collection[str]]
+) -> pl.DataFrame | None:
+    """Each column under our name for it, from the first of its usual names. None if a needed one is absent."""
+    columns = {}
+    for name, aliases in {**needed, **optional}.items():
+        found = next((alias for alias in aliases if alias in table.columns), None)
+        if found is None and name in needed:
+            return None
+        columns[name] = pl.col(found) if found else pl.lit(None, pl.String)
+    return table.select(**columns)
 
 
 def whole_number(text: pl.Expr) -> pl.Expr:

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from biobank_agent.genome.alleles import split_alleles
+from biobank_agent.genome.sample_fields import SampleFields
 from biobank_agent.genome.vcf import VcfReader, info_value, sample_column
 
 # Absence takes more reads to show than presence: with few, one of the two copies is easily missed.
@@ -21,45 +22,28 @@ _COUNTS = dict.fromkeys(("copies", "others", "missing", "ploidy", "haplotype"), 
 
 
 def sample_calls(reader: VcfReader, rows: pl.DataFrame, column: str) -> pl.DataFrame:
-    """Add to split rows: copies, others, missing, ploidy, haplotype, phase_set, depth, quality, filter and doubt."""
-    layouts = {layout: layout.split(":") for layout in rows["format"].drop_nulls().unique()}
-
-    def value(*keys: str) -> pl.Expr:
-        found = [pl.lit(None, pl.String)]
-        for key in keys:
-            if places := {layout: names.index(key) for layout, names in layouts.items() if key in names}:
-                place = pl.col("format").replace_strict(places, default=10**6, return_dtype=pl.Int32)
-                text = pl.col("values").list.get(place, null_on_oob=True)
-                found.append(pl.when(text != ".").then(text))
-        return pl.coalesce(found)
-
-    def number(*keys: str) -> pl.Expr:
-        return value(*keys).cast(pl.Float32, strict=False).cast(pl.Int32, strict=False)
-
-    def listed(key: str) -> pl.Expr:
-        numbers = value(key).str.split(",").cast(pl.List(pl.Int32), strict=False)
-        return pl.when((numbers.list.len() > 1) & (numbers.list.drop_nulls().list.len() > 0)).then(numbers)
-
-    def stands_in(key: str, *usual: str) -> bool:
-        return any(key in names and not set(usual) & set(names) for names in layouts.values())
-
+    """Add to split rows: values, copies, others, missing, ploidy, haplotype, depth, quality, filter and doubt."""
+    fields = SampleFields(rows)
     # Some callers write neither DP nor GQ for a sample, and say the same in other fields.
-    depths, qualities = [number("MIN_DP", "DP", "DPI")], [number("GQ", "GQX", "RGQ")]
-    if stands_in("AD", "DP"):
-        depths.append(listed("AD").list.sum())
-    if stands_in("GT", "DP", "AD") and len(reader.samples) == 1 and "info" in rows.columns:
+    depths, qualities = [fields.number("MIN_DP", "DP", "DPI")], [fields.number("GQ", "GQX", "RGQ")]
+    if fields.stands_in("AD", "DP") or fields.stands_in("LAD", "DP"):
+        depths.append(fields.counts("AD", "LAD").list.sum())
+    if fields.stands_in("GT", "DP", "AD") and len(reader.samples) == 1 and "info" in rows.columns:
         depths.append(info_value("DP").cast(pl.Int32, strict=False))
-    if stands_in("PL", "GQ"):
-        likelihoods = listed("PL").list.sort(nulls_last=True)
+    if fields.stands_in("PL", "GQ") or fields.stands_in("LPL", "GQ"):
+        likelihoods = fields.counts("PL", "LPL").list.sort(nulls_last=True)
         qualities.append(likelihoods.list.get(1, null_on_oob=True) - likelihoods.list.first())
-    failed = pl.coalesce(pl.when(~text.is_in(_PASSING)).then(text) for text in (pl.col("filter"), value("FT")))
+    failed = pl.coalesce(pl.when(~text.is_in(_PASSING)).then(text) for text in (pl.col("filter"), fields.text("FT")))
     rows = rows.with_columns(values=pl.col(column).str.split(":")).with_columns(
-        gt=value("GT").fill_null("."),
+        gt=fields.text("GT").fill_null("."),
         depth=pl.coalesce(depths),
         quality=pl.coalesce(qualities),
-        phase_set=number("PS"),
         filter=failed,
     )
+    if fields.has("LEN"):  # From VCF 4.5, each sample's reference block has its own length.
+        length = fields.number("LEN")
+        last = (pl.col("pos").cast(pl.Int64) + length - 1).cast(pl.Int32, strict=False)
+        rows = rows.with_columns(end=pl.coalesce(pl.when(pl.col("alt").is_null() & (length > 0)).then(last), "end"))
     counts = []
     for gt, allele, alleles in rows.select("gt", "allele", "alleles").unique().rows():
         called = re.findall(r"[0-9]+|\.", gt)
@@ -74,15 +58,15 @@ def sample_calls(reader: VcfReader, rows: pl.DataFrame, column: str) -> pl.DataF
         counts.append((gt, allele, alleles, copies, others, missing, len(numbers), haplotype))
     keys = {"gt": pl.String, "allele": pl.Int32, "alleles": pl.UInt32}
     table = pl.DataFrame(counts, schema={**keys, **_COUNTS}, orient="row")
-    rows = rows.drop("values").join(table, on=list(keys), how="left", maintain_order="left")
-    return rows.with_columns(doubt=_doubt([layout for layout, names in layouts.items() if "DP" in names]))
+    rows = rows.join(table, on=list(keys), how="left", maintain_order="left")
+    return rows.with_columns(doubt=_doubt(fields.declares("DP")))
 
 
-def _doubt(layouts_with_depth: list[str]) -> pl.Expr:
+def _doubt(has_depth_field: pl.Expr) -> pl.Expr:
     carried, depth, quality = pl.col("copies") > 0, pl.col("depth"), pl.col("quality")
     varies = pl.col("copies") + pl.col("others") > 0
     block = pl.col("alt").is_null() & (pl.col("end") >= pl.col("pos") + pl.col("ref").str.len_bytes())
-    depth_expected = pl.col("format").is_in(layouts_with_depth) | (block & quality.is_null())
+    depth_expected = has_depth_field | (block & quality.is_null())
     return (
         pl.when(~carried & (pl.col("missing") > 0))
         .then(pl.lit("no call"))

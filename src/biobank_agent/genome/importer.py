@@ -1,7 +1,7 @@
-"""One person's calls, from a VCF or an array file into the index."""
+"""One person's calls, from an array file or the VCFs of one delivery into the index."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
@@ -18,12 +18,19 @@ from biobank_agent.genome.alleles import single_bases, split_alleles
 from biobank_agent.genome.annotations import Annotations
 from biobank_agent.genome.arrays import MAX_ARRAY_BYTES, ArrayReader
 from biobank_agent.genome.builds import Build, BuildEvidence, parse_build
+from biobank_agent.genome.copy_number import with_copy_number
+from biobank_agent.genome.delivery import choose_people, delivery_build, delivery_files, same_people
 from biobank_agent.genome.folders import MANIFEST, draft_folder, publish
 from biobank_agent.genome.genotypes import sample_calls, sure_copies
-from biobank_agent.genome.index import ROW_SCHEMA, GenomeInfo, Quality
+from biobank_agent.genome.index import ROW_SCHEMA, GenomeInfo, Quality, SourceFile
+from biobank_agent.genome.phase import with_phase
+from biobank_agent.genome.repeats import with_repeats
+from biobank_agent.genome.sample_fields import SampleFields
+from biobank_agent.genome.sex import parse_sex
 from biobank_agent.genome.source import Progress, read_chunks
-from biobank_agent.genome.tables import finish_table, write_part
-from biobank_agent.genome.vcf import VcfReader, is_vcf, meta_fields, sample_column
+from biobank_agent.genome.support import with_support
+from biobank_agent.genome.tables import PositionTable, finish_table, write_part
+from biobank_agent.genome.vcf import VcfReader, is_vcf, sample_column
 
 SYNTHETIC_MARK = "##source=biobank-agent synthetic demo"
 _WORKERS = 2
@@ -32,12 +39,17 @@ _FINGERPRINT_VERSION = 1
 
 @dataclass
 class _Draft:
+    """`lines` counts those of the files so far, so that each record of a delivery has its own `line`."""
+
     folder: Path
     zones: list[pl.DataFrame] = field(default_factory=list)
     totals: Counter[str] = field(default_factory=Counter)
-    people: dict[str, str] = field(default_factory=dict)
+    people: dict[Path, dict[str, str]] = field(default_factory=dict)
+    software: dict[Path, str | None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     synthetic: bool = False
+    array: bool = False
+    lines: int = 0
 
     def add(self, written: tuple[pl.DataFrame, dict[str, int]]) -> None:
         self.zones.append(written[0])
@@ -45,109 +57,114 @@ class _Draft:
 
 
 def import_genome(
-    path: Path,
+    path: Path | Sequence[Path],
     *,
     sample: str | None = None,
     build: str | None = None,
     mother: str | None = None,
     father: str | None = None,
+    sex: str | None = None,
     select: bool = True,
     progress: Progress | None = None,
 ) -> GenomeInfo:
-    stated = parse_build(build)
-    if not path.is_file():
-        raise UserError(f"{path} is not a file.")
+    """`path` is a file, or the several VCFs of one person, or a folder of them."""
+    stated, stated_sex, paths = parse_build(build), parse_sex(sex), delivery_files(path)
     named = {role: name for role, name in (("sample", sample), ("mother", mother), ("father", father)) if name}
     with draft_folder(index.genomes_folder()) as folder, ThreadPoolExecutor(1) as hasher:
-        chunks = read_chunks(path, progress)
-        first = next(chunks)
-        checksum = hasher.submit(file_digest, path)
-        draft, chunks, vcf = _Draft(folder), chain([first], chunks), is_vcf(first)
-        if vcf:
-            evidence = _write_vcf(VcfReader(path, chunks), named, stated, draft)
-        elif named:
-            raise UserError(f"{path} is not a VCF, so it has no samples to choose from.")
-        else:
-            evidence = _write_array(path, chunks, draft)
+        draft, evidence, checksums = _Draft(folder), [], []
+        for each in paths:
+            chunks = read_chunks(each, progress)
+            first = next(chunks)
+            checksums.append(hasher.submit(file_digest, each))
+            if is_vcf(first):
+                reader = VcfReader(each, chain([first], chunks))
+                evidence.append(_write_vcf(reader, named, stated, draft))
+            elif named:
+                raise UserError(f"{each} is not a VCF, so it has no samples to choose from.")
+            elif len(paths) > 1:
+                raise UserError(f"{each} is not a VCF. Only VCFs can be joined into one genome: import it alone.")
+            else:
+                evidence.append(_write_array(each, chain([first], chunks), draft))
         if not draft.totals["records"]:
-            raise UserError(f"{path} has a header but no records with a position.")
-        found, reason = evidence.decide(stated)
+            raise UserError(f"{paths[0]} has a header but no records with a position.")
+        people = same_people(draft.people, named)
+        found, reason = delivery_build(evidence, stated)
         finish_table(folder, draft.zones)
-        fingerprint = digest([_FINGERPRINT_VERSION, checksum.result(), found, draft.people])
+        files = [
+            SourceFile(name=each.name, sha256=checksum.result(), software=draft.software.get(each))
+            for each, checksum in zip(paths, checksums, strict=True)
+        ]
+        checksum = files[0].sha256 if len(files) == 1 else digest(sorted(file.sha256 for file in files))
+        identity = [_FINGERPRINT_VERSION, checksum, found, people]
+        fingerprint = digest([*identity, stated_sex] if stated_sex else identity)
         info = GenomeInfo(
             id=f"g-{fingerprint[:12]}",
             fingerprint=fingerprint,
             build=found,
             build_evidence=reason,
-            sample=draft.people.get("sample"),
-            mother=draft.people.get("mother"),
-            father=draft.people.get("father"),
-            kind="array" if not vcf else "gvcf" if draft.totals["blocks"] else "vcf",
+            sample=people.get("sample"),
+            mother=people.get("mother"),
+            father=people.get("father"),
+            sex=stated_sex,
+            sex_evidence=stated_sex and "stated by the user",
+            kind="array" if draft.array else "gvcf" if draft.totals["blocks"] else "vcf",
             records=draft.totals["records"],
-            source=path.name,
-            source_sha256=checksum.result(),
+            source=", ".join(file.name for file in files),
+            source_sha256=checksum,
+            files=files,
             imported=now(),
             synthetic=draft.synthetic,
             quality=_quality(draft.totals),
-            notes=draft.notes,
+            notes=list(dict.fromkeys(draft.notes)),
         )
-        write_json(folder / MANIFEST, info)
+        write_json(folder / MANIFEST, index.with_contents(info, PositionTable(folder).scan()))
         publish(folder, index.genomes_folder() / info.id)
         return index.select_genome(info.id) if select else index.open_genome(info.id).info
 
 
 def _write_vcf(reader: VcfReader, named: dict[str, str], stated: Build | None, draft: _Draft) -> BuildEvidence:
-    draft.people = _choose_people(reader, named)
-    draft.synthetic = SYNTHETIC_MARK in reader.meta
-    if len(reader.samples) > 2 and len(draft.people) == 1:
-        draft.notes.append("Other samples were not read. If two are the parents, pass --mother and --father.")
+    people = draft.people[reader.path] = choose_people(reader, named)
+    same_people(draft.people, {"sample": named.get("sample", "")})  # Refuse now, not after reading the whole file.
     if reader.evidence.proofs:
-        reader.evidence.decide(stated)  # Refuse now, not after reading the whole file.
-    numbers = {role: reader.samples.index(name) for role, name in draft.people.items()}
-    annotations = Annotations(reader)
+        reader.evidence.decide(stated)
+    draft.synthetic |= SYNTHETIC_MARK in reader.meta
+    draft.software[reader.path] = (reader.header_value("source") or "")[:80] or None
+    if len(reader.samples) > 2 and len(people) == 1:
+        draft.notes.append("Other samples were not read. If two are the parents, pass --mother and --father.")
+    numbers = {role: reader.samples.index(name) for role, name in people.items()}
+    annotations, earlier_lines = Annotations(reader), draft.lines
+    # Phased calls that name no set share one, but only with those of their own file.
+    unnamed_set = -len(draft.people) if len(draft.people) > 1 else None
 
     def convert(part: int, line: int, chunk: bytes) -> tuple[pl.DataFrame, dict[str, int]]:
         records = reader.parse(line, chunk, list(numbers.values()))
         reader.evidence.see_records(records)
-        alleles = split_alleles(records)
-        rows = sample_calls(reader, alleles, sample_column(numbers["sample"]))
+        alleles = split_alleles(records).with_columns(phase_set=pl.lit(None, pl.Int32), detail=pl.lit(None, pl.String))
+        fields = SampleFields(alleles)
+
+        def calls_of(role: str) -> pl.DataFrame:
+            calls = sample_calls(reader, alleles, sample_column(numbers[role]))
+            return with_copy_number(with_support(reader, calls, fields), fields)
+
+        rows = with_phase(calls_of("sample"), fields)
         for parent in numbers.keys() - {"sample"}:
-            calls = sample_calls(reader, alleles, sample_column(numbers[parent]))
-            rows = rows.with_columns(calls.select(sure_copies().alias(parent)))
-        return _write(draft.folder, part, annotations.add_to(rows))
+            rows = rows.with_columns(calls_of(parent).select(sure_copies().alias(parent)))
+        rows = with_repeats(annotations.add_to(rows), fields).with_columns(pl.col("line") + earlier_lines)
+        if unnamed_set:
+            unnamed = pl.when(pl.col("haplotype").is_not_null()).then(unnamed_set)
+            rows = rows.with_columns(pl.col("phase_set").fill_null(unnamed))
+        return _write(draft.folder, part, rows)
 
     with ThreadPoolExecutor(_WORKERS) as pool:
         running: deque[Future[tuple[pl.DataFrame, dict[str, int]]]] = deque()
-        for part, (line, chunk) in enumerate(reader.numbered_chunks()):
+        for part, (line, chunk) in enumerate(reader.numbered_chunks(), len(draft.zones)):
             running.append(pool.submit(convert, part, line, chunk))
             if len(running) > _WORKERS:
                 draft.add(running.popleft().result())
         for job in running:
             draft.add(job.result())
+    draft.lines += reader.lines_read
     return reader.evidence
-
-
-def _choose_people(reader: VcfReader, named: dict[str, str]) -> dict[str, str]:
-    samples = reader.samples
-    listed = ", ".join(samples[:10]) + (", ..." if len(samples) > 10 else "")
-    if not samples:
-        raise UserError(f"{reader.path} has no sample column: it lists sites, and nobody's genotypes.")
-    if "sample" not in named and len(samples) > 1:
-        raise UserError(
-            f"{reader.path} has {len(samples)} samples. Whose genome is it? Pass --sample with one of: {listed}."
-        )
-    people = {"sample": samples[0]} | named
-    for line in reader.meta:
-        if line.startswith("##PEDIGREE="):
-            family = {key.lower(): name for key, name in meta_fields(line).items()}
-            if people["sample"] in (family.get("id"), family.get("child")):
-                people = {role: family[role] for role in ("mother", "father") if family.get(role) in samples} | people
-    for name in people.values():
-        if name not in samples:
-            raise UserError(f"{reader.path} has no sample '{name}'. It has: {listed}.")
-    if len(set(people.values())) < len(people):
-        raise UserError("The sample, the mother and the father must be different samples.")
-    return people
 
 
 def _write_array(path: Path, chunks: Iterator[bytes], draft: _Draft) -> BuildEvidence:
@@ -163,6 +180,7 @@ def _write_array(path: Path, chunks: Iterator[bytes], draft: _Draft) -> BuildEvi
         draft.add(_write(draft.folder, part, chromosome))
     if reader.unplaced:
         draft.notes.append(f"{reader.unplaced} markers have no chromosome position and were left out.")
+    draft.array = True
     return reader.evidence
 
 

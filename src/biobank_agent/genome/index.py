@@ -14,7 +14,9 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.core.files import write_atomic
 from biobank_agent.core.home import home
 from biobank_agent.genome.builds import Build
+from biobank_agent.genome.contents import Contents, count_contents, describe_limits, describe_test
 from biobank_agent.genome.folders import MANIFEST, discard, draft_folder
+from biobank_agent.genome.sex import Sex, as_male, infer_sex
 from biobank_agent.genome.tables import PositionTable
 
 
@@ -43,13 +45,23 @@ class Row(NamedTuple):
     father: int | None
     frequency: float | None
     effects: str | None
+    fraction: float | None
+    method: str | None
+    detail: str | None
 
 
 ROW_SCHEMA = pl.Schema(
     dict.fromkeys(Row._fields, pl.String())
     | dict.fromkeys(("pos", "end", "phase_set", "depth", "quality"), pl.Int32())
     | dict.fromkeys(("copies", "others", "missing", "ploidy", "haplotype", "mother", "father"), pl.Int8())
-    | {"line": pl.UInt32(), "derived": pl.Boolean(), "frequency": pl.Float32()}
+    | {"line": pl.UInt32(), "derived": pl.Boolean(), "frequency": pl.Float32(), "fraction": pl.Float32()}
+)
+
+
+_ADDED_IN_FORMAT_2 = ("fraction", "method", "detail")
+_IMPORT_AGAIN = (
+    "An earlier release imported this file, and did not check the share of reads, imputation, heteroplasmy, "
+    "repeat lengths or every form of phase. Import the file again to add those."
 )
 
 
@@ -67,10 +79,19 @@ class Quality(Model):
     transition_ratio: float | None
 
 
-class GenomeInfo(Model):
-    """`fingerprint` digests the source's bytes, the samples read and the build. `id` is its start."""
+class SourceFile(Model):
+    name: str
+    sha256: str
+    software: str | None = None
 
-    schema_version: Literal[1] = Field(1, alias="format_version")
+
+class GenomeInfo(Model):
+    """`fingerprint` digests the files' bytes, the samples read, the build and a stated sex. `id` is its start.
+
+    `test` says in words what kind of test the files suggest, and `limits` what they cannot show.
+    """
+
+    schema_version: Literal[1, 2] = Field(2, alias="format_version")
     id: str
     fingerprint: str
     build: Build
@@ -86,6 +107,26 @@ class GenomeInfo(Model):
     synthetic: bool
     quality: Quality
     notes: list[str]
+    files: list[SourceFile] = Field(default_factory=list)
+    sex: Sex | None = None
+    sex_evidence: str | None = None
+    contents: Contents = Field(default_factory=Contents)
+    test: str = "unknown"
+    limits: list[str] = Field(default_factory=list)
+
+    @property
+    def lists_variants_only(self) -> bool:
+        """Whether a site may be missing because it was sequenced and found to be the reference's."""
+        return self.kind == "vcf" and bool(self.contents.snvs) and not self.contents.unsequenced
+
+
+def with_contents(info: GenomeInfo, rows: pl.LazyFrame) -> GenomeInfo:
+    """Add what only the whole table shows."""
+    contents = count_contents(rows)
+    found = {"contents": contents, "test": describe_test(contents), "limits": describe_limits(contents)}
+    if info.sex is None:
+        found["sex"], found["sex_evidence"] = infer_sex(rows, info.build, array=info.kind == "array")
+    return info.model_copy(update=found)
 
 
 @dataclass(frozen=True)
@@ -146,7 +187,16 @@ def delete_genome(genome_id: str) -> None:
         if selected_id() == genome_id:
             (genomes_folder() / "selected").unlink()
         discard(folder)
-    _open.cache_clear()
+    _read.cache_clear()
+
+
+def delete_all_genomes() -> None:
+    """Damaged ones and unfinished imports too. Public references stay."""
+    with draft_folder(genomes_folder()):
+        (genomes_folder() / "selected").unlink(missing_ok=True)
+        for folder in genomes_folder().glob("g-*"):
+            discard(folder)
+    _read.cache_clear()
 
 
 def _folder(genome_id: str) -> Path:
@@ -156,6 +206,31 @@ def _folder(genome_id: str) -> Path:
     raise UserError(f"No genome has the id '{genome_id}'. See `biobank-agent genome list`.")
 
 
-@lru_cache(maxsize=4)
 def _open(folder: Path) -> Genome:
-    return Genome(read_document(folder / MANIFEST, GenomeInfo), PositionTable(folder))
+    # Importing a file again replaces an older format's folder, perhaps from another process.
+    return _read(folder, folder.stat().st_ino)
+
+
+@lru_cache(maxsize=4)
+def _read(folder: Path, inode: int) -> Genome:
+    stored = read_document(folder / MANIFEST, GenomeInfo)
+    info = _from_format_1(stored, folder) if stored.schema_version == 1 else stored
+
+    def view(rows: pl.LazyFrame) -> pl.LazyFrame:
+        if info.schema_version == 1:
+            rows = _with_added_columns(rows)
+        return as_male(rows, info.build) if info.sex == "male" else rows
+
+    return Genome(info, PositionTable(folder, view))
+
+
+def _from_format_1(info: GenomeInfo, folder: Path) -> GenomeInfo:
+    """In memory only: the folder stays as it was written."""
+    info = with_contents(info, PositionTable(folder, _with_added_columns).scan())
+    limits = info.limits if info.kind == "array" or info.synthetic else [*info.limits, _IMPORT_AGAIN]
+    files = [SourceFile(name=info.source, sha256=info.source_sha256)]
+    return info.model_copy(update={"files": files, "limits": limits})
+
+
+def _with_added_columns(rows: pl.LazyFrame) -> pl.LazyFrame:
+    return rows.with_columns(pl.lit(None, ROW_SCHEMA[name]).alias(name) for name in _ADDED_IN_FORMAT_2)

@@ -1,4 +1,4 @@
-"""Star alleles and CPIC phenotypes. A site that was not read is never taken for the reference."""
+"""Star alleles and CPIC phenotypes. A site that was not read counts as reference only in `if_reference`."""
 
 import re
 from collections import Counter
@@ -16,8 +16,11 @@ from biobank_agent.genome.alleles import REPEAT_WINDOW, Variant
 from biobank_agent.genome.builds import Build
 from biobank_agent.genome.calls import Call, call_variant
 from biobank_agent.genome.index import Genome
+from biobank_agent.genome.medicines import Guidance, Outcome, guidance_for
+from biobank_agent.genome.references.guidance import read_recommendations
 from biobank_agent.genome.references.pharmcat import GeneDefinition, Haplotype, Site, diplotype_key, read_definitions
 from biobank_agent.genome.references.store import Answer, Sources
+from biobank_agent.genome.sex import is_single_copy
 
 MAX_DIPLOTYPES = 200
 # Each gene lies in one ungapped block shared by the builds, so GRCh37 is GRCh38 plus a constant.
@@ -29,6 +32,10 @@ GRCH37_OFFSETS = {
 }
 # Sites where GRCh37 has the other allele as its reference.
 GRCH37_BASES = {"rs3758581": "G", "rs776746": "C", "rs1801265": "G", "rs2230037": "G"}
+_ASSUMPTION = (
+    "These hold only if every site that the file does not list has the reference's allele. The file cannot show "
+    "that: a site that was not read is not listed either, and an exome or a panel misses many."
+)
 _NEEDS_OTHER_TEST = {
     "CYP2D6": "its deletions, duplications and hybrids cannot be seen in a list of small variants",
     "HLA-A": "it needs HLA typing",
@@ -55,10 +62,25 @@ class PgxGene(Model):
     missing_sites: list[str] = Field(default_factory=list)
     reason: str | None = None
 
+    @property
+    def phenotype_in_words(self) -> str | None:
+        """The phenotype, or the few that are left open."""
+        return " or ".join(self.possible_phenotypes) if 0 < len(self.possible_phenotypes) <= 3 else self.phenotype
+
+
+class IfReference(Model):
+    """What would follow for the genes that the file leaves open. It is not a result."""
+
+    assumption: str
+    genes: list[PgxGene]
+    guidance: list[Guidance]
+
 
 class PgxResult(Answer):
     genes: list[PgxGene]
     unsettled: list[str]
+    guidance: list[Guidance] = Field(default_factory=list)
+    if_reference: IfReference | None = None
 
 
 @dataclass
@@ -89,10 +111,37 @@ def call_pgx(genome: Genome, genes: Sequence[str] = ()) -> PgxResult:
     unsettled = [result.gene for result in results if result.status != "called" and not result.phenotype]
     if unsettled:
         sources.gap(f"This input cannot settle {', '.join(unsettled)}. Unsettled does not mean normal.")
-    if genome.info.kind == "array":
-        sources.gap("A rare allele read from an array is often false. Confirm it by sequencing.")
+    if genome.info.kind == "array" or genome.info.contents.unsequenced:
+        sources.gap("A rare allele from an array or from imputation is often false. Confirm it by sequencing.")
+    elif not genome.info.contents.indels:
+        sources.gap("The file lists no insertions or deletions (indels), and some star alleles are made of one.")
     sources.gap("Whole-gene deletions and duplications, and alleles that PharmCAT does not define, are not seen.")
-    return PgxResult(**dict(sources.answer()), genes=results, unsettled=unsettled)
+    advice = sources.folder("guidance", "CPIC's advice on medicines is not given")
+    recommendations = read_recommendations(advice) if advice else []
+    guidance = guidance_for(_outcomes(results), recommendations)
+    if_reference = None
+    if assumed := _assuming_reference(
+        genome, [each for each in results if each.missing_sites and each.status != "called"], definitions
+    ):
+        further = [each for each in guidance_for(_outcomes(results + assumed), recommendations) if each not in guidance]
+        if_reference = IfReference(assumption=_ASSUMPTION, genes=assumed, guidance=further)
+    answer = dict(sources.answer())
+    return PgxResult(**answer, genes=results, unsettled=unsettled, guidance=guidance, if_reference=if_reference)
+
+
+def _outcomes(genes: list[PgxGene]) -> dict[str, Outcome]:
+    called = (each for each in genes if each.phenotype != "Indeterminate")
+    return {each.gene: Outcome(each.phenotype, each.activity_score) for each in called if each.phenotype}
+
+
+def _assuming_reference(
+    genome: Genome, open_genes: list[PgxGene], definitions: dict[str, GeneDefinition]
+) -> list[PgxGene]:
+    """Only a list of sequenced variants leaves sites out because they are the reference's."""
+    if not genome.info.lists_variants_only:
+        return []
+    assumed = [_call(genome, definitions[each.gene], unlisted_is_reference=True) for each in open_genes]
+    return [each for each, certain in zip(assumed, open_genes, strict=True) if each != certain]
 
 
 def site_variants(definition: GeneDefinition, site: Site, build: Build) -> list[Variant]:
@@ -108,8 +157,13 @@ def variants_by_rsid(folder: Path, build: Build) -> dict[str, list[Variant]]:
     return {site.rsid: site_variants(each, site, build) for each in placed for site in each.sites if site.rsid}
 
 
-def _read(genome: Genome, variants: list[Variant]) -> _Reading:
+def _read(genome: Genome, variants: list[Variant], unlisted_is_reference: bool) -> _Reading:
     calls = {variant.alt: call_variant(genome, variant) for variant in variants}
+    if unlisted_is_reference:
+        chrom, pos = variants[0][:2]
+        one_copy = genome.info.sex == "male" and is_single_copy(genome.info.build, chrom, pos)
+        absent = {"state": "not_carried", "copies": 0, "ploidy": 1 if one_copy else 2}
+        calls |= {alt: call.model_copy(update=absent) for alt, call in calls.items() if call.state == "not_assayed"}
     sure = {alt: call for alt, call in calls.items() if call.state == "not_carried" or call.zygosity}
     ploidy = max((call.ploidy or 2 for call in sure.values()), default=2)
     counted = sum(call.copies or 0 for call in sure.values())
@@ -139,11 +193,11 @@ def _has_undefined_allele(genome: Genome, variants: list[Variant]) -> bool:
     return False
 
 
-def _call(genome: Genome, definition: GeneDefinition) -> PgxGene:
+def _call(genome: Genome, definition: GeneDefinition, *, unlisted_is_reference: bool = False) -> PgxGene:
     sites = [site_variants(definition, site, genome.info.build) for site in definition.sites]
     places = [variants[0].pos for variants in sites]
     nearby = genome.held(definition.chrom, min(places) - 2 * REPEAT_WINDOW, max(places) + 2 * REPEAT_WINDOW)
-    readings = [_read(nearby, variants) for variants in sites]
+    readings = [_read(nearby, variants, unlisted_is_reference) for variants in sites]
     missing = [
         site.rsid or f"{definition.chrom}:{pos}"
         for site, pos, reading in zip(definition.sites, places, readings, strict=True)
@@ -171,7 +225,9 @@ def _call(genome: Genome, definition: GeneDefinition) -> PgxGene:
     cause = f"{len(missing)} of its {len(sites)} sites were not read" if missing else "the variants are not phased"
     if definition.gene == "DPYD" and missing and phenotypes != ["Poor Metabolizer"]:
         # Its variants combine freely on one copy, so even two named alleles leave room for a harmful one.
-        return result.model_copy(update={"reason": cause, "certain_alleles": list(certain.elements())})
+        possible = sorted({*phenotypes, "Poor Metabolizer"}) if certain else []
+        known = {"certain_alleles": list(certain.elements()), "possible_phenotypes": possible}
+        return result.model_copy(update={"reason": cause} | known)
     status = "called" if len(fitting) == 1 else "ambiguous" if len(fitting) <= MAX_DIPLOTYPES else "no_call"
     return result.model_copy(
         update={

@@ -11,17 +11,26 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.genome.alleles import Variant
 from biobank_agent.genome.builds import CHROMOSOMES, LENGTHS, chromosome
 from biobank_agent.genome.calls import Call, call_from_row, call_variant
+from biobank_agent.genome.clinvar import HARMFUL
+from biobank_agent.genome.consequences.effect import ALTERING, term_rank
+from biobank_agent.genome.describe import described
+from biobank_agent.genome.gene_lookup import gene_spans
 from biobank_agent.genome.index import Genome, Row, as_rows
-from biobank_agent.genome.references.genes import find_gene
+from biobank_agent.genome.population import COMMON
 from biobank_agent.genome.references.store import Answer, Sources
 
 DEFAULT_LIMIT = 10_000
 _ALLELE = re.compile(r"([\w.]+)[:-]([0-9]{1,9})[:-]([ACGTN]+)[:>-]([ACGTN]+|<[\w:]+>)", re.IGNORECASE)
 _REGION = re.compile(r"([\w.]+):([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_Span = tuple[str | None, str, int, int]  # gene, chrom, start, end
+_MOST_ORDERED = 50_000
 
 
 class Region(Model):
-    """Only the `read_bases` were shown by a confident record. Of the other bases the file says nothing."""
+    """Only the `read_bases` were shown by a confident record. Of the other bases the file says nothing.
+
+    `calls` counts all its records and `carried` those with a copy. `next_offset` is None on the last page.
+    """
 
     target: str
     chrom: str
@@ -29,6 +38,8 @@ class Region(Model):
     end: int
     read_bases: int
     calls: int
+    carried: int
+    next_offset: int | None
 
 
 class QueryResult(Answer):
@@ -36,25 +47,29 @@ class QueryResult(Answer):
     regions: list[Region]
 
 
-def query(genome: Genome, targets: Sequence[str], *, limit: int = DEFAULT_LIMIT) -> QueryResult:
-    """`limit` caps the calls listed for each region or gene. Carried alleles are kept first."""
+def query(genome: Genome, targets: Sequence[str], *, limit: int = DEFAULT_LIMIT, offset: int = 0) -> QueryResult:
+    """Each region or gene lists `limit` calls from `offset` on, carried alleles first and a gene's worst first."""
+    if limit < 1 or offset < 0:
+        raise UserError("The limit must be at least 1, and the offset at least 0.")
     sources = Sources(genome)
     calls: list[Call] = []
     regions: list[Region] = []
     for target in map(str.strip, targets):
         found: list[Call] = []
         if re.fullmatch("rs[0-9]{1,12}", target, re.IGNORECASE):
-            found = _by_rsid(genome, sources, target.lower())
+            found = described(sources, _by_rsid(genome, sources, target.lower()))
+        elif re.fullmatch("i[0-9]{1,12}", target, re.IGNORECASE):
+            found = described(sources, _by_marker(genome, sources, target.lower()))
         elif allele := _ALLELE.fullmatch(target):
             variant = Variant(
                 _chromosome(genome, allele[1], int(allele[2])), int(allele[2]), *map(str.upper, allele.groups()[2:])
             )
             if variant.ref == variant.alt:
                 raise UserError(f"'{target}' has the same reference and alternate allele.")
-            found = [call_variant(genome, variant)]
+            found = described(sources, [call_variant(genome, variant)])
         else:
-            for chrom, start, end in _spans(genome, sources, target):
-                region, listed = _by_region(genome, sources, target, chrom, start, end, limit)
+            for span in _spans(genome, sources, target):
+                region, listed = _by_region(genome, sources, target, span, slice(offset, offset + limit))
                 regions.append(region)
                 found += listed
         calls += [call if call.target else call.model_copy(update={"target": target}) for call in found]
@@ -70,19 +85,15 @@ def _chromosome(genome: Genome, name: str, pos: int) -> str:
     return chrom
 
 
-def _spans(genome: Genome, sources: Sources, target: str) -> list[tuple[str, int, int]]:
+def _spans(genome: Genome, sources: Sources, target: str) -> Sequence[_Span]:
     if region := _REGION.fullmatch(target.replace(",", "")):
         start, end = int(region[2]), int(region[3] or region[2])
         if end < start:
             raise UserError(f"The region '{target}' ends before it starts.")
-        return [(_chromosome(genome, region[1], start), start, end)]
+        return [(None, _chromosome(genome, region[1], start), start, end)]
     if not re.fullmatch(r"[A-Za-z][\w.@-]{0,40}", target):
         raise UserError(f"'{target}' is not a target. Write rs123, chr1:300:A:T, chr1:100-200 or a gene symbol.")
-    folder = sources.folder("genes", "genes cannot be looked up")
-    spans = find_gene(folder, target) if folder else []
-    if folder and not spans:
-        sources.gap(f"The gene reference has no '{target}', so it was not looked up. Check its approved symbol.")
-    return [span[1:] for span in spans]
+    return gene_spans(sources, target)
 
 
 def _by_rsid(genome: Genome, sources: Sources, rsid: str) -> list[Call]:
@@ -101,6 +112,15 @@ def _by_rsid(genome: Genome, sources: Sources, rsid: str) -> list[Call]:
     return [Call(chrom=None, pos=None, ref=None, alt=None, state="not_assayed", reason=reason, id=rsid)]
 
 
+def _by_marker(genome: Genome, sources: Sources, name: str) -> list[Call]:
+    """23andMe gives its own markers ids such as i3003137."""
+    named = pl.col("id").str.contains(f"(?i)(^|;){name}(;|$)")
+    rows = as_rows(genome.table.scan().filter(named, pl.col("derived").is_null()).collect())
+    reason = "the file has no marker with this id"
+    absent = Call(chrom=None, pos=None, ref=None, alt=None, state="not_assayed", reason=reason, id=name)
+    return [call.model_copy(update={"id": name}) for call in _calls(genome, sources, rows, name)] or [absent]
+
+
 def _variants(records: pl.DataFrame) -> list[Variant]:
     return [Variant(chrom, pos, ref, alt or ref) for chrom, pos, ref, alt in records.select(Variant._fields).rows()]
 
@@ -115,33 +135,86 @@ def _known_alleles(genome: Genome, sources: Sources, rsid: str) -> list[Variant]
     return []
 
 
-def _by_region(
-    genome: Genome, sources: Sources, target: str, chrom: str, start: int, end: int, limit: int
-) -> tuple[Region, list[Call]]:
+def _by_region(genome: Genome, sources: Sources, target: str, span: _Span, page: slice) -> tuple[Region, list[Call]]:
+    gene, chrom, start, end = span
     frame = genome.table.overlapping(chrom, start, end)
+    read = _read_bases(frame, start, end)
+    if read <= end - start:
+        sources.gap(f"The file shows {read} of the {end - start + 1} bases of {target}. The rest were not assayed.")
+    for limit in genome.info.limits:
+        sources.gap(limit)
+    if frame["derived"].count():
+        whole = frame.filter(pl.col("derived").is_null())["line"].implode()
+        frame = frame.filter(pl.col("derived").is_null() | ~pl.col("line").is_in(whole))
+    if genome.info.kind == "array":
+        total = frame["line"].n_unique()
+        frame = frame.filter(
+            pl.col("line").is_in(frame.sort("pos")["line"].unique(maintain_order=True)[page].implode())
+        )
+        calls = described(sources, _calls(genome, sources, as_rows(frame.sort("pos", "line")), target), lambda _: gene)
+        carried = sum(call.state == "carried" for call in calls)
+    else:
+        total, carried = frame.height, int((frame["copies"] > 0).sum())
+        calls = _page_of_calls(genome, sources, frame, target, gene, page)
+    if page.stop < total or page.start:
+        shown = (
+            f"Those from {page.start + 1} to {min(page.stop, total)} are listed" if calls else "This page is past them"
+        )
+        sources.gap(f"{target} has {total} records. {shown}, carried alleles first.")
+    if not total:
+        calls = [
+            Call(chrom=chrom, pos=start, end=end, ref=None, alt=None, state="not_assayed", reason="no record here")
+        ]
+    following = page.stop if page.stop < total else None
+    counts = {"read_bases": read, "calls": total, "carried": carried, "next_offset": following}
+    return Region(target=target, chrom=chrom, start=start, end=end, **counts), calls
+
+
+def _read_bases(frame: pl.DataFrame, start: int, end: int) -> int:
+    """A copy-number segment or an inversion spans bases without reading them."""
+    sure = frame.filter(pl.col("doubt").is_null(), ~pl.col("alt").str.starts_with("<").fill_null(False))
     read, reached = 0, start - 1
-    sure = frame.filter(pl.col("doubt").is_null()) if frame["doubt"].null_count() < frame.height else frame
     for first, last in sorted(zip(sure["pos"].to_list(), sure["end"].to_list(), strict=True)):
         read += max(0, min(last, end) - max(first - 1, reached))
         reached = max(reached, min(last, end))
-    total = frame["derived"].null_count()
-    if frame.height > limit:
-        sources.gap(f"{target} has {total} records. Only the first {limit} are listed, carried alleles first.")
-        frame = frame.sort(pl.col("derived").is_not_null(), pl.col("copies") == 0, "pos").head(limit)
-    rows = as_rows(frame)
-    whole = {row.line for row in rows if not row.derived}
-    rows = sorted((row for row in rows if not (row.derived and row.line in whole)), key=lambda row: row.pos)
-    if read <= end - start:
-        sources.gap(f"The file shows {read} of the {end - start + 1} bases of {target}. The rest were not assayed.")
-    calls = _calls(genome, sources, rows, target)
-    empty = Call(chrom=chrom, pos=start, end=end, ref=None, alt=None, state="not_assayed", reason="no record here")
-    return Region(target=target, chrom=chrom, start=start, end=end, read_bases=read, calls=total), calls or [empty]
+    return read
 
 
-def _calls(genome: Genome, sources: Sources, rows: list[Row], target: str) -> list[Call]:
+def _page_of_calls(
+    genome: Genome, sources: Sources, frame: pl.DataFrame, target: str, gene: str | None, page: slice
+) -> list[Call]:
+    """Carried alleles fill the first pages. A gene's are in order of concern, and a region's page by position."""
+    frame = frame.sort(pl.col("copies") == 0, "pos", maintain_order=True)
+    carried = int((frame["copies"] > 0).sum())
+    if gene is None or carried > _MOST_ORDERED:
+        rows = sorted(as_rows(frame[page]), key=lambda row: row.pos)
+        return described(sources, _calls(genome, sources, rows, target, frame), lambda _: gene)
+    calls = described(
+        sources, _calls(genome, sources, as_rows(frame[: max(carried, page.stop)]), target, frame), lambda _: gene
+    )
+    return [*sorted(calls[:carried], key=_concern), *calls[carried:]][page]
+
+
+def _concern(call: Call) -> tuple[int, ...]:
+    """ClinVar's pathogenic alleles, then those that change the protein and are not known to be harmless."""
+    rank = term_rank(call.consequence)
+    harmless = call.clinvar == "benign" or (call.frequency or 0) > COMMON
+    suspect = rank < len(ALTERING) or call.clinvar in ("conflicting", "risk")
+    length_kept = len(call.ref or "") == len(call.alt or "")
+    return call.clinvar not in HARMFUL, harmless or not suspect, call.state != "carried", harmless, rank, length_kept
+
+
+def _calls(
+    genome: Genome, sources: Sources, rows: list[Row], target: str, around: pl.DataFrame | None = None
+) -> list[Call]:
+    """`around` has the rows of other pages too, which can put these in doubt."""
     if genome.info.kind != "array":
-        hidden = _under_deletions(rows)
-        sure = {(row.pos, row.ref, row.alt, row.copies) for row in rows if row.alt and not row.doubt}
+        context = rows
+        if around is not None and around.height > len(rows):
+            deleting = (pl.col("copies") > 0) & (pl.col("end") > pl.col("pos"))
+            context = as_rows(around.filter(deleting | pl.col("pos").is_in([row.pos for row in rows])))
+        hidden = _under_deletions(context)
+        sure = {(row.pos, row.ref, row.alt, row.copies) for row in context if row.alt and not row.doubt}
         readings = Counter(each[:3] for each in sure)
 
         def doubt(row: Row) -> str | None:
@@ -161,7 +234,7 @@ def _under_deletions(rows: list[Row]) -> set[Row]:
     hidden, reaching = set(), list[Row]()
     for row in sorted(rows, key=lambda row: row.pos):
         reaching = [other for other in reaching if other.end >= row.pos]
-        if row.copies and row.alt and row.end > row.pos:
+        if row.copies and row.alt and row.end > row.pos and not row.alt.startswith(("<DUP", "<INV", "<STR")):
             reaching.append(row)
         elif not row.copies and any(other.pos < row.pos and other.line != row.line for other in reaching):
             hidden.add(row)

@@ -2,21 +2,29 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
 
 from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
+from biobank_agent.genome.acmg import AcmgEvidence, acmg_evidence
 from biobank_agent.genome.calls import Call, call_from_row
-from biobank_agent.genome.candidates import Candidate, best_fit, find_candidates
+from biobank_agent.genome.candidates import Candidate, find_candidates
+from biobank_agent.genome.describe import effect_fields
+from biobank_agent.genome.genotype_fit import Fit, GeneVariants
 from biobank_agent.genome.index import Genome
+from biobank_agent.genome.population import COMMON, lowest_listed
+from biobank_agent.genome.references.constraint import Constraint, read_constraint
 from biobank_agent.genome.references.hpo import Hpo, open_hpo
+from biobank_agent.genome.references.names import gene_names
 from biobank_agent.genome.references.store import Answer, Sources
 from biobank_agent.genome.similarity import Similarity, compare, family_support
 from biobank_agent.genome.terms import ReadTerm, Term, read_term
 
 MAX_TERMS = 500
 _NO_VARIANT = 1e-5
+_NOTHING = Fit(0.0, "no variant in the file", [])
 _FEATURE_WEIGHT = 0.5  # Features come in correlated groups, so their product overstates the evidence.
 
 
@@ -28,11 +36,11 @@ class Match(Model):
 
 
 class RankedVariant(Call):
+    """`acmg` is evidence for a laboratory to weigh, and no classification."""
+
     gene: str
-    consequence: str | None
-    frequency: float | None
-    clinvar: str | None
     de_novo: bool | None
+    acmg: list[AcmgEvidence]
 
 
 class RankedGene(Model):
@@ -51,6 +59,8 @@ class RankedGene(Model):
     matched: list[Match]
     contradicted: list[Term]
     helped_by: str | None
+    pli: float | None
+    loeuf: float | None
     genotype_fit: str | None
     variants: list[RankedVariant]
 
@@ -60,6 +70,19 @@ class RankResult(Answer):
     genes: list[RankedGene]
     variants: list[RankedVariant]
     unranked: list[str]
+
+
+class _Link(NamedTuple):
+    """A gene with one of its diseases."""
+
+    gene: str
+    disease: str
+    number: int
+    name: str | None
+    modes: list[str]
+    phenotype_score: float
+    fit: Fit | None
+    score: float
 
 
 def find_terms(phrases: Sequence[str], genome: Genome | None = None) -> list[ReadTerm]:
@@ -88,42 +111,38 @@ def rank_genes(
     if clash := set(seen) & set(absent):
         raise UserError(f"{', '.join(sorted(clash))} is given as both present and excluded.")
     sources.gaps += unread
-    symbols = {gene.upper(): gene for gene in hpo.gene_diseases}
-    asked = dict.fromkeys(symbols.get(gene.upper(), gene) for gene in genes)
+    names = gene_names(sources)
+    asked = dict.fromkeys(map(names.current, genes))
     wanted = [gene for gene in asked or hpo.gene_diseases if gene in hpo.gene_diseases]
     similarity = compare(hpo, seen, absent)
-    candidates = find_candidates(genome, sources, wanted) if genome else None
     support = family_support(hpo, similarity)
-    links = hpo.diseases.filter(pl.col("gene").is_in(wanted)).select("gene", "disease", "number", "name")
-    scored = []
-    for gene, disease, number, name in links.rows():
-        fit = float(similarity.scores[number]) + support.get(gene, (0.0,))[0]
-        modes, score, how, hits = hpo.inheritance(gene, [disease]), fit, None, list[Candidate]()
-        if candidates is not None:
-            weight, how = 0.0, "no variant in the file"
-            if gene in candidates:
-                weight, how, hits = best_fit(candidates[gene], modes)
-            score = _FEATURE_WEIGHT * fit + math.log(weight + _NO_VARIANT)
-        scored.append((-round(score, 4), gene, disease, number, name, fit, modes, how, hits))
+    folder = sources.folder("constraint")
+    constraint = read_constraint(folder, names) if folder else {}
+    variants = _gene_variants(genome, sources, wanted, constraint) if genome else None
     ranked: dict[str, RankedGene] = {}
-    for score, gene, disease, number, name, fit, modes, how, hits in sorted(scored, key=lambda entry: entry[:3]):
-        if gene not in ranked and (genes or len(ranked) < limit):
-            matched, contradicted = _evidence(hpo, similarity, number)
-            gain, relative = support.get(gene, (0.0, None))
-            ranked[gene] = RankedGene(
-                gene=gene,
-                rank=len(ranked) + 1,
-                score=-score,
-                phenotype_score=round(fit, 4),
-                disease=disease,
-                disease_name=name,
-                inheritance=modes,
-                matched=matched,
-                contradicted=contradicted,
-                helped_by=relative if gain > 1 else None,
-                genotype_fit=how,
-                variants=[_variant(gene, hit) for hit in hits],
-            )
+    for link in _scored_links(hpo, wanted, similarity, support, variants):
+        if link.gene in ranked or not (genes or len(ranked) < limit):
+            continue
+        matched, contradicted = _evidence(hpo, similarity, link.number)
+        gain, relative = support.get(link.gene, (0.0, None))
+        tolerance = constraint.get(link.gene, Constraint())
+        hits = link.fit.hits if link.fit else []
+        ranked[link.gene] = RankedGene(
+            gene=link.gene,
+            rank=len(ranked) + 1,
+            score=link.score,
+            phenotype_score=round(link.phenotype_score, 4),
+            disease=link.disease,
+            disease_name=link.name,
+            inheritance=link.modes,
+            matched=matched,
+            contradicted=contradicted,
+            helped_by=relative if gain > 1 else None,
+            pli=tolerance.pli,
+            loeuf=tolerance.loeuf,
+            genotype_fit=link.fit.how if link.fit else None,
+            variants=[_variant(sources, link, (variants or {})[link.gene], hit) for hit in hits],
+        )
     return RankResult(
         **dict(sources.answer()),
         terms=terms,
@@ -131,6 +150,41 @@ def rank_genes(
         variants=[variant for gene in ranked.values() for variant in gene.variants],
         unranked=[gene for gene in asked if gene not in ranked],
     )
+
+
+def _gene_variants(
+    genome: Genome, sources: Sources, genes: list[str], constraint: dict[str, Constraint]
+) -> dict[str, GeneVariants] | None:
+    candidates = find_candidates(genome, sources, genes)
+    if candidates is None:
+        return None
+    stated = any(0 < (each.row.frequency or 0) < COMMON for own in candidates.values() for each in own)
+    reaches_rare = stated or (lowest_listed(sources) or 1) <= COMMON
+    return {
+        gene: GeneVariants(own, constraint.get(gene, Constraint()), reaches_rare) for gene, own in candidates.items()
+    }
+
+
+def _scored_links(
+    hpo: Hpo,
+    genes: list[str],
+    similarity: Similarity,
+    support: dict[str, tuple[float, str]],
+    variants: dict[str, GeneVariants] | None,
+) -> list[_Link]:
+    """Best first."""
+    links, fits = [], dict[tuple[str, ...], Fit]()
+    rows = hpo.diseases.filter(pl.col("gene").is_in(genes)).select("gene", "disease", "number", "name")
+    for gene, disease, number, name in rows.rows():
+        by_features = float(similarity.scores[number]) + support.get(gene, (0.0,))[0]
+        modes, score, fit = hpo.inheritance(gene, [disease]), by_features, None
+        if variants is not None:
+            if gene in variants and (gene, *modes) not in fits:
+                fits[gene, *modes] = variants[gene].best_fit(modes)
+            fit = fits.get((gene, *modes), _NOTHING)
+            score = _FEATURE_WEIGHT * by_features + math.log(fit.weight + _NO_VARIANT)
+        links.append(_Link(gene, disease, number, name, modes, by_features, fit, round(score, 4)))
+    return sorted(links, key=lambda link: (-link.score, link.gene, link.disease))
 
 
 def _hpo(sources: Sources) -> Hpo:
@@ -154,12 +208,14 @@ def _evidence(hpo: Hpo, similarity: Similarity, disease: int) -> tuple[list[Matc
     return matched, [term(each) for each, diseases in sorted(similarity.contradicting.items()) if disease in diseases]
 
 
-def _variant(gene: str, candidate: Candidate) -> RankedVariant:
+def _variant(sources: Sources, link: _Link, variants: GeneVariants, hit: Candidate) -> RankedVariant:
+    call = call_from_row(hit.row)
+    de_novo = None
+    if call.inherited_from or hit.row.mother or hit.row.father:
+        de_novo = call.inherited_from == "neither"
+    known = {"frequency": hit.known.frequency, "clinvar": hit.known.clinvar}
     return RankedVariant(
-        **dict(call_from_row(candidate.row)),
-        gene=gene,
-        consequence=candidate.consequence,
-        frequency=candidate.frequency and round(candidate.frequency, 6),
-        clinvar=candidate.clinvar,
-        de_novo=candidate.de_novo,
+        **dict(call) | effect_fields(hit.variant, link.gene, hit.effect) | known,
+        de_novo=de_novo,
+        acmg=acmg_evidence(sources, link.gene, variants, hit, link.modes),
     )

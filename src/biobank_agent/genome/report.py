@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from biobank_agent.core.documents import now
 from biobank_agent.genome.clinvar import HARMFUL, screen_clinvar
 from biobank_agent.genome.index import Genome
+from biobank_agent.genome.medicines import by_advice
 from biobank_agent.genome.pgx import call_pgx
 from biobank_agent.genome.scores import score_genome
 
@@ -19,6 +20,7 @@ def render_report(genome: Genome, scoring_files: Sequence[Path] = ()) -> str:
     harmful = [finding for finding in clinvar.findings if finding.category in HARMFUL]
     others = [finding for finding in clinvar.findings if finding.category in ("conflicting", "risk", "drug_response")]
     pages = Environment(loader=PackageLoader("biobank_agent.genome"), autoescape=True, undefined=StrictUndefined)
+    pages.filters["by_advice"] = by_advice
     return pages.get_template("report.html").render(
         info=genome.info,
         today=now().date(),

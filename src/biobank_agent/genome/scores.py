@@ -8,13 +8,35 @@ from statistics import NormalDist
 import polars as pl
 
 from biobank_agent.core.digests import file_digest
+from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
 from biobank_agent.genome.builds import Build, builds_named, chromosomes, parse_build
 from biobank_agent.genome.delimited import read_table, whole_number
 from biobank_agent.genome.index import Genome
+from biobank_agent.genome.references.chain import on_new_strand, open_chain
 from biobank_agent.genome.references.store import Answer, Citation, Sources
+from biobank_agent.genome.sex import single_copy
 
 MIN_OVERLAP = 0.75
+_SHOWS_ORIENTATION = 20  # sites, all with the other allele as the reference's
+
+
+class AssumedScore(Model):
+    """The score if the sites that the file leaves open are the reference's. It is not a result.
+
+    Which allele is the reference's can itself be unknown, and the score then lies from `lowest` to `highest`.
+    """
+
+    assumption: str
+    score: float | None
+    lowest: float
+    highest: float
+    assumed_sites: int
+    used: int
+
+    @property
+    def in_words(self) -> str:
+        return f"between {self.lowest:.4g} and {self.highest:.4g}" if self.score is None else f"{self.score:.6g}"
 
 
 class ScoreResult(Answer):
@@ -30,6 +52,7 @@ class ScoreResult(Answer):
     flipped: int
     ambiguous: int
     reason: str | None
+    if_reference: AssumedScore | None = None
 
 
 @dataclass(frozen=True)
@@ -122,8 +145,7 @@ def score_genome(genome: Genome, path: Path, population: tuple[float, float] | N
     if population and not (0 < population[1] < float("inf") and abs(population[0]) < float("inf")):
         raise UserError("The population needs a finite mean and a standard deviation above zero.")
     scoring, sources = read_scoring_file(path), Sources(genome)
-    if scoring.build != genome.info.build:
-        raise UserError(f"{path} is on {scoring.build} and the genome on {genome.info.build}. Use the matching file.")
+    weights = scoring.weights if scoring.build == genome.info.build else _lifted(scoring, path, genome, sources)
     name = scoring.header.get("pgs_id")
     sources.citations.append(
         Citation(
@@ -135,18 +157,20 @@ def score_genome(genome: Genome, path: Path, population: tuple[float, float] | N
         )
     )
     # One chromosome at a time, since a score can have millions of sites.
-    by_chromosome = scoring.weights.with_columns(pl.col("chrom").fill_null("")).group_by("chrom")
-    sites = pl.concat(_dosages(genome, sources, str(chrom), weights) for (chrom,), weights in by_chromosome)
-    sites = _with_ambiguous(sites)
-    used = sites.filter("agreed", ~pl.col("ambiguous"), pl.col("dosage") <= 2).sort("site")
+    read, unread = [], []
+    for (chrom,), own in weights.with_columns(pl.col("chrom").fill_null("")).group_by("chrom"):
+        pairs, left_open = _observed(genome, sources, str(chrom), own)
+        read.append(_dosages(pairs))
+        unread.append(left_open)
+    sites = _with_ambiguous(pl.concat(read))
+    used = _usable(sites)
     total = scoring.weights.height
     overlap = used.height / total
     score = percentile = reason = None
     if overlap < MIN_OVERLAP:
         reason = f"Only {used.height} of {total} sites ({overlap:.0%}) could be used; a score needs {MIN_OVERLAP:.0%}."
     else:
-        added = pl.coalesce(pl.when(pl.col("dosage") == copies).then(f"w{copies}") for copies in range(3))
-        score = used.select(added.sum()).item()
+        score = used.select(_weight_of(pl.col("dosage")).sum()).item()
         if population and overlap == 1:
             percentile = round(100 * NormalDist(*population).cdf(score), 1)
         elif population:
@@ -155,6 +179,7 @@ def score_genome(genome: Genome, path: Path, population: tuple[float, float] | N
             sources.gap("No percentile or risk: that needs a reference population of like ancestry.")
     if overlap < 1:
         sources.gap(f"{total - used.height} sites were absent, doubtful or did not fit. None was taken as reference.")
+    if_reference = _if_reference(genome, sources, sites, pl.concat(unread), total)
     return ScoreResult(
         **dict(sources.answer()),
         pgs_id=name,
@@ -167,46 +192,143 @@ def score_genome(genome: Genome, path: Path, population: tuple[float, float] | N
         flipped=int(used["flipped"].sum()),
         ambiguous=int(sites["ambiguous"].sum()),
         reason=reason,
+        if_reference=if_reference,
     )
 
 
-def _dosages(genome: Genome, sources: Sources, chrom: str, weights: pl.DataFrame) -> pl.DataFrame:
+def _lifted(scoring: ScoringFile, path: Path, genome: Genome, sources: Sources) -> pl.DataFrame:
+    folder = sources.folder("chain")
+    if folder is None:
+        raise UserError(
+            f"{path} is on {scoring.build} and the genome on {genome.info.build}. Use the matching file, or add a "
+            "chain to lift it over. Run `biobank-agent genome reference fetch chain`."
+        )
+    sources.gap(f"The score's sites were lifted over from {scoring.build}.")
+    lifted = open_chain(folder).lift(scoring.weights.drop_nulls(["chrom", "pos"]).with_columns(end="pos"))
+    lifted = lifted.filter(~pl.col("turned") | (pl.col("effect").str.len_bytes() == 1))
+    if lifted.is_empty():
+        raise UserError(f"No site of {path} has a place on {genome.info.build}.")
+    return lifted.with_columns(on_new_strand("effect"), on_new_strand("other")).select(scoring.weights.columns)
+
+
+def _weight_of(copies: pl.Expr) -> pl.Expr:
+    return pl.coalesce(pl.when(copies == count).then(f"w{count}") for count in range(3))
+
+
+def _usable(sites: pl.DataFrame) -> pl.DataFrame:
+    return sites.filter("agreed", ~pl.col("ambiguous"), pl.col("dosage") <= 2).sort("site")
+
+
+def _dosages(pairs: pl.DataFrame) -> pl.DataFrame:
     """Each site that fits, with its copies of the effect allele and whether its records have `agreed` on that."""
-    matched = orient(_observed(genome, sources, chrom, weights))
     ref, alt, counted, dosage = map(pl.col, ("ref", "alt", "counted", "dosage"))
     copies = pl.when(alt == counted).then("copies").when(ref == counted).then("ref_copies").otherwise(0)
     return (
-        matched.with_columns(dosage=copies)
+        orient(pairs)
+        .with_columns(dosage=copies, effect_is_ref=ref == counted)
         .group_by("site")
-        .agg(pl.col("w0", "w1", "w2", "flipped", "palindrome").first(), dosage.max(), least=dosage.min())
+        .agg(
+            pl.col("w0", "w1", "w2", "flipped", "palindrome", "effect_is_ref").first(), dosage.max(), least=dosage.min()
+        )
         .with_columns(agreed=dosage == pl.col("least"))
     )
 
 
-def _observed(genome: Genome, sources: Sources, chrom: str, weights: pl.DataFrame) -> pl.DataFrame:
-    """Weights joined to the person's confident calls, as ref, alt, copies and ref_copies."""
+def _if_reference(
+    genome: Genome, sources: Sources, read: pl.DataFrame, unread: pl.DataFrame, total: int
+) -> AssumedScore | None:
+    """`unread` has the sites left open, with `ref` where a reference gives it."""
+    if unread.is_empty():
+        return None
+    known = _usable(_with_ambiguous(pl.concat([read.drop("ambiguous"), _dosages(unread.drop_nulls("ref"))])))
+    unknown = unread.filter(pl.col("ref").is_null())
+    used = known.height + unknown.height
+    if used < MIN_OVERLAP * total:
+        return None
+    base = known.select(_weight_of(pl.col("dosage")).sum()).item()
+    without, with_all = pl.col("w0"), _weight_of(pl.col("ref_copies"))
+    sums = unknown.select(
+        low=pl.min_horizontal(without, with_all).sum(),
+        high=pl.max_horizontal(without, with_all).sum(),
+        none=without.sum(),
+    )
+    low, high, none = sums.row(0)
+    assumptions = []
+    if genome.info.kind == "vcf":
+        assumptions.append(
+            "This holds only if every site that the file does not list has the reference's allele, which an exome or "
+            "a panel does not show."
+        )
+    score = None if unknown.height else base
+    if unknown.height:
+        if not sources.folder("frequencies"):
+            sources.folder(
+                "frequencies", "it is unknown which allele is the reference's where the file shows no variant"
+            )
+        unclear = f"At {unknown.height:,} sites it is not known which allele is the reference's"
+        if known.height >= _SHOWS_ORIENTATION and not known["effect_is_ref"].any():
+            score = base + none
+            assumptions.append(
+                f"{unclear}: it is taken not to be the effect allele, as at all {known.height:,} others."
+            )
+        else:
+            assumptions.append(f"{unclear}, so only a range can be given.")
+    assumed = used - _usable(read).height
+    if not assumed:
+        return None
+    return AssumedScore(
+        assumption=" ".join(assumptions),
+        score=score,
+        lowest=base + low,
+        highest=base + high,
+        assumed_sites=assumed,
+        used=used,
+    )
+
+
+def _observed(genome: Genome, sources: Sources, chrom: str, weights: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Weights joined to the person's confident calls, as ref, alt, copies and ref_copies.
+
+    Then, in the same form, the sites that are or may be the reference's but cannot be counted for certain.
+    """
     alt, copies, line = map(pl.col, ("alt", "copies", "line"))
     rows = genome.table.scan_chromosome(chrom)
     sure = rows.filter(pl.col("doubt").is_null(), pl.col("missing") == 0)
     sure = sure.with_columns(ref_copies=pl.col("ploidy") - copies - pl.col("others"))
     columns = ["pos", "ref", "alt", "copies", "ref_copies"]
-    seen = sure.filter(pl.col("pos").is_in(weights["pos"].drop_nulls().implode())).select(*columns, line).collect()
+    at_sites = pl.col("pos").is_in(weights["pos"].drop_nulls().implode())
+    seen = sure.filter(at_sites).select(*columns, line).collect()
     if genome.info.kind == "array":
         # A marker's one or two rows stand in for REF and ALT: only their counts matter here.
         second = pl.when(line == line.shift(-1)).then(pl.col("alt", "copies").shift(-1))
         markers = seen.with_columns(second, ref=alt, ref_copies=copies).filter(line.is_first_distinct())
-        return weights.join(markers, on="pos")
+        pairs = weights.join(markers, on="pos")
+        return pairs, pairs.clear()
     # A record with none of the score's other alleles, such as 0/0 at another ALT, still shows the reference.
     seen = seen.select(columns).with_columns(alt=pl.when((copies > 0) | (pl.col("ref_copies") == 0)).then(alt))
     seen = seen.filter(alt.is_not_null() | ~pl.col("pos").is_in(seen.filter(copies > 0)["pos"].implode()))
     pairs = weights.join(seen, on="pos")
+    unlisted = weights.join(seen, on="pos", how="anti").drop_nulls("pos")
+    left_open = pairs.clear()
     if genome.info.kind == "gvcf":
         blocks = sure.filter(alt.is_null()).select("pos", "end", "copies", "ref_copies")
-        inside = _inside(weights.join(seen, on="pos", how="anti").drop_nulls("pos"), blocks)
-        pairs = pl.concat([pairs, _with_reference_base(sources, chrom, inside)], how="diagonal_relaxed")
-    shorter = (alt.str.len_bytes() < pl.col("ref").str.len_bytes()) | alt.str.starts_with("<DEL")
-    deleted = _inside(pairs.filter(copies == 0), rows.filter(copies > 0, shorter).select("pos", "end"))
-    return pairs.join(deleted, on="site", how="anti")
+        inside = _with_reference_base(sources, chrom, _inside(unlisted, blocks))
+        pairs = pl.concat([pairs, inside.drop_nulls("ref")], how="diagonal_relaxed")
+        left_open = pl.concat([left_open, inside.filter(pl.col("ref").is_null())], how="diagonal_relaxed")
+    elif genome.info.lists_variants_only:
+        unlisted = unlisted.join(rows.filter(at_sites).select("pos").collect(), on="pos", how="anti")
+        one_copy = single_copy(genome.info.build) & (genome.info.sex == "male")
+        unlisted = unlisted.with_columns(copies=0, ref_copies=pl.when(one_copy).then(1).otherwise(2))
+        left_open = pl.concat([left_open, _with_reference_base(sources, chrom, unlisted)], how="diagonal_relaxed")
+    shorter = (alt.str.len_bytes() < pl.col("ref").str.len_bytes()) & ~alt.str.starts_with("<") | alt.str.starts_with(
+        "<DEL"
+    )
+    deletions = rows.filter(copies > 0, shorter).select("pos", "end").collect().lazy()
+
+    def undeleted(sites: pl.DataFrame) -> pl.DataFrame:
+        return sites.join(_inside(sites.filter(copies == 0), deletions), on="site", how="anti")
+
+    return undeleted(pairs), undeleted(left_open).cast({"copies": pl.Int8, "ref_copies": pl.Int8})
 
 
 def _inside(sites: pl.DataFrame, spans: pl.LazyFrame) -> pl.DataFrame:
@@ -217,10 +339,19 @@ def _inside(sites: pl.DataFrame, spans: pl.LazyFrame) -> pl.DataFrame:
 
 
 def _with_reference_base(sources: Sources, chrom: str, sites: pl.DataFrame) -> pl.DataFrame:
-    """A reference block names only its first base, so the others must come from a reference."""
-    lost = "the reference base is unknown at sites inside reference blocks"
-    table = sources.table("frequencies", lost) if sites.height else None
-    if table is None:
-        return sites.clear()
-    bases = table.scan_chromosome(chrom).filter(pl.col("pos").is_in(sites["pos"].implode()))
-    return sites.join(bases.select("pos", pl.col("ref").str.head(1)).unique().collect(), on="pos")
+    """Add `ref`, or null. A reference block names only its first base, so the others must come from a reference.
+
+    A lifted reference has the other build's bases. At an indel, both alleles start with the reference's base.
+    """
+    listed = [pl.DataFrame(schema={"pos": pl.Int32, "ref": pl.String, "alt": pl.String})]
+    for kind in ("frequencies", "clinvar"):
+        if sites.height and not sources.is_lifted(kind) and (table := sources.table(kind)):
+            own = table.scan_chromosome(chrom).filter(pl.col("pos").is_in(sites["pos"].implode()))
+            listed.append(own.select("pos", "ref", "alt").collect())
+    alleles = pl.concat(listed)
+    effect, other, ref, alt = map(pl.col, ("effect", "other", "ref", "alt"))
+    single = (effect.str.len_bytes() == 1) & (other.str.len_bytes().fill_null(1) == 1)
+    same = ((ref == effect) & (alt == other)) | ((ref == other) & (alt == effect))
+    found = sites.join(alleles, on="pos").select("site", ref=pl.when(single).then(ref.str.head(1)).when(same).then(ref))
+    # An indel can be listed both ways round, as an insertion and as a deletion.
+    return sites.join(found.drop_nulls().unique().unique("site", keep="none"), on="site", how="left")

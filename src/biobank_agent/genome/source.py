@@ -34,7 +34,7 @@ def cut_short(path: Path, sign: str) -> UserError:
     return UserError(f"{path} is cut short or damaged: {sign}. Download or copy it again.")
 
 
-def read_chunks(path: Path, progress: Progress | None = None) -> Iterator[bytes]:
+def read_chunks(path: Path, progress: Progress | None = None, *, fasta: bool = False) -> Iterator[bytes]:
     """Every chunk ends in a newline, except the last if the file does not."""
     size, expanded, lines, rest = path.stat().st_size, 0, 0, b""
     with ExitStack() as stack:
@@ -44,7 +44,8 @@ def read_chunks(path: Path, progress: Progress | None = None) -> Iterator[bytes]
             while block := stream.read(CHUNK_BYTES):
                 if not expanded:
                     block = block.removeprefix(b"\xef\xbb\xbf")
-                    _refuse_other_formats(path, block)
+                    if not fasta:
+                        _refuse_other_formats(path, block)
                 expanded += len(block)
                 if expanded > max(EXPANSION_FLOOR, MAX_EXPANSION * raw.tell()):
                     raise UserError(f"{path} expands past the limit of {MAX_EXPANSION} times its packed size.")
@@ -72,8 +73,8 @@ def count_byte(text: bytes, byte: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(byte)))
 
 
-def read_bytes(path: Path) -> bytes:
-    return b"".join(read_chunks(path))
+def read_bytes(path: Path, *, fasta: bool = False) -> bytes:
+    return b"".join(read_chunks(path, fasta=fasta))
 
 
 def _unpacked(path: Path, raw: IO[bytes], stack: ExitStack) -> IO[bytes]:

@@ -1,5 +1,7 @@
 """Parquet tables of genome positions, with a map of their row groups so that a look-up reads only one or two."""
 
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from biobank_agent.genome.folders import write_frame
 GROUP_ROWS = 8192
 _PLACE_BITS = 28  # An rsID entry is its number, then 20 bits of part and 8 of row group.
 _MAX_PART_ROWS = GROUP_ROWS << 8
+_MOST_GROUPS_READ_SINGLY = 8
 
 
 def write_part(folder: Path, part: int, rows: pl.DataFrame) -> pl.DataFrame:
@@ -37,18 +40,20 @@ def finish_table(folder: Path, zones: list[pl.DataFrame]) -> None:
 
 
 class PositionTable:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, view: Callable[[pl.LazyFrame], pl.LazyFrame] = lambda rows: rows) -> None:
+        """Stored rows pass through `view` whenever they are read."""
         self.folder = folder
+        self._view = view
         self._group = lru_cache(maxsize=64)(self._read_group)
 
     def scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(sorted(self.folder.glob("part-*.parquet")), glob=False)
+        return self._view(pl.scan_parquet(sorted(self.folder.glob("part-*.parquet")), glob=False))
 
     def scan_chromosome(self, chrom: str) -> pl.LazyFrame:
         if chrom not in self._zones:
             return self._empty.lazy()
         parts = [_part_path(self.folder, part) for part in np.unique(self._zones[chrom][0] >> 8)]
-        return pl.scan_parquet(parts, glob=False).filter(pl.col("chrom") == chrom)
+        return self._view(pl.scan_parquet(parts, glob=False).filter(pl.col("chrom") == chrom))
 
     def overlapping(self, chrom: str, start: int, end: int) -> pl.DataFrame:
         found = []
@@ -56,6 +61,22 @@ class PositionTable:
             places, starts, ends = self._zones[chrom]
             wanted = (pl.col("pos") <= end) & (pl.col("end") >= start) & (pl.col("chrom") == chrom)
             found = [self._group(int(place)).filter(wanted) for place in places[(starts <= end) & (ends >= start)]]
+        return self._joined(found)
+
+    def at(self, sites: Collection[tuple[str, int]]) -> pl.DataFrame:
+        """The rows that start at these chromosomes and positions."""
+        found, by_chromosome = [], defaultdict(list)
+        for chrom, pos in sites:
+            by_chromosome[chrom].append(pos)
+        for chrom in by_chromosome.keys() & self._zones.keys():
+            places, starts, ends = self._zones[chrom]
+            wanted = np.sort(by_chromosome[chrom])
+            places = places[wanted.searchsorted(starts) < wanted.searchsorted(ends, "right")]
+            listed = pl.col("pos").is_in(pl.Series(wanted, dtype=pl.Int32).implode()) & (pl.col("chrom") == chrom)
+            if len(places) > _MOST_GROUPS_READ_SINGLY:
+                found.append(self.scan_chromosome(chrom).filter(listed).collect(engine="streaming"))
+            else:
+                found += [self._group(int(place)).filter(listed) for place in places]
         return self._joined(found)
 
     def with_rsid(self, rsid: str) -> pl.DataFrame:
@@ -86,7 +107,7 @@ class PositionTable:
 
     def _read_group(self, place: int) -> pl.DataFrame:
         part = pl.scan_parquet(_part_path(self.folder, place >> 8), glob=False)
-        return part.slice((place & 255) * GROUP_ROWS, GROUP_ROWS).collect()
+        return self._view(part.slice((place & 255) * GROUP_ROWS, GROUP_ROWS)).collect()
 
 
 def _part_path(folder: Path, part: int) -> Path:

@@ -38,14 +38,46 @@ def imported(info: api.GenomeInfo) -> str:
             f"Selected {info.id}: {info.sample or info.source}, {info.records:,} records ({info.kind}).",
             f"Build: {info.build} ({info.build_evidence}).",
             *(f"  {name:<29}{value:>14,}" for name, value in figures.items() if value is not None),
+            f"Test: {info.test}.",
+            f"Sex: {info.sex} ({info.sex_evidence})." if info.sex else "Sex: not shown by the file; see --sex.",
+            *info.limits,
             *info.notes,
         ]
     )
 
 
 def calls(result: api.QueryResult) -> str:
-    rows = [(call.target, call.label, call.state, call.zygosity, call.bases, call.reason) for call in result.calls]
-    return _cited(result, table("TARGET VARIANT STATE ZYGOSITY BASES NOTE", rows))
+    rows = [
+        (call.target, call.label, call.state, call.zygosity, call.bases, _effect(call) or None, call.reason)
+        for call in result.calls
+    ]
+    more = [
+        f"For more of {each.target}, pass --offset {each.next_offset}." for each in result.regions if each.next_offset
+    ]
+    return _cited(result, table("TARGET VARIANT STATE ZYGOSITY BASES EFFECT NOTE", rows), *more)
+
+
+def _effect(call: api.Call) -> str:
+    change = call.hgvs and call.hgvs.rpartition(":")[2]
+    return " ".join(filter(None, [call.gene, call.consequence, change, call.protein]))
+
+
+def _about(call: api.Call) -> str:
+    origins = {
+        "mother": "from the mother",
+        "father": "from the father",
+        "both": "from both parents",
+        "neither": "de novo",
+    }
+    frequency = None if call.frequency is None else f"frequency {call.frequency:g}"
+    return ", ".join(
+        filter(None, [call.consequence, call.hgvs, call.protein, frequency, origins.get(call.inherited_from or "")])
+    )
+
+
+def annotated(result: api.Annotated) -> str:
+    counts = [(term, f"{count:,}") for term, count in result.consequences.items()]
+    return _cited(result, f"Wrote {result.variants:,} variants to {result.path}", table("CONSEQUENCE VARIANTS", counts))
 
 
 def findings(result: api.ClinVarResult) -> str:
@@ -54,11 +86,17 @@ def findings(result: api.ClinVarResult) -> str:
         lines.append(f"{'/'.join(each.genes)} {each.label} {each.zygosity or each.state}")
         lines.append(f"  {each.classification}, {each.stars} of 4 stars (ClinVar {each.clinvar_id})")
         conflicts = ", ".join(f"{name}: {count}" for name, count in each.conflicts.items())
-        lines += [
-            f"  {text}" for text in (conflicts, "; ".join(each.conditions[:3]), each.reason, each.meaning) if text
-        ]
+        details = (conflicts, _about(each), "; ".join(each.conditions[:3]), each.reason, each.meaning)
+        lines += [f"  {text}" for text in details if text]
+    for large in result.structural:
+        place = f"{large.chrom}:{large.pos}-{large.end}"
+        lines.append(f"{'/'.join(large.genes[:10])} {place} {large.kind}, {large.zygosity or large.state}")
+        lines += [f"  {text}" for text in (large.reason, large.meaning) if text]
     screened = any(citation.kind == "clinvar" for citation in result.citations)
-    count = f"Findings: {len(result.findings)}. Benign alleles carried: {result.benign}."
+    count = f"Findings: {len(result.findings) + len(result.structural)}"
+    if result.structural:
+        count += f", of which large changes or expansions: {len(result.structural)}"
+    count += f". Benign alleles carried: {result.benign}."
     return _cited(result, *lines, count if screened else "Not screened.")
 
 
@@ -68,8 +106,20 @@ def diplotypes(result: api.PgxResult) -> str:
             return " or ".join(gene.diplotypes)
         return f"includes {', '.join(gene.certain_alleles)}" if gene.certain_alleles else None
 
-    rows = [(gene.gene, gene.status, alleles(gene), gene.phenotype, gene.reason) for gene in result.genes]
-    return _cited(result, table("GENE STATUS DIPLOTYPE PHENOTYPE NOTE", rows))
+    def section(genes: list[api.PgxGene], guidance: list[api.Guidance]) -> list[str]:
+        rows = [(gene.gene, gene.status, alleles(gene), gene.phenotype_in_words, gene.reason) for gene in genes]
+        lines = [table("GENE STATUS DIPLOTYPE PHENOTYPE NOTE", rows)]
+        if guidance:
+            lines += ["", "CPIC's guidance for prescribers. Change no medicine without yours."]
+        for each in guidance:
+            lines.append(f"{each.drug}{f' ({each.population})' if each.population else ''}: {each.basis}")
+            lines += [f"  {each.recommendation}", f"  {each.source}, {each.url}"]
+        return lines
+
+    lines = section(result.genes, result.guidance)
+    if assumed := result.if_reference:
+        lines += ["", f"ASSUMED, NOT SHOWN. {assumed.assumption}", *section(assumed.genes, assumed.guidance)]
+    return _cited(result, *lines)
 
 
 def score(result: api.ScoreResult) -> str:
@@ -78,6 +128,11 @@ def score(result: api.ScoreResult) -> str:
     lines.append(f"Read from the other strand: {result.flipped}. Left out as ambiguous: {result.ambiguous}.")
     if result.percentile is not None:
         lines.append(f"Percentile {result.percentile} in the population you gave.")
+    if assumed := result.if_reference:
+        lines += ["", f"ASSUMED, NOT SHOWN. {assumed.assumption}"]
+        lines.append(
+            f"The score would be {assumed.in_words}, from {assumed.used} sites, {assumed.assumed_sites} assumed."
+        )
     return _cited(result, *lines)
 
 
@@ -96,9 +151,13 @@ def ranking(result: api.RankResult) -> str:
             lines.append(f"     raised by its relative {gene.helped_by}")
         if gene.contradicted:
             lines.append(f"     against: {'; '.join(term.name for term in gene.contradicted)}")
-        lines += [
-            f"     {v.label} {v.zygosity or v.state} {v.consequence or ''} [{gene.genotype_fit}]" for v in gene.variants
-        ]
+        for variant in gene.variants:
+            lines.append(f"     {variant.label} {variant.zygosity or variant.state} [{gene.genotype_fit}]")
+            rating = variant.clinvar and f"ClinVar: {variant.clinvar.replace('_', ' ')}"
+            lines += [f"       {text}" for text in (_about(variant), rating, variant.reason) if text]
+            lines += [f"       {each.code}: {each.reason}" for each in variant.acmg]
+    if any(variant.acmg for variant in result.variants):
+        lines.append("ACMG codes are evidence for a laboratory to weigh, not a classification.")
     if result.unranked:
         lines.append(f"Unranked, with no HPO annotations: {', '.join(result.unranked)}")
     return _cited(result, *lines)

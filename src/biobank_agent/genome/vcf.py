@@ -42,6 +42,7 @@ class VcfReader:
         self.path = path
         self.evidence = BuildEvidence(path)
         self.meta: list[str] = []
+        self.lines_read = 0
         self._contig_names: dict[str, str] = {}
         self._chunks = chunks or read_chunks(path)
         columns = self._read_header().rstrip().split("\t")
@@ -77,6 +78,7 @@ class VcfReader:
                     self._check_last_line(line, chunk)
                 yield line, chunk
             line += count_byte(chunk, b"\n")
+            self.lines_read = line
 
     def parse(self, line: int, chunk: bytes, samples: Sequence[int] = ()) -> pl.DataFrame:
         """One chunk. Safe to call from several threads."""
@@ -105,8 +107,10 @@ class VcfReader:
         if batch["chrom"].has_nulls():
             batch = batch.filter(pl.any_horizontal(pl.exclude("line").is_not_null()))
         # Columns left unread are not counted by the parser, and a shifted one would be another person's.
-        if batch[last].has_nulls() or count_byte(text, b"\t") != tabs * batch.height:
+        if count_byte(text, b"\t") != tabs * batch.height:
             raise self._ragged(line, chunk)
+        if batch[last].has_nulls() and (fault := self._first_ragged(line, chunk)):
+            raise fault
         alt, has_ends = pl.col("alt"), batch["info"].str.contains("END=", literal=True).any()
         end = info_value("END").cast(pl.Int32, strict=False) if has_ends else pl.lit(None, pl.Int32)
         if batch["alt"].str.starts_with("<").any() and batch["info"].str.contains("SVLEN=", literal=True).any():
@@ -161,13 +165,18 @@ class VcfReader:
                     self._contig_names[name] = "hg19_chrM"  # Numbered differently from every reference's MT.
 
     def _ragged(self, first: int, chunk: bytes) -> UserError:
+        return self._first_ragged(first, chunk) or self.fault(first, "the records from here on cannot be read")
+
+    def _first_ragged(self, first: int, chunk: bytes) -> UserError | None:
         for line, text in enumerate(chunk.split(b"\n"), first):
             if text.startswith(b"#"):
                 return self.fault(line, "a header line stands among the records, as when two files are joined")
             fields = text.split(b"\t")
-            if text and (len(fields) != len(self._columns) or not fields[-1]):
+            # In VCF 4.5 an empty LAA lists no alleles, and can be all that a sample has.
+            filled = fields[-1] or (len(fields) > 9 and fields[8].startswith(b"LAA"))
+            if text and (len(fields) != len(self._columns) or not filled):
                 return self.fault(line, f"the record does not fill the header's {len(self._columns)} columns exactly")
-        return self.fault(first, "the records from here on cannot be read")
+        return None
 
     def _check_last_line(self, line: int, text: bytes) -> None:
         """Editors drop a final newline, but so does a cut, which can leave `0/1:30` as `0`."""

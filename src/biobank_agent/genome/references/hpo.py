@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.genome.builds import Build
-from biobank_agent.genome.delimited import read_table
+from biobank_agent.genome.delimited import read_table, whole_number
 from biobank_agent.genome.folders import write_frame
 from biobank_agent.genome.references.store import Converted
 from biobank_agent.genome.source import read_bytes
@@ -79,9 +79,11 @@ def convert_hpo(path: Path, folder: Path, build: Build | None) -> Converted:
     table = links.group_by("gene", "disease", "number").agg(inheritance=modes.drop_nulls().unique().sort())
     names = pl.DataFrame(schema={"disease": pl.String, "name": pl.String})
     for file in diseases:
-        names = _columns(file, {"database_id": "disease", "disease_name": "name"}).unique("disease", keep="first")
+        names = _columns(file, {"database_id": "disease", "disease_name": "name"}).drop("entrez")
+        names = names.unique("disease", keep="first")
     write_frame(folder / "diseases.parquet", table.join(names, on="disease", how="left").sort("gene", "disease"))
     write_frame(folder / "terms.parquet", terms)
+    write_frame(folder / "genes.parquet", links.select("entrez", "gene").drop_nulls().unique().sort("entrez"))
     version = re.search(r"^data-version: (?:hp/releases/)?(.+)$", text, re.MULTILINE)
     return Converted(version=version[1] if version else None, records=terms.height)
 
@@ -106,11 +108,13 @@ def _neighbours(features: pl.DataFrame, count: int) -> tuple[NDArray[np.int32], 
 
 
 def _columns(path: Path, names: dict[str, str]) -> pl.DataFrame:
+    """Under our names for them, and `entrez` where the table has NCBI's gene ids."""
     expected = f"a table with the columns {', '.join(names)}"
     _, table = read_table(path, names, expected)
     if names.keys() - table.columns:
         raise UserError(f"{path} is not {expected}.")
-    return table.select(list(names)).rename(names)
+    entrez = whole_number(pl.col("ncbi_gene_id")) if "ncbi_gene_id" in table.columns else pl.lit(None)
+    return table.select(*names, entrez=entrez.cast(pl.String)).rename(names)
 
 
 def _read_terms(text: str) -> pl.DataFrame:
@@ -130,10 +134,26 @@ def _read_terms(text: str) -> pl.DataFrame:
         synonyms = [re.findall(r'^"(.*)" ([A-Z]+)', synonym) for synonym in tags["synonym"]]
         exact = [words for found in synonyms for words, scope in found if scope == "EXACT"]
         loose = [words for found in synonyms for words, scope in found if scope != "EXACT"]
+        loose += _abbreviations(tags["def"] + tags["comment"], [tags["name"][0], *exact, *loose])
         other_ids = (tags["alt_id"], tags["replaced_by"], tags["consider"])
         rows.append((term, tags["name"][0], bool(tags["is_obsolete"]), ancestors, exact, loose, *other_ids))
     lists = dict.fromkeys(("ancestors", "exact", "loose", "alt_ids", "replaced_by", "consider"), _TEXTS)
     return pl.DataFrame(rows, {"id": pl.String, "name": pl.String, "obsolete": pl.Boolean, **lists}, orient="row")
+
+
+def _abbreviations(prose: list[str], wordings: list[str]) -> list[str]:
+    """Those that a term's notes give for one of its own wordings, as in "... thrombocytopenic purpura (ITP)"."""
+    found = []
+    for text in prose:
+        for short in re.finditer(r" \(([A-Z]{3,6})\)", text):
+            before = text[: short.start()].lower()
+            if any(
+                before.endswith(wording.lower()) and wording[0].upper() == short[1][0]
+                for wording in wordings
+                if wording
+            ):
+                found.append(short[1])
+    return found
 
 
 class Hpo:
@@ -152,6 +172,12 @@ class Hpo:
     def diseases(self) -> pl.DataFrame:
         """gene, disease, its number, inheritance and name."""
         return pl.read_parquet(self._folder / "diseases.parquet", glob=False)
+
+    @cached_property
+    def gene_ids(self) -> dict[str, str]:
+        """Symbols by NCBI's gene id, which format 1 did not keep."""
+        path = self._folder / "genes.parquet"
+        return dict(pl.read_parquet(path, glob=False).rows()) if path.exists() else {}
 
     @cached_property
     def _features(self) -> tuple[dict[str, slice], NDArray[np.uint32], NDArray[np.float32]]:

@@ -31,6 +31,7 @@ _CATEGORIES = {
     "uncertain": "^(Uncertain|VUS)",
     "benign": "^(Likely_benign|Benign)",
 }
+_CONTINENTS = ("AFR_AF", "AMR_AF", "EAS_AF", "EUR_AF", "SAS_AF")  # as 1000 Genomes names them
 # A record with no ALT classifies the reference's own base, as for factor V Leiden on GRCh37. Nearly everyone has most
 # such bases, and a few are submitters' slips, so only the well-reviewed are kept.
 _NOTABLE_REFERENCE = (
@@ -71,6 +72,7 @@ def convert_clinvar(path: Path, folder: Path, build: Build | None) -> Converted:
 def convert_frequencies(path: Path, folder: Path, build: Build | None) -> Converted:
     reader = VcfReader(path)
     keys = Annotations(reader).frequency_keys[:4]
+    keys += [key for key in _CONTINENTS if any(line.startswith(f"##INFO=<ID={key},") for line in reader.meta)]
 
     def columns(rows: pl.DataFrame) -> pl.DataFrame:
         frequency = pl.max_horizontal(map(allele_value, ["AF", *keys]))

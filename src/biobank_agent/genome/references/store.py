@@ -14,8 +14,10 @@ from biobank_agent.genome.folders import MANIFEST
 from biobank_agent.genome.index import Genome
 from biobank_agent.genome.tables import PositionTable
 
-Kind = Literal["clinvar", "genes", "exons", "frequencies", "hpo", "pgx"]
-BUILD_FREE = ("hpo", "pgx")
+Kind = Literal[
+    "clinvar", "genes", "exons", "transcripts", "frequencies", "constraint", "hgnc", "hpo", "pgx", "guidance", "chain"
+]
+BUILD_FREE = ("constraint", "hgnc", "hpo", "pgx", "guidance")
 
 
 class Citation(Model):
@@ -36,9 +38,13 @@ class Answer(Model):
 
 
 class Reference(Citation):
-    schema_version: Literal[1] = Field(1, alias="format_version")
+    """One that was `lifted_from` the other build has the original's `sha256`, and that of its `chain`."""
+
+    schema_version: Literal[1, 2] = Field(2, alias="format_version")
     added: datetime
     records: int
+    lifted_from: Build | None = None
+    chain: str | None = None
 
     @property
     def summary(self) -> str:
@@ -65,6 +71,17 @@ def list_references(synthetic: bool = False) -> list[Reference]:
     return [_manifest(note.with_name(note.read_text())) for note in notes]
 
 
+def references_for(genome: Genome) -> dict[str, Reference]:
+    """Those that are used with this genome, by kind."""
+    stored = list_references(genome.info.synthetic)
+    return {each.kind: each for each in stored if each.build in (None, genome.info.build)}
+
+
+def current_folder(root: Path, kind: str, build: Build | None) -> Path | None:
+    note = root / f"{slot(kind, build)}.current"
+    return root / note.read_text() if note.exists() else None
+
+
 class Sources:
     """Finds the references that fit one genome, and keeps account of those used and those missing."""
 
@@ -80,16 +97,13 @@ class Sources:
 
     def folder(self, kind: Kind, lost: str | None = None) -> Path | None:
         """`lost` says what cannot be done without this reference, and makes its absence a stated gap."""
-        build = self._build
-        note = self._root / f"{slot(kind, build)}.current"
-        if not note.exists():
+        folder = current_folder(self._root, kind, self._build)
+        if folder is None:
             if lost:
-                on = "" if kind in BUILD_FREE else f" for {build}"
-                verb = "add frequencies PATH" if kind == "frequencies" else f"fetch {kind}"
-                option = f" --build {build}" if on else ""
-                self.gap(f"No {kind} reference{on}, so {lost}. Run `biobank-agent genome reference {verb}{option}`.")
+                self.gap(self._missing(kind, lost))
             return None
-        folder = self._root / note.read_text()
+        if lost and (other := _manifest(folder).lifted_from):
+            self.gap(f"The {kind} reference was lifted over from {other}, and lacks what has no single place here.")
         citation = Citation(**_manifest(folder).model_dump(include=set(Citation.model_fields)))
         if citation not in self.citations:
             self.citations.append(citation)
@@ -98,6 +112,20 @@ class Sources:
     def table(self, kind: Kind, lost: str | None = None) -> PositionTable | None:
         folder = self.folder(kind, lost)
         return _table(folder) if folder else None
+
+    def is_lifted(self, kind: Kind) -> bool:
+        folder = current_folder(self._root, kind, self._build)
+        return bool(folder and _manifest(folder).lifted_from)
+
+    def _missing(self, kind: Kind, lost: str) -> str:
+        fetch = "biobank-agent genome reference fetch"
+        if kind in BUILD_FREE:
+            return f"No {kind} reference, so {lost}. Run `{fetch} {kind}`."
+        missing = f"No {kind} reference for {self._build}, so {lost}."
+        advice = f"Run `{fetch} {kind} --build {self._build}`"
+        if kind != "chain" and any(self._root.glob(f"{kind}-*.current")):
+            return f"{missing} The one added is on the other build. {advice}, or `{fetch} chain` to lift that one over."
+        return f"{missing} {advice}."
 
     def gap(self, text: str) -> None:
         if text not in self.gaps:

@@ -1,0 +1,1 @@
+"""What a variant does to a gene: its Sequence Ontology terms and its HGVS names."""
