@@ -91,7 +91,7 @@ def calls(genome, evidence):
         for _ in range(7):
             claim = {"statement": "A variant is carried.", "evidence_record_ids": [one_round()[-1]["id"]]}
             agent.submit_brief(brief=brief_of(claim, change_summary="Another variant."))
-            agent.send("genomilab.open_workspace", {})
+            agent.send("genomilab_open_workspace", {})
     print(f"{genome.info.records:,} genome records and over {evidence:,} evidence records; plans hold 20 requests")
     for label, taken in times.items():
         print(f"  {label:<52} median {statistics.median(taken):6.1f} ms, largest reply {sizes[label]:>6,} bytes")

@@ -1,6 +1,9 @@
 """An agent and a patient at one desk, for tests and benchmarks."""
 
+from contextlib import closing
 from functools import cache
+
+import httpx
 
 from biobank_agent.desk import tools
 from biobank_agent.desk.arguments import BOUNDARY
@@ -31,6 +34,20 @@ def approve(desk, **choices):
         desk.authority.approve(desk.authority.waiting()[-1], patient_and_key()[1], **choices)
 
 
+def decline(desk):
+    with desk.store.transaction():
+        desk.authority.decline(desk.authority.waiting()[-1])
+
+
+def browser(desk):
+    """It has the portal's link, and has not signed in."""
+    client = httpx.Client(
+        base_url=desk.portal.origin, trust_env=False, follow_redirects=True, timeout=60, headers={"Accept": "text/html"}
+    )
+    client.get(desk.portal.link)
+    return closing(client)
+
+
 def brief_of(*claims, **more):
     anchors = {key: value for key, value in claims[0].items() if key != "statement"}
     return {
@@ -45,7 +62,7 @@ def brief_of(*claims, **more):
 
 
 class Agent:
-    """`send(name, arguments)` gives a tool's reply. `agent.submit_plan(...)` calls genomilab.submit_plan."""
+    """`send(name, arguments)` gives a tool's reply. `agent.submit_plan(...)` calls genomilab_submit_plan."""
 
     def __init__(self, send, investigation_id=None):
         self.send, self.id = send, investigation_id
@@ -54,11 +71,15 @@ class Agent:
     def at(cls, desk, investigation_id=None):
         return cls(lambda name, arguments: tools.call(desk, name, arguments, "Test agent"), investigation_id)
 
+    @property
+    def status(self):
+        return self.inspect_investigation()["private_context_status"]
+
     def __getattr__(self, tool):
-        return lambda **arguments: self.send(f"genomilab.{tool}", {"investigation_id": self.id, **arguments})
+        return lambda **arguments: self.send(f"genomilab_{tool}", {"investigation_id": self.id, **arguments})
 
     def begin(self, *observations, question="Why are my muscles weak?", **scope):
-        self.id = self.send("genomilab.create_investigation", {"question": question})["investigation_id"]
+        self.id = self.send("genomilab_create_investigation", {"question": question})["investigation_id"]
         self.facts = self.observe(*observations or [WEAKNESS])["observation_revision_ids"]
         self.form_specialist_board(specialists=BOARD)
         return self.prepare_authorization(**{"genomic_scope": scope} if scope else {})
@@ -86,9 +107,9 @@ class Agent:
         return reply
 
     def report(self):
-        for each in BOARD:
-            gaps = [{"statement": "No examination is on record."}]
-            self.record_specialist_report(round_id=self.round_id, specialist_id=each["specialist_id"], gaps=gaps)
+        gaps = [{"statement": "No examination is on record."}]
+        reports = [{"specialist_id": each["specialist_id"], "gaps": gaps} for each in BOARD]
+        self.record_specialist_report(round_id=self.round_id, reports=reports)
 
     def round(self, *requests, **options):
         """The record that each request gave."""

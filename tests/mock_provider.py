@@ -1,8 +1,10 @@
 """A model provider on loopback, speaking OpenAI's Responses and Chat Completions APIs."""
 
 import json
+import secrets
 import threading
 from contextlib import contextmanager
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -14,8 +16,20 @@ def _prompt(request):
     return content if isinstance(content, str) else content[-1]["text"]
 
 
+@dataclass
+class ToolCall:
+    """An answer that calls a tool of the host's, by the Responses API."""
+
+    namespace: str
+    name: str
+    arguments: dict
+
+
 def _responses_stream(text):
     message = {"type": "message", "role": "assistant", "id": "m", "content": [{"type": "output_text", "text": text}]}
+    if isinstance(text, ToolCall):
+        call = vars(text) | {"arguments": json.dumps(text.arguments), "call_id": secrets.token_hex(6)}
+        message = {"type": "function_call", **call}
     events = [
         {"type": "response.created", "response": {"id": "r"}},
         {"type": "response.output_item.done", "item": message},
@@ -32,7 +46,7 @@ def _chat_completion(text):
 
 @contextmanager
 def mock_provider(answer, monkeypatch, codex_home):
-    """`answer(prompt)` gives text, an object or an HTTP status. Both codex and ollama:mock are pointed here."""
+    """`answer(prompt)` gives text, an object, a ToolCall or an HTTP status. Codex and ollama:mock are pointed here."""
     seen = SimpleNamespace(requests=[], prompts=[], released=threading.Event())
 
     class Handler(BaseHTTPRequestHandler):
@@ -45,7 +59,7 @@ def mock_provider(answer, monkeypatch, codex_home):
                 return seen.released.wait()
             if isinstance(reply, int):
                 return self.send_error(reply)
-            text = reply if isinstance(reply, str) else json.dumps(reply)
+            text = reply if isinstance(reply, str | ToolCall) else json.dumps(reply)
             kind, body = (_responses_stream if self.path.endswith("/responses") else _chat_completion)(text)
             self.send_response(200)
             self.send_header("Content-Type", kind)

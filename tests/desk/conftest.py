@@ -2,7 +2,7 @@ import shutil
 from contextlib import closing
 
 import pytest
-from desks import Agent, approve, onboard
+from desks import PASSPHRASE, Agent, approve, browser, onboard
 
 from biobank_agent.desk.desk import Desk
 from biobank_agent.genome.api import install_demo
@@ -40,6 +40,13 @@ def approved(desk, agent):
     agent.begin()
     approve(desk)
     return agent
+
+
+@pytest.fixture
+def patient(desk):
+    with browser(desk) as client:
+        client.post("/sign-in", data={"passphrase": PASSPHRASE})
+        yield client
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from desks import BOARD, WEAKNESS, Agent, approve, patient_and_key
+from desks import BOARD, WEAKNESS, Agent, approve, decline, patient_and_key
 
 from biobank_agent.core import approvals
 from biobank_agent.core.approvals import own_key
@@ -17,29 +17,24 @@ from biobank_agent.genome import api as genomes
 HEARING = {"modality": "phenotype", "label": "Hearing loss"}
 
 
-def status(agent):
-    return agent.inspect_investigation()["private_context_status"]
-
-
 def follow(desk, reply):
     with desk.store.transaction():
         return desk.authority.by_link(reply["portal_url"].split("/")[-1].partition("?")[0])
 
 
 def test_set_up_comes_first(other_genome):
-    with closing(Desk(patience=0)) as desk:
+    with closing(Desk()) as desk:
         send = Agent.at(desk).send
-        assert send("genomilab.open_workspace", {})["status"] == "setup_required"
-        assert send("genomilab.create_investigation", {"question": "Why?"})["status"] == "setup_required"
-        while send("genomi.import_genome", {"path": str(other_genome)})["status"] == "in_progress":
-            pass
-        opened = send("genomilab.open_workspace", {})
+        assert send("genomilab_open_workspace", {})["status"] == "setup_required"
+        assert send("genomilab_create_investigation", {"question": "Why?"})["status"] == "setup_required"
+        genomes.import_genome(other_genome)
+        opened = send("genomilab_open_workspace", {})
         assert (opened["status"], opened["onboarding_needed"], opened["investigations"]) == ("ready", True, [])
         assert "hpo" in opened["missing_references"]
 
 
 def test_an_approval_needs_an_observation(agent):
-    agent.id = agent.send("genomilab.create_investigation", {"question": "Why?"})["investigation_id"]
+    agent.id = agent.send("genomilab_create_investigation", {"question": "Why?"})["investigation_id"]
     with pytest.raises(UserError, match="at least one observation"):
         agent.prepare_authorization()
 
@@ -77,7 +72,7 @@ def test_a_link_works_once_and_expires(desk, agent, monkeypatch):
     with pytest.raises(UserError, match="already been used"):
         follow(desk, second)
     monkeypatch.setattr(approvals, "now", lambda: now() + timedelta(hours=13))
-    assert status(agent) == "not_authorized"
+    assert agent.status == "not_authorized"
 
 
 def test_no_other_key_approves(desk, agent):
@@ -92,14 +87,14 @@ def test_an_approval_that_was_edited_on_disk_grants_nothing(desk, approved):
             """UPDATE records SET body = replace(body, '"unrelated_findings":false', '"unrelated_findings":true')"""
         )
         db.execute("INSERT INTO erasures DEFAULT VALUES")
-    assert status(approved) == "not_authorized"
+    assert approved.status == "not_authorized"
 
 
 def test_a_new_session_closes_the_last_and_renewal_does_not_widen(desk, approved):
     approved.round("investigation.project_profile")
     with closing(Desk()) as second:
         returning = Agent.at(second, approved.id)
-        assert status(returning) == "not_authorized"
+        assert returning.status == "not_authorized"
         with pytest.raises(UserError, match="board already"):
             returning.form_specialist_board(specialists=BOARD)
         other = Agent.at(second)
@@ -109,8 +104,8 @@ def test_a_new_session_closes_the_last_and_renewal_does_not_widen(desk, approved
         seen = returning.inspect_investigation()
         assert [each["label"] for each in seen["profile"]["items"]] == ["Weak muscles"]
         assert seen["evidence"]["total"] == 1 and seen["specialist_board"]["items"][0]["role"] == "Clinical timeline"
-        assert status(other) == "awaiting_approval"
-        assert status(approved) == "not_authorized"
+        assert other.status == "awaiting_approval"
+        assert approved.status == "not_authorized"
 
 
 def test_guessing_a_fact_does_not_confirm_it(desk, approved):
@@ -128,10 +123,8 @@ def test_an_agent_cannot_correct_a_fact_that_it_was_never_shown(desk, agent):
 
 def test_a_declined_change_leaves_the_earlier_approval(desk, approved):
     delta = approved.observe(HEARING)
-    assert (delta["status"], status(approved)) == ("approval_required", "awaiting_approval")
-    candidate = follow(desk, delta)
-    with desk.store.transaction():
-        desk.authority.decline(candidate)
+    assert (delta["status"], approved.status) == ("approval_required", "awaiting_approval")
+    decline(desk)
     seen = approved.inspect_investigation()
     assert "did not approve" in seen["next"] and "Hearing" not in json.dumps(seen)
 
@@ -153,7 +146,7 @@ def test_a_fact_held_back_takes_the_work_that_used_it_along(desk, agent):
 def test_revoking_ends_access_and_open_links(desk, approved):
     delta = approved.observe(HEARING)
     approved.revoke_authorization()
-    assert status(approved) == "revoked"
+    assert approved.status == "revoked"
     with pytest.raises(UserError, match="cancelled"):
         follow(desk, delta)
 

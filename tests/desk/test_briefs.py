@@ -3,7 +3,7 @@ import pytest
 from desks import WEAKNESS, approve, brief_of
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.desk.citing import names_in
+from biobank_agent.desk.spellings import names_in
 
 HYPOTHESIS = "investigation.register_hypothesis"
 

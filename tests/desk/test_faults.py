@@ -40,8 +40,8 @@ def test_odd_arguments(desk, approved):
         (lambda given: approved.inspect_investigation(**given), {"record_id": evidence["id"], "offset": 0}),
         (lambda given: approved.submit_brief(brief=given), brief_of(claim, change_summary="None.")),
         (lambda given: approved.observe(given).get("portal_url") and approve(desk), fact),
-        (lambda given: approved.send("genomi.import_genome", given), {"path": "none", "sample": "S"}),
-        (lambda given: approved.send("genomi.find_phenotype_terms", given), {"phrases": ["weak"]}),
+        (lambda given: approved.send("genomi_import_genome", given), {"path": "none", "sample": "S"}),
+        (lambda given: approved.send("genomi_find_phenotype_terms", given), {"phrases": ["weak"]}),
     ]
     draw, name = random.Random(SEED), request[0]
     for _ in range(ROUNDS):
@@ -57,10 +57,11 @@ def test_a_full_disk_is_explained_and_the_desk_carries_on(desk, approved):
     limits, fact = resource.getrlimit(resource.RLIMIT_FSIZE), WEAKNESS | {"label": "Cramps"}
     with connected(DeskServer(desk)) as agent:
         agent.begin()
+        approve(desk)
         resource.setrlimit(resource.RLIMIT_FSIZE, (desk.store.log.path.stat().st_size, limits[1]))
         try:
             with pytest.raises(Refused, match="disk has room"):
-                agent.send("genomilab.create_investigation", {"question": "Another?"})
+                agent.plan("investigation.project_profile")
             with pytest.raises(Refused, match="File too large"):
                 agent.observe(fact)
         finally:

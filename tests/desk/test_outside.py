@@ -1,5 +1,5 @@
 import pytest
-from desks import WEAKNESS, approve, brief_of
+from desks import BOARD, WEAKNESS, approve, brief_of, decline
 from mock_registry import mock_registry, paper
 
 from biobank_agent.core.errors import UserError
@@ -102,9 +102,29 @@ def test_each_request_needs_its_own_approval(desk, approved, registry):
     sent(desk, approved, MATCH)
     approved.plan(MATCH)
     assert approved.execute()["status"] == "approval_required"
-    with desk.store.transaction():
-        desk.authority.decline(desk.authority.waiting()[0])
+    decline(desk)
     assert approved.execute()["status"] == "declined" and len(registry.requests) == 1
+
+
+def test_the_brief_lists_a_declined_search_as_not_known(desk, approved, patient, registry):
+    approved.plan(("public.search_papers", {"query": "DEMO1 myopathy"}), "genomi.clinvar.screen")
+    batch = approved.execute_request()
+    assert [each["status"] for each in batch["results"]] == ["approval_required", "completed"]
+    decline(desk)
+    claim = {"statement": "A lead.", "evidence_record_ids": [batch["results"][1]["evidence"]["id"]]}
+    brief_id = approved.submit_brief(brief=brief_of(claim))["investigation_response"]["brief_id"]
+    unknowns = patient.get(f"/briefs/{brief_id}/download").text.partition("What is not known")[2]
+    assert "PubMed was not searched for “DEMO1 myopathy”" in unknowns and registry.requests == []
+
+
+def test_a_plan_itself_sends_nothing_even_once_approved(desk, approved, registry):
+    tasks = [{"specialist_id": each["specialist_id"], "task": "Look"} for each in BOARD]
+    requests = [{"id": "r0", "capability": MATCH[0], "parameters": MATCH[1]}]
+    plan = {"focus_question": "Trials?", "specialist_assignments": tasks, "requests": requests, "execute": True}
+    assert approved.submit_plan(**plan)["status"] == "approval_required"
+    approve(desk)
+    assert approved.submit_plan(**plan)["status"] == "in_progress" and registry.requests == []
+    assert approved.check_request()["status"] == "completed" and len(registry.requests) == 1
 
 
 def test_papers_and_trials_are_verified(desk, approved, registry):

@@ -1,32 +1,13 @@
 import re
+import uuid
 from contextlib import closing
 
 import httpx
-import pytest
-from desks import PASSPHRASE, Agent
+from desks import PASSPHRASE, Agent, browser
 
 from biobank_agent.desk.desk import Desk
 from biobank_agent.desk.portal import approvals, context, data, investigations, profile, setup
 from biobank_agent.genome import api as genomes
-
-
-def browser(desk):
-    client = httpx.Client(
-        base_url=desk.portal.origin, trust_env=False, follow_redirects=True, timeout=60, headers={"Accept": "text/html"}
-    )
-    client.get(desk.portal.link)
-    return closing(client)
-
-
-@pytest.fixture
-def patient(desk):
-    with browser(desk) as client:
-        client.post("/sign-in", data={"passphrase": PASSPHRASE})
-        yield client
-
-
-def status(agent):
-    return agent.inspect_investigation()["private_context_status"]
 
 
 def test_the_link_alone_opens_no_page_and_approves_nothing(desk, agent):
@@ -42,7 +23,7 @@ def test_the_link_alone_opens_no_page_and_approves_nothing(desk, agent):
                 assert holder.post(place, data={"decision": "approve", "share": agent.facts}).status_code == 401, place
         again = {"name": "Agent", "passphrase": "another phrase", "again": "another phrase"}
         assert "already been chosen" in holder.post("/welcome", data=again).text
-    assert status(agent) == "awaiting_approval"
+    assert agent.status == "awaiting_approval"
 
 
 def test_approving_needs_the_passphrase_each_time_and_guessing_is_slowed(patient, agent, monkeypatch):
@@ -53,7 +34,7 @@ def test_approving_needs_the_passphrase_each_time_and_guessing_is_slowed(patient
     assert "wrong passphrase" in patient.get("/activity").text
     assert "not one that the desk gave out" in patient.get("/review/abc").text
     patient.post(path, data={"decision": "decline"})
-    assert status(agent) == "declined"
+    assert agent.status == "declined"
 
 
 def test_the_patient_corrects_and_withdraws_facts(patient, approved):
@@ -67,7 +48,7 @@ def test_the_patient_corrects_and_withdraws_facts(patient, approved):
     seen = approved.inspect_investigation()
     assert seen["evidence"]["items"][0]["stale"] and "Tiredness" not in str(seen)
     patient.post("/profile/withdraw", data={"revision": seen["unshared_observation_revision_ids"][0]})
-    assert status(approved) == "revoked" and "Nothing yet" in patient.get("/profile").text
+    assert approved.status == "revoked" and "Nothing yet" in patient.get("/profile").text
 
 
 def test_the_log_names_what_was_read_and_holds_no_words_of_the_patient(desk, patient, approved):
@@ -91,7 +72,7 @@ def test_export_then_delete(desk, patient, approved):
     assert b"1:1500" not in on_disk() and b"muscles weak" not in on_disk() and b"on the stairs" in on_disk()
     assert "Welcome" in patient.post("/data/delete", data={"what": "everything", "passphrase": PASSPHRASE}).text
     assert b"on the stairs" not in on_disk()
-    assert approved.send("genomilab.open_workspace", {})["investigations"] == []
+    assert approved.send("genomilab_open_workspace", {})["status"] == "setup_required"
 
 
 def test_a_portal_of_its_own_sees_the_agent_come_and_go(desk, patient):
@@ -100,7 +81,7 @@ def test_a_portal_of_its_own_sees_the_agent_come_and_go(desk, patient):
         agent.begin()
         path = re.search(r"/review/\w+", patient.get("/").text)[0]
         patient.post(path, data={"decision": "approve", "share": agent.facts, "passphrase": PASSPHRASE})
-        assert status(agent) == "approved_for_session" and "can read this now" in patient.get("/").text
+        assert agent.status == "approved_for_session" and "can read this now" in patient.get("/").text
     assert "No agent has access" in patient.get("/").text
 
 
@@ -108,7 +89,7 @@ def test_a_new_passphrase_ends_access_and_retires_the_old(patient, approved):
     patient.post(
         "/data/passphrase", data={"passphrase": PASSPHRASE, "new": "four other words", "again": "four other words"}
     )
-    assert status(approved) == "revoked"
+    assert approved.status == "revoked"
     assert "not your passphrase" in patient.post("/sign-in", data={"passphrase": PASSPHRASE}).text
 
 
@@ -117,6 +98,33 @@ def test_set_up(patient, agent, other_genome):
     assert "sample OTHER" in patient.post("/setup/genome", data={"path": f'"{other_genome}"'}).text
     patient.post("/setup/reference", data={"kind": "score", "path": str(genomes.DEMO_SCORING_FILE)})
     patient.post("/setup/reference", data={"kind": "hpo", "path": str(genomes.DEMO_SCORING_FILE.with_name("hpo"))})
-    opened = agent.send("genomilab.open_workspace", {})
-    assert opened["polygenic_scores"] == ["DEMO"] and "hpo" not in opened["missing_references"]
+    opened = agent.send("genomilab_open_workspace", {})
+    assert "DEMO" in patient.get("/setup").text and "hpo" not in opened["missing_references"]
     assert 'value="PubMed" checked' not in patient.post("/setup/sources", data={"source": "ClinicalTrials.gov"}).text
+
+
+def test_picked_files_arrive_in_pieces_and_leave_no_copy(patient, other_genome, home):
+    content, batch = other_genome.read_bytes(), str(uuid.uuid4())
+
+    def send(name, offset, piece):
+        return patient.post(f"/setup/upload/{batch}", params={"name": name, "offset": offset}, content=piece)
+
+    assert "cannot be added" in send("../me.vcf", 0, content).text
+    assert send("me.vcf", 0, content[:50]).is_success
+    assert "did not arrive whole" in send("me.vcf", 60, content[60:]).text
+    assert send("me.vcf", 50, content[50:]).is_success
+    assert "The genome me.vcf is now in use" in patient.post("/setup/genome", data={"upload": batch}).text
+    send("notes.txt", 0, b"Dear patient")
+    refused = patient.post("/setup/genome", data={"upload": batch}).text
+    assert "notes.txt" in refused and batch not in refused
+    assert list((home / "desk/uploads").iterdir()) == []
+
+
+def test_a_refusal_has_no_command_line_words(patient, other_genome):
+    text = other_genome.read_text()
+    other_genome.write_text(text.replace("OTHER", "ANNA\tBEN").replace("1/1", "1/1\t0/1"))
+    refused = patient.post("/setup/genome", data={"path": str(other_genome)}).text
+    assert "ANNA, BEN" in refused and "--sample" not in refused
+    other_genome.write_text(text.replace("##reference=GRCh38\n", ""))
+    refused = patient.post("/setup/genome", data={"path": str(other_genome)}).text
+    assert "build" in refused and "--build" not in refused

@@ -5,6 +5,7 @@ import pytest
 from desks import BOARD, WEAKNESS, approve
 
 from biobank_agent.core.errors import UserError
+from biobank_agent.desk.capabilities.phenotypes import RankGenes
 from biobank_agent.desk.capabilities.synthesis import ProjectProfile
 from biobank_agent.desk.records import Evidence, Observation
 from biobank_agent.genome import api as genomes
@@ -53,7 +54,7 @@ def test_a_round_waits_for_the_reports_of_the_last(approved):
         ((PROFILE, {"approved": True}), "approved: this key is not known"),
         (HYPOTHESIS, "needs evidence"),
         ("genomi.pharmacogenomics.call", "pharmacogenomics to be approved"),
-        (("genomi.polygenic.score", {"score_id": "demo"}), "polygenic_scores"),
+        (("genomi.polygenic.score", {"score_id": "demo"}), "ticked when they approved"),
         (variant("chr1:1-9999"), "Write the variant as"),
         (
             ("investigation.register_gap", {"statement": "?", "profile_revision_ids": ["observation-1"]}),
@@ -86,10 +87,36 @@ def test_execution_takes_ids_only_and_commits_once(desk, approved):
     assert [approved.execute()["evidence"]["id"]] == [each.id for each in desk.store.all(Evidence)]
 
 
+def test_a_round_runs_as_one_batch_and_a_refusal_stops_only_its_own(approved):
+    approved.plan(PROFILE, "genomi.clinvar.screen", "genomi.phenotype.rank_genes")
+    some = approved.execute_request(request_ids=["r9", "r1"])["results"]
+    assert [each["status"] for each in some] == ["refused", "completed"]
+    whole = approved.execute_request()
+    assert whole["status"] == "completed" and [each["request_id"] for each in whole["results"]] == ["r0", "r1", "r2"]
+    assert whole["results"][1]["evidence"]["id"] == some[1]["evidence"]["id"]
+
+
+def test_a_batch_gives_nothing_if_access_ends_midway(desk, approved, monkeypatch):
+    run = RankGenes.run
+    monkeypatch.setattr(RankGenes, "run", lambda *given: approved.revoke_authorization() and run(*given))
+    approved.plan(PROFILE, "genomi.phenotype.rank_genes")
+    with pytest.raises(UserError, match="revoked"):
+        approved.execute_request()
+
+
+def test_a_refused_batch_of_reports_keeps_none(approved):
+    round_id = approved.plan(PROFILE)["round_id"]
+    sound = {"specialist_id": BOARD[0]["specialist_id"], "gaps": [{"statement": "No dates."}]}
+    uncited = {"specialist_id": BOARD[1]["specialist_id"], "findings": [{"statement": "It is so."}]}
+    with pytest.raises(UserError, match="reports.1.findings.0: cite at least one"):
+        approved.record_specialist_report(round_id=round_id, reports=[sound, uncited])
+    assert len(approved.inspect_investigation()["current_round"]["reports_awaited"]) == 2
+
+
 def test_slow_work_is_in_progress_and_is_dropped_if_access_ends(desk, approved, monkeypatch):
     go, run = threading.Event(), ProjectProfile.run
     monkeypatch.setattr(ProjectProfile, "run", lambda *given: go.wait() and run(*given))
-    monkeypatch.setattr(desk, "_patience", 0.01)
+    monkeypatch.setattr(desk, "patience", 0.01)
     approved.plan(PROFILE)
     assert approved.execute_request(request_id="r0")["status"] == "in_progress"
     approved.revoke_authorization()
@@ -147,7 +174,7 @@ def test_unrelated_findings_need_the_patients_opt_in(desk, approved):
 
 
 def test_a_refusal_does_not_tell_whether_the_file_has_an_rsid(desk, agent, other_genome):
-    agent.send("genomi.import_genome", {"path": str(other_genome)})
+    genomes.import_genome(other_genome)
     agent.begin()
     approve(desk)
     refusals = []
@@ -218,6 +245,11 @@ def test_inspecting_stays_small_and_pages_reach_everything(desk, agent):
     )
     approve(desk)
     made = [record["id"] for _ in range(3) for record in agent.round(*[PROFILE] * 20)]
+
+    agent.plan(*[PROFILE] * 25, focus="All at once")
+    batch = agent.execute_request()
+    made += [each["evidence"]["id"] for each in batch["results"]]
+    assert len(json.dumps(batch, ensure_ascii=False, separators=(",", ":")).encode()) < 25_000
 
     def pages(key, **asked):
         offset = 0

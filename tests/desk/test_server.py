@@ -29,12 +29,13 @@ def test_tools_are_typed_and_errors_say_what_to_call(desk):
         listed = agent.run(agent.client.list_tools).tools
         for tool in listed:
             jsonschema.Draft202012Validator.check_schema(tool.input_schema)
+            assert re.fullmatch(r"[a-z_]{1,40}", tool.name)
             assert tool.input_schema["additionalProperties"] is False
         assert [tool.name for tool in listed] == list(TOOLS)
-        with pytest.raises(Refused, match="at question: .*call genomilab.create_investigation again"):
-            agent.send("genomilab.create_investigation", {"question": " "})
+        with pytest.raises(Refused, match="at question: .*call genomilab_create_investigation again"):
+            agent.send("genomilab_create_investigation", {"question": " "})
         with pytest.raises(Refused, match="over the limit"):
-            agent.send("genomilab.create_investigation", {"question": "x" * 300_000})
+            agent.send("genomilab_create_investigation", {"question": "x" * 300_000})
 
 
 def test_each_initialize_ends_the_session(desk):
@@ -52,9 +53,9 @@ def test_http_serves_public_tools_only(home):
     with subprocess.Popen([*COMMAND, "--http"], stderr=subprocess.PIPE, text=True) as process:
         try:
             with connected(re.search(r"http://\S+", process.stderr.readline())[0]) as agent:
-                assert {tool.name.partition(".")[0] for tool in agent.run(agent.client.list_tools).tools} == {"trials"}
+                assert {tool.name[:6] for tool in agent.run(agent.client.list_tools).tools} == {"trials"}
                 with pytest.raises(Refused):
-                    agent.send("genomilab.open_workspace", {})
+                    agent.send("genomilab_open_workspace", {})
         finally:
             process.terminate()
     assert not (home / "desk").exists()
@@ -73,7 +74,7 @@ def test_a_kill_loses_nothing_that_was_acknowledged(genome):
             return json.loads(process.stdout.readline())["result"]
 
         def call(tool, **arguments):
-            return ask("tools/call", {"name": f"genomilab.{tool}", "arguments": arguments})["structuredContent"]
+            return ask("tools/call", {"name": f"genomilab_{tool}", "arguments": arguments})["structuredContent"]
 
         ask("initialize", HELLO)
         investigation = call("create_investigation", question="Why?")["investigation_id"]
@@ -93,8 +94,8 @@ def test_a_kill_loses_nothing_that_was_acknowledged(genome):
 def test_a_newer_or_damaged_store_is_refused(home):
     Store().close()
     with closing(sqlite3.connect(home / "desk/desk.sqlite")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(UserError, match="format version 2"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(UserError, match="format version 3"):
         Store()
     (home / "desk/desk.sqlite").write_text("not a database" * 100)
     with pytest.raises(UserError, match="cannot be used.*backup"):
@@ -114,11 +115,14 @@ def test_reset_needs_the_word(cli, desk, approved):
     cli("desk", "reset", code=1)
     assert approved.inspect_investigation()["question"]
     cli("desk", "reset", input="DELETE\n")
-    assert approved.send("genomilab.open_workspace", {})["onboarding_needed"]
+    opened = approved.send("genomilab_open_workspace", {})
+    assert opened["onboarding_needed"] and opened["genomes"] == []
 
 
 def test_the_skill_and_the_manual_name_only_what_exists_and_the_manual_all_of_it():
     def named(path):
-        return set(re.findall(r"`((?:genomilab|genomi|investigation|public)\.[a-z_.]+)`", (ROOT / path).read_text()))
+        return set(
+            re.findall(r"`((?:genomi(?:lab)?[._]|investigation\.|public\.)[a-z_.]+)`", (ROOT / path).read_text())
+        )
 
     assert named("skills/genome-desk/SKILL.md") <= named("docs/desk.md") == {*TOOLS, *CAPABILITIES}

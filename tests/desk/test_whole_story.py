@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,7 @@ def sign(page, button):
 
 def look(page, name):
     assert page.locator("main b, main img").count() == 0, "markup was rendered"
+    assert not re.search(r"(?i)biobank-agent \w|terminal|(?<!\S)--\w|`", page.locator("body").inner_text()), name
     inspect(
         page, f"desk-{name}", axe=name in ("review", "investigation", "brief", "profile") or "SCREENSHOTS" in os.environ
     )
@@ -73,21 +75,26 @@ def registry(monkeypatch):
         yield server
 
 
-def test_the_whole_story(genome, visitor, registry, tmp_path, home):
+def test_the_whole_story(genome, visitor, registry, tmp_path, home, other_genome):
     genome_id = genomes.selected_id()
     (home / "genome/genomes/selected").unlink()
     with connected() as agent:
-        opened = agent.send("genomilab.open_workspace", {})
+        opened = agent.send("genomilab_open_workspace", {})
         assert (opened["status"], agent.client.protocol_version) == ("setup_required", "2026-07-28")
         page = visitor.open(opened["portal_url"])
         look(page, "welcome")
-        page.get_by_label("Your first name").fill("Sam")
+        page.get_by_label("Your name").fill("Sam")
         page.get_by_label("Passphrase, at least").fill(PASSPHRASE)
         page.get_by_label("The same again").fill(PASSPHRASE)
         press(page, "Set up my desk")
         look(page, "start-empty")
-        agent.send("genomi.select_genome", {"genome_id": genome_id})
         page.get_by_role("link", name="Set-up").click()
+        page.get_by_label("Your genome file or files").set_input_files(other_genome)
+        press(page, "Add the genome")
+        expect(page.get_by_role("status")).to_have_text("The genome other.vcf is now in use.")
+        page.goto(agent.send("genomi_select_genome", {"genome_id": genome_id})["portal_url"])
+        look(page, "genome-change")
+        sign(page, "Use this genome")
         look(page, "setup")
 
         others = [
@@ -131,7 +138,7 @@ def test_the_whole_story(genome, visitor, registry, tmp_path, home):
     with connected(investigation_id=agent.id, mode="legacy") as agent:
         assert agent.client.protocol_version < "2026"
         assert agent.inspect_investigation()["specialist_board"] == {"status": "formed", "member_count": 2}
-        with pytest.raises(Refused, match="genomilab.prepare_authorization"):
+        with pytest.raises(Refused, match="genomilab_prepare_authorization"):
             agent.plan("investigation.project_profile")
         page.goto(agent.prepare_authorization()["portal_url"])
         look(page, "sign-in")

@@ -74,15 +74,19 @@ def demo(
 
 @app.command()
 def reset(as_json: JsonOption = False) -> None:
-    """Delete the profile, investigations, log and passphrase, as when the passphrase is lost. Genomes stay."""
+    """Delete the facts, investigations, genomes, scores, log and passphrase, as when the passphrase is lost."""
+    from biobank_agent.desk.erasure import erase_everything
     from biobank_agent.desk.store import Store
 
-    say("This deletes your profile, investigations, briefs and log for good. Type DELETE to go on.")
+    say(
+        "This deletes your facts, investigations, briefs, log, score files and every imported genome for good. "
+        "The files that you imported from stay. Type DELETE to go on."
+    )
     try:
         agreed = input().strip() == "DELETE"
     except EOFError:
         agreed = False
     if not agreed:
         raise UserError("Nothing was deleted.")
-    Store().erase()
+    erase_everything(Store())
     emit(as_json, {"deleted": True}, "Deleted. Run `biobank-agent desk portal` to choose a new passphrase.")

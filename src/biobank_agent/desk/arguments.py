@@ -13,6 +13,7 @@ from biobank_agent.core.text import inert
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=160), AfterValidator(inert)]
 Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=700), AfterValidator(inert)]
 Passage = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000), AfterValidator(inert)]
+FileName = Annotated[str, StringConstraints(min_length=1, max_length=4096), AfterValidator(inert)]
 Id = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
 Ids = Annotated[list[Id], Field(max_length=200)]
 Gene = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][\w.-]{0,30}$", to_upper=True)]
@@ -71,7 +72,7 @@ class NewObservation(Model):
     original_wording: Sentence | None = Field(None, description="The patient's own words.")
     assertion: Literal["present", "absent"] = "present"
     value: Label | None = Field(None, description="For a measurement, age or sex: '8.1 %', '58 years', 'female'.")
-    hpo_id: str | None = Field(None, pattern=r"^HP:\d{7}$", description="From genomi.find_phenotype_terms.")
+    hpo_id: str | None = Field(None, pattern=r"^HP:\d{7}$", description="From genomi_find_phenotype_terms.")
     observed_on: date | None = None
     supersedes_observation_revision_id: Id | None = Field(None, description="Only for a correction.")
 
@@ -89,13 +90,16 @@ class Scope(Model):
     genes: list[Gene] = Field([], max_length=50)
     variants: list[Variant] = Field([], max_length=20, description="Each as rs123 or chr1:300:A:T.")
     pharmacogenomics: bool = False
-    polygenic_scores: list[Id] = Field([], max_length=20)
+    polygenic_scores: list[Id] = Field([], max_length=20, description="Ids that the patient gave you.")
 
 
 class Specialist(Model):
     specialist_id: Id = Field(description="A stable name of your own, such as specialist-phenotype.")
     role: Label
     task: Sentence
+
+
+Specialists = Annotated[list[Specialist], Field(min_length=2, max_length=5)]
 
 
 class Assignment(Model):
@@ -142,6 +146,8 @@ class OfInvestigation(Model):
 
 class CreateInvestigation(Model):
     question: Sentence = Field(description="The patient's question, in their words.")
+    observations: list[NewObservation] = Field([], max_length=50, description="Facts that they told you.")
+    specialists: Specialists | None = Field(None, description="The board, to form it in this call.")
 
 
 class Inspect(OfInvestigation):
@@ -164,32 +170,60 @@ class PrepareAuthorization(OfInvestigation):
 
 
 class FormBoard(OfInvestigation):
-    specialists: list[Specialist] = Field(min_length=2, max_length=5)
+    specialists: Specialists
 
 
 class SubmitPlan(OfInvestigation):
     focus_question: Sentence
     specialist_assignments: list[Assignment] = Field(max_length=5)
     requests: list[Request] = Field(min_length=1, max_length=25)
+    execute: bool = Field(False, description="Also run every request, and return the results.")
 
 
-class OfRequest(OfInvestigation):
-    request_id: Id
+class OfRequests(OfInvestigation):
+    """With neither key, every request of the current round."""
+
+    request_id: Id | None = None
+    request_ids: list[Id] | None = Field(None, min_length=1, max_length=25)
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.request_id and self.request_ids:
+            raise ValueError("give request_id or request_ids, not both")
+        return self
 
 
-class OfSpecialist(OfInvestigation):
+class OfRound(OfInvestigation):
     round_id: Id
+
+
+class ReportProgress(OfRound):
     specialist_id: Id
-
-
-class ReportProgress(OfSpecialist):
     status: Literal["working", "blocked", "completed"]
     current_work: Label
 
 
-class RecordReport(OfSpecialist):
+class Findings(Model):
     findings: list[Statement] = Field([], max_length=15)
     gaps: list[Statement] = Field([], max_length=15)
+
+
+class SpecialistReport(Findings):
+    specialist_id: Id
+
+
+class RecordReports(OfRound, Findings):
+    """Several as `reports`, or one as `specialist_id`, `findings` and `gaps`."""
+
+    reports: list[SpecialistReport] = Field([], max_length=5)
+    specialist_id: Id | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        single = self.specialist_id or self.findings or self.gaps
+        if single if self.reports else not self.specialist_id:
+            raise ValueError("give reports, or else specialist_id with its findings and gaps")
+        return self
 
 
 class SubmitBrief(OfInvestigation):
@@ -197,11 +231,19 @@ class SubmitBrief(OfInvestigation):
 
 
 class ImportGenome(Model):
-    path: str = Field(max_length=4096, description="A VCF, gVCF or array file on this computer.")
+    path: FileName = Field(description="A VCF, gVCF or array file on this computer.")
+    more_paths: list[FileName] = Field(
+        [], max_length=9, description="Other files of the same test, such as its indels or CNVs."
+    )
     sample: Label | None = Field(None, description="Whose genome, if the file holds several.")
     build: Literal["GRCh37", "GRCh38"] | None = Field(None, description="Only if the file does not show it.")
     mother: Label | None = None
     father: Label | None = None
+    sex: Literal["female", "male"] | None = Field(None, description="Only if the patient said so.")
+
+    @property
+    def paths(self) -> list[Path]:
+        return [typed_path(each).absolute() for each in (self.path, *self.more_paths)]
 
 
 class SelectGenome(Model):

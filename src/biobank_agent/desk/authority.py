@@ -1,6 +1,6 @@
 """Who may read what, and for how long: candidates, the patient's decisions, and the access that follows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -13,7 +13,7 @@ from biobank_agent.core.digests import digest
 from biobank_agent.core.documents import now
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk import profile
-from biobank_agent.desk.records import Candidate, Context, Decision, Disclosure, Patient, Revocation, Session
+from biobank_agent.desk.records import Asks, Candidate, Context, Decision, Observation, Patient, Revocation, Session
 from biobank_agent.desk.store import Store
 from biobank_agent.genome.index import open_genome, selected_id
 
@@ -40,7 +40,9 @@ def covers(wide: Context, narrow: Context) -> bool:
         return facts
     if not has.genome or wide.genome_fingerprint != narrow.genome_fingerprint:
         return False
-    lists = ((had.genes, has.genes), (had.variants, has.variants), (had.polygenic_scores, has.polygenic_scores))
+    if not set(had.polygenic_scores) <= set(has.polygenic_scores):
+        return False
+    lists = ((had.genes, has.genes), (had.variants, has.variants))
     within = all(set(old) <= set(new) for old, new in lists) and had.pharmacogenomics <= has.pharmacogenomics
     return wide.unrelated_findings or (within and not narrow.unrelated_findings)
 
@@ -74,7 +76,7 @@ class Authority:
             return session
         return None
 
-    def propose(self, investigation_id: str, session: Session, asks: Context | Disclosure) -> Candidate:
+    def propose(self, investigation_id: str | None, session: Session, asks: Asks) -> Candidate:
         for each in self.waiting(investigation_id):
             if each.asks == asks:
                 return each
@@ -86,7 +88,7 @@ class Authority:
             asks=asks,
         )
         signature = self._key.sign("candidate", draft.model_dump(exclude={"signature"}))
-        self._store.log.append("asked", investigation_id=investigation_id, agent=session.agent, candidate_id=draft.id)
+        self._store.note("asked", investigation_id=investigation_id, agent=session.agent, candidate_id=draft.id)
         return self._store.add(draft.model_copy(update={"signature": signature}))
 
     def link_token(self, candidate: Candidate) -> str:
@@ -110,22 +112,61 @@ class Authority:
         return [each for each in self._of_live_session(investigation_id) if not self._closed_because(each)]
 
     def approve(
-        self, candidate: Candidate, key: SigningKey, withheld: Collection[str] = (), unrelated_findings: bool = False
+        self,
+        candidate: Candidate,
+        key: SigningKey,
+        withheld: Collection[str] = (),
+        unrelated_findings: bool = False,
+        *,
+        wrong: Collection[str] = (),
+        scores: Collection[str] = (),
+        genome_id: str | None = None,
     ) -> None:
-        """The patient may hold back observations, and only they can open unrelated findings."""
+        """The patient may hold facts back, call suggestions wrong, and open more of the genome.
+
+        `genome_id` is the genome that a change puts in use.
+        """
         granted, patient = None, self._store.last(Patient)
         if patient is None or key.public != patient.key:
             raise UserError("Only the patient's passphrase can approve.")
         if isinstance(candidate.asks, Context):
-            shared = [each for each in candidate.asks.observations if each.id not in withheld]
-            if not shared:
-                raise UserError("Share at least one fact, or decline the request.")
-            opened = unrelated_findings and candidate.asks.scope.genome
-            granted = candidate.asks.model_copy(update={"observations": shared, "unrelated_findings": opened})
+            scope = candidate.asks.scope
+            all_scores = list(dict.fromkeys([*scope.polygenic_scores, *scores]))
+            choices = {
+                "observations": self._settle_facts(candidate.asks, withheld, wrong),
+                "scope": scope.model_copy(update={"polygenic_scores": all_scores}),
+                "unrelated_findings": unrelated_findings and scope.genome,
+            }
+            granted = candidate.asks.model_copy(update=choices)
         approval = approve(digest([candidate, granted]), by=patient.name, valid_for=LONGEST_SESSION, key=key)
-        self._decide(candidate, "approved", granted=granted, approval=approval)
+        self._decide(candidate, "approved", granted=granted, approval=approval, genome_id=genome_id)
+
+    def _settle_facts(self, asks: Context, withheld: Collection[str], wrong: Collection[str]) -> list[Observation]:
+        """Those to share. A new fact that is held back is still the patient's; a correction is not made."""
+        facts = profile.Profile(self._store)
+        shared, accepted, rejected = [], [], []
+        for asked in asks.observations:
+            standing: Observation | None = asked
+            if facts.is_suggested(asked):
+                before = facts.current.get(asked.fact_id)
+                if asked.id in wrong or (before and asked.id in withheld):
+                    rejected.append(asked.id)
+                    standing = before
+                else:
+                    accepted.append(asked.id)
+            if standing and asked.id not in withheld:
+                shared.append(standing)
+        if not shared:
+            raise UserError("Share at least one fact, or decline the request.")
+        profile.settle(self._store, accepted, rejected)
+        return shared
 
     def decline(self, candidate: Candidate) -> None:
+        """Its corrections are dropped. Its new facts stay suggestions, to be asked for differently."""
+        if isinstance(candidate.asks, Context):
+            facts = profile.Profile(self._store)
+            suggested = filter(facts.is_suggested, candidate.asks.observations)
+            profile.settle(self._store, rejected=[each.id for each in suggested if each.fact_id in facts.current])
         self._decide(candidate, "declined")
 
     def revoke(self, investigation_id: str | None, by: str) -> None:
@@ -133,13 +174,41 @@ class Authority:
         revoked = self._revoked()
         if ids := [each.id for each in self._of_live_session(investigation_id) if each.id not in revoked]:
             self._store.add(Revocation(investigation_id=investigation_id, candidate_ids=ids))
-            self._store.log.append("revoked", investigation_id=investigation_id, by=by)
+            self._store.note("revoked", investigation_id=investigation_id, by=by)
 
     def last_granted(self, investigation_id: str) -> Context | None:
         """From any session: this is what a renewal asks for again."""
         return next(
             (each.granted for each in reversed(self._store.all(Decision, investigation_id)) if each.granted), None
         )
+
+    def decided(self, investigation_id: str | None = None) -> list[tuple[Candidate, Decision]]:
+        """Oldest first, from any session."""
+        candidates = {each.id: each for each in self._store.all(Candidate, investigation_id)}
+        return [(candidates[each.candidate_id], each) for each in self._store.all(Decision, investigation_id)]
+
+    def kept_back(self, investigation_id: str | None, facts: Iterable[Observation]) -> set[str]:
+        """The ids of those that the patient last left unticked, for this question or else for any.
+
+        A fact that an agent writes down anew is still the one that was kept back.
+        """
+        shared_here: list[Observation] = []
+        unticked: dict[tuple[str | None, str], Observation] = {}
+        for candidate, decision in self.decided():
+            if decision.granted and isinstance(candidate.asks, Context):
+                shared = {each.fact_id for each in decision.granted.observations}
+                for fact in candidate.asks.observations:
+                    unticked[candidate.investigation_id, fact.fact_id] = fact
+                    if fact.fact_id in shared:
+                        del unticked[candidate.investigation_id, fact.fact_id]
+                if candidate.investigation_id == investigation_id:
+                    shared_here = decision.granted.observations
+        exempt = {each.fact_id for each in shared_here}
+        kept = set()
+        for fact in facts:
+            if fact.fact_id not in exempt and any(map(fact.is_about_the_same_as, unticked.values())):
+                kept.add(fact.id)
+        return kept
 
     def access(self, investigation_id: str) -> Access:
         """What the live session may do."""
@@ -159,8 +228,8 @@ class Authority:
                 return Access("approved_for_session", decision, change_refused=candidate is not asked[-1])
         return Access("declined" if asked and self.decision_on(asked[-1]) else "not_authorized")
 
-    def disclosure(self, investigation_id: str, asks: Disclosure) -> Candidate | None:
-        """The live session's latest request to send these words, unless it lapsed undecided or was revoked."""
+    def standing(self, investigation_id: str | None, asks: Asks) -> Candidate | None:
+        """The live session's latest request for this, unless it lapsed undecided or was revoked."""
         revoked = self._revoked()
         for each in reversed(self._of_live_session(investigation_id)):
             if each.asks == asks and each.id not in revoked:
@@ -188,7 +257,7 @@ class Authority:
     def _decide(self, candidate: Candidate, event: str, **outcome: object) -> None:
         place = {"investigation_id": candidate.investigation_id, "candidate_id": candidate.id}
         self._store.add(Decision.model_validate(place | outcome))
-        self._store.log.append(event, agent=candidate.agent, **place)
+        self._store.note(event, agent=candidate.agent, **place)
 
     def _of_live_session(self, investigation_id: str | None) -> list[Candidate]:
         session = self.live_session()
@@ -214,7 +283,7 @@ class Authority:
                 return "A newer request has replaced this one. You will find it on the start page."
             if genome_changed(candidate.asks):
                 return f"Another genome was selected after this request was made. {_ASK_AGAIN}"
-            kept = {each.fact_id for each in profile.current(self._store)}
-            if any(each.fact_id not in kept for each in candidate.asks.observations):
-                return f"You have withdrawn a fact that this request asks for. {_ASK_AGAIN}"
+            latest = profile.Profile(self._store).latest()
+            if any(each.id not in latest for each in candidate.asks.observations):
+                return f"A fact that this request asks for has been changed or withdrawn. {_ASK_AGAIN}"
         return None

@@ -45,13 +45,13 @@ def submit_brief(desk: Desk, asked: arguments.SubmitBrief) -> Reply:
     brief = next(reversed(case.all(Brief)), None)
     if brief is None or brief.text != text:
         if case.round is None:
-            raise UserError("A brief follows at least one round. Call genomilab.submit_plan.")
+            raise UserError("A brief follows at least one round. Call genomilab_submit_plan.")
         if brief and not text.change_summary:
             raise UserError("A later version needs a change_summary: what changed, and what did not.")
         cited = _check(case, text)
         evidence = list({each.id: each for each in cited if isinstance(each, Evidence)}.values())
         modalities = {each.modality for each in evidence}
-        brief = desk.store.add(
+        brief = case.add(
             Brief(
                 **case.stamp,
                 version=case.next_brief_version,
@@ -71,7 +71,7 @@ def submit_brief(desk: Desk, asked: arguments.SubmitBrief) -> Reply:
         },
         "portal_url": desk.portal.link_to(f"/briefs/{brief.id}"),
         "next": "Answer the patient in plain words, with the clinical boundary. They can print it at portal_url. "
-        "For anything new that they tell you, call genomilab.record_patient_observations.",
+        "For anything new that they tell you, call genomilab_record_patient_observations.",
     }
 
 

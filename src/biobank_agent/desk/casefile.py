@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TypeVar, cast
 
+from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
-from biobank_agent.desk import profile
-from biobank_agent.desk.arguments import Anchored
+from biobank_agent.desk import profile, redaction
+from biobank_agent.desk.arguments import Anchored, Specialist
 from biobank_agent.desk.authority import covers
 from biobank_agent.desk.records import (
     Board,
     Brief,
+    Candidate,
     Context,
     Decision,
     Evidence,
@@ -31,6 +33,8 @@ from biobank_agent.desk.store import Store
 from biobank_agent.genome.index import Genome, open_genome
 
 R = TypeVar("R", bound=Record)
+M = TypeVar("M", bound=Model)
+_HIDDEN_TASK = "Hidden, since it may mention what the patient keeps back. Assign a task in each round."
 ANCHOR_KINDS: dict[str, type[Record]] = {
     "evidence_record_ids": Evidence,
     "profile_revision_ids": Observation,
@@ -49,7 +53,7 @@ class CaseFile:
         readable = {name: granted for name, granted in grants if context is None or covers(context, granted)}
         self.records: dict[str, Record] = {each.id: each for one in readable.values() for each in one.observations}
         self.records |= {each.id: each for each in store.all(Work) if each.decision_id in readable}
-        self._corrected = profile.superseded(store)
+        self.profile = profile.Profile(store)
 
     def all(self, kind: type[R]) -> list[R]:
         kinds = kinds_of(kind)
@@ -65,8 +69,8 @@ class CaseFile:
 
     @cached_property
     def stale(self) -> set[str]:
-        """Corrected observations, and whatever rests on them, however indirectly."""
-        stale = self._corrected & self.records.keys()
+        """Corrected or withdrawn observations, and whatever rests on them, however indirectly."""
+        stale = self.profile.superseded & self.records.keys()
         for each in self.all(Work) if stale else ():  # oldest first, so what a record rests on is already judged
             if not stale.isdisjoint(each.rests_on):
                 stale.add(each.id)
@@ -125,6 +129,55 @@ class Case(CaseFile):
         self.next_round_number = len(store.all(Round, investigation.id)) + 1
         settings = store.last(Settings)
         self.sources_off = settings.sources_off if settings else []
+        self._store = store
+        self._aliases: dict[str, str] = {}
+        self._conceal(grant)
+
+    def _conceal(self, grant: Decision) -> None:
+        """Readable work was done under no wider approval, but its writer may have known more."""
+        store, context = self._store, self.context
+        witnesses = redaction.Witnesses(store.all(Observation), store.all(Candidate), store.all(Decision))
+        reader = witnesses.writer(grant)
+        secrets = {}
+        for session, knew in witnesses.knew.items():
+            if session != reader and (secret := _unshared(context, knew.values())):
+                secrets[session] = secret
+        if self.board and _was_formed_on_more(store, self.board, context):
+            self._hide_board(self.board, keep_ids=self.board.session_id == reader)
+        shared = {each.id for each in context.observations}
+        for record in [*filter(None, [self.board]), *self.records.values()]:
+            if isinstance(record, Observation) and record.id not in shared:
+                self.records[record.id] = redaction.blanked(record)
+                continue
+            secret = secrets.get(witnesses.writer(record))
+            # The desk's evidence holds only what was shared, though perhaps in an earlier wording.
+            if secret and (not isinstance(record, Evidence) or record.id in self.stale):
+                for name in filter(secret.found_in, redaction.chosen_ids(record)):
+                    self._aliases.setdefault(name, f"hidden-{len(self._aliases) + 1}")
+                record = redaction.redact(record, secret)
+            record = redaction.renamed(record, self._aliases)
+            if isinstance(record, Board):
+                self.board = record
+            else:
+                self.records[record.id] = record
+
+    def _hide_board(self, board: Board, keep_ids: bool) -> None:
+        members = []
+        for number, member in enumerate(board.specialists, 1):
+            members.append(Specialist(specialist_id=member.specialist_id, role=f"Member {number}", task=_HIDDEN_TASK))
+            if not keep_ids:
+                self._aliases[member.specialist_id] = f"member-{number}"
+        self.board = board.model_copy(update={"specialists": members})
+
+    def as_shown(self, asked: M) -> M:
+        """An agent that reconnects may still use the ids that it chose."""
+        return type(asked).model_validate(redaction.rename(asked.model_dump(), self._aliases))
+
+    def add(self, work: R) -> R:
+        """Stores it under the true ids."""
+        self._store.add(redaction.renamed(work, {alias: name for name, alias in self._aliases.items()}))
+        self.records[work.id] = work
+        return work
 
     @cached_property
     def genome(self) -> Genome:
@@ -146,7 +199,7 @@ class Case(CaseFile):
             if not isinstance(record, kind):
                 raise UserError(
                     f"At {place}: '{name}' is no {kind.__name__.lower()} record within this investigation's approval. "
-                    "Take ids from genomilab.inspect_investigation."
+                    "Take ids from genomilab_inspect_investigation."
                 )
             if name in self.stale:
                 raise UserError(
@@ -162,4 +215,30 @@ class Case(CaseFile):
         for key, kind in ANCHOR_KINDS.items():
             self.cited(getattr(anchored, key, ()), kind, f"{place}.{key}")
         if required and not anchored.anchors:
-            raise UserError(f"At {place}: cite at least one record, by an id from genomilab.inspect_investigation.")
+            raise UserError(f"At {place}: cite at least one record, by an id from genomilab_inspect_investigation.")
+
+
+def _unshared(context: Context, knew: Iterable[Observation]) -> redaction.Telltales | None:
+    shared = {each.fact_id: each.id for each in context.observations}
+    hidden, reworded = [], []
+    for revision in knew:
+        if revision.fact_id not in shared:
+            hidden.append(revision)
+        elif shared[revision.fact_id] != revision.id:
+            reworded.append(revision)
+    if not (hidden or reworded):
+        return None
+    known = f"{context.question} | {context.purpose} | {redaction.all_phrases(context.observations)}"
+    return redaction.telltales(hidden, reworded, known)
+
+
+def _was_formed_on_more(store: Store, board: Board, context: Context) -> bool:
+    """A board comes before any approval, so it draws on all that its session told or asked for."""
+    heard = [each for each in store.all(Observation, board.investigation_id) if each.session_id == board.session_id]
+    for candidate in store.all(Candidate, board.investigation_id):
+        if candidate.session_id == board.session_id and isinstance(candidate.asks, Context):
+            heard += candidate.asks.observations
+    if not {each.fact_id for each in heard} <= {each.fact_id for each in context.observations}:
+        return True
+    earlier = [each.granted for each in store.all(Decision, board.investigation_id) if each.at < board.at]
+    return not all(covers(context, granted) for granted in earlier if granted)

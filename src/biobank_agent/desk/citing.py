@@ -4,18 +4,11 @@ import re
 from collections.abc import Sequence
 
 from biobank_agent.core.errors import UserError
+from biobank_agent.desk.contradictions import check_agreement
 from biobank_agent.desk.records import Evidence, Gap, Observation, Record, Result
+from biobank_agent.desk.spellings import names_in
 
 NOT_CARRIED = "Not carried"
-_ALLELE = re.compile(
-    r"\b(?:chr)?(\d{1,2}|X|Y|MT?)[:-](?:g\.)?(\d[\d,]*\d|\d)(?:[\s:_(-]*([ACGT]+)\s?(?:[:>/→-]|to)\s?([ACGT]+)\b)?",
-    re.I,
-)
-_NAME = re.compile(
-    r"\b(?:rs\d+|NCT\d{8}|PMID:? ?\d+|[cm]\.[*-]?\d[\d_+-]*(?:[ACGT]>[ACGT]|(?:del|dup|ins)[a-z]*)"
-    r"|p\.\(?[a-z]{1,3}\d+[a-z*=]+)|(?<!\*)\*\d+[a-z]?/\*\d+[a-z]?",
-    re.I,
-)
 _DENIAL = re.compile(
     r"\b(?:(?:does|do|did)(?: not|n't) carry|not carried|negative for|not a carrier"
     r"|no (?:\w+ ){0,3}(?:variants?|mutations?)|rules? out|ruled out|excludes?|excluded)\b",
@@ -25,17 +18,6 @@ _HEDGE = re.compile(
     r"\b(?:cannot|can't|whether|if|not (?:be|been|mean|show|prove|rule|ruled|exclude|excluded))\b", re.I
 )
 _SYMBOL = re.compile(r"\b(?!(?:DNA|RNA|VCF|HPO|ACMG|SNVS?|SNPS?|CNVS?|VUS)\b)[A-Z][A-Z0-9]{2,}(?:-[A-Z0-9]+)?\b")
-
-
-def names_in(text: str) -> dict[str, str]:
-    """Variants, sites, trials and papers: each in one spelling, with how it was written."""
-    found = {re.sub(r"[\s:(]", "", each[0]).upper(): each[0] for each in _NAME.finditer(text)}
-    for each in _ALLELE.finditer(text):
-        site = f"{each[1].upper()}:{each[2].replace(',', '')}"
-        # A bare 10:30 is a time, and 1:1000 a ratio.
-        if each[3] or each[0].lower().startswith("chr") or (":" in each[0] and len(each[2]) > 7):
-            found[f"{site}:{each[3]}:{each[4]}".upper() if each[3] else site] = each[0]
-    return found
 
 
 def _with_sites(text: str) -> set[str]:
@@ -99,3 +81,4 @@ def _not_carried(evidence: Evidence) -> str:
 def check_statement(text: str, cited: Sequence[Record], place: str) -> None:
     check_names(text, cited, place)
     check_denial(text, cited, place)
+    check_agreement(text, cited, place)

@@ -8,7 +8,6 @@ from typing import Any
 
 from biobank_agent.desk import tools
 from biobank_agent.desk.arguments import BOUNDARY
-from biobank_agent.desk.casefile import CaseFile
 from biobank_agent.desk.desk import Desk, Reply
 from biobank_agent.desk.passphrase import new_patient, unlock
 from biobank_agent.desk.portal.brief import standalone
@@ -40,7 +39,7 @@ class _Script:
             desk.store.add(patient)
 
     def call(self, tool: str, **arguments: Any) -> Reply:
-        return tools.call(self.desk, f"genomilab.{tool}", self.about | arguments, "Scripted demo, not a model")
+        return tools.call(self.desk, f"genomilab_{tool}", self.about | arguments, "Scripted demo, not a model")
 
     def observe(self, label: str, wording: str, **more: str) -> str:
         self.tell(f'Patient: "{wording}"')
@@ -62,20 +61,18 @@ class _Script:
             requests=[
                 {"id": f"r{at}", "capability": name, "parameters": given} for at, (name, given) in enumerate(requests)
             ],
+            execute=True,
         )
         self.tell(f"\nRound {accepted['round_number']}: {focus}")
-        replies = [self.call("execute_request", request_id=each) for each in accepted["request_ids"]]
         kinds = {"evidence": "evidence_record_ids", "hypothesis": "hypothesis_ids", "gap": "gap_ids"}
-        results = [(kind, reply[kind]) for reply in replies for kind in kinds if kind in reply]
+        results = [(kind, reply[kind]) for reply in accepted["results"] for kind in kinds if kind in reply]
         for kind, record in results:
             self.tell(f"  {kind}: {record['statement']}")
+        reports = []
         for name, (kind, record) in zip(_BOARD, (results[0], results[-1]), strict=True):
-            said = {
-                "gaps" if kind == "gap" else "findings": [
-                    {"statement": record["statement"], kinds[kind]: [record["id"]]}
-                ]
-            }
-            self.call("record_specialist_report", round_id=accepted["round_id"], specialist_id=name, **said)
+            said = [{"statement": record["statement"], kinds[kind]: [record["id"]]}]
+            reports.append({"specialist_id": name, "gaps" if kind == "gap" else "findings": said})
+        self.call("record_specialist_report", round_id=accepted["round_id"], reports=reports)
         return [record for _, record in results]
 
     def conclude(self, onset: str, weakness: str, earlier: str | None) -> str:
@@ -141,5 +138,4 @@ def play(desk: Desk, tell: Callable[[str], None]) -> str:
     script.conclude("in childhood", weakness, first)
     tell(LABEL)
     with desk.store.transaction():
-        file = CaseFile(desk.store, desk.investigation(investigation_id))
-    return standalone(file, file.all(Brief)[-1])
+        return standalone(desk.store, desk.store.all(Brief, investigation_id)[-1])

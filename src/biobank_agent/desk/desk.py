@@ -18,27 +18,27 @@ from biobank_agent.web.server import LocalServer
 
 Reply = dict[str, Any]
 T = TypeVar("T")
-PREPARE = "Call genomilab.prepare_authorization and give the patient its link."
+PREPARE = "Call genomilab_prepare_authorization and give the patient its link."
 NEXT_STEP: dict[Status, str] = {
     "not_authorized": f"This session has no approval. {PREPARE}",
-    "awaiting_approval": "Show the patient the link. Once they decide, call genomilab.inspect_investigation.",
-    "declined": "The patient declined. Ask what they would share before you call genomilab.prepare_authorization.",
-    "revoked": "Access was ended. Call genomilab.prepare_authorization only if the patient asks you to go on.",
+    "awaiting_approval": "Show the patient the link. Once they decide, call genomilab_inspect_investigation.",
+    "declined": "The patient declined. Ask what they would share before you call genomilab_prepare_authorization.",
+    "revoked": "Access was ended. Call genomilab_prepare_authorization only if the patient asks you to go on.",
     "genome_changed": (
-        "The selected genome is not the approved one. Select that again with genomi.select_genome, "
-        "or call genomilab.prepare_authorization with use_selected_genome."
+        "The selected genome is not the approved one. Ask for that again with genomi_select_genome, "
+        "or call genomilab_prepare_authorization with use_selected_genome."
     ),
 }
 
 
 class Desk:
-    def __init__(self, outside: OutsideSession | None = None, patience: float = 1.0) -> None:
+    def __init__(self, outside: OutsideSession | None = None, patience: float = 20.0) -> None:
         """Work that takes more than `patience` seconds goes on in the background."""
         self.store = Store()
         self.authority = Authority(self.store)
         self.outside = outside or OutsideSession()
         self.agent = "an unnamed agent"
-        self._patience = patience
+        self.patience = patience
         self._session: Session | None = None
         self._presence, self._serving = ExitStack(), ExitStack()
         self._jobs: dict[Hashable, Future[Any]] = {}
@@ -59,7 +59,7 @@ class Desk:
                 self._presence.callback((self.store.folder / "sessions" / session.id).unlink, missing_ok=True)
                 self._presence.enter_context(presence)
                 self._session = self.store.add(session)
-                self.store.log.append("session", agent=self.agent)
+                self.store.note("session", agent=self.agent)
 
     def leave(self) -> None:
         self._session = None
@@ -74,7 +74,7 @@ class Desk:
     def investigation(self, investigation_id: str) -> Investigation:
         found = self.store.find(Investigation, investigation_id)
         if found is None:
-            raise UserError(f"There is no investigation '{investigation_id}'. genomilab.open_workspace lists them.")
+            raise UserError(f"There is no investigation '{investigation_id}'. genomilab_open_workspace lists them.")
         return found
 
     def case(self, investigation_id: str) -> Case:
@@ -88,8 +88,8 @@ class Desk:
     def is_live(self) -> bool:
         return self._session is not None and self._session == self.store.last(Session)
 
-    def in_background(self, key: Hashable, work: Callable[[], T]) -> T | None:
-        """The result, or None while the work goes on. Asking again with the same key starts nothing new."""
+    def in_background(self, key: Hashable, work: Callable[[], T], seconds: float) -> T | None:
+        """The result, or None if it takes longer. Asking again with the same key starts nothing new."""
         fresh: Future[T] = Future()
         job: Future[T] = self._jobs.setdefault(key, fresh)
 
@@ -101,7 +101,7 @@ class Desk:
 
         if job is fresh:
             threading.Thread(target=run, daemon=True).start()
-        if not wait([job], self._patience).done:
+        if not wait([job], seconds).done:
             return None
         if job.exception():
             self.forget(key)
@@ -118,3 +118,14 @@ class Desk:
 
     def link_to(self, candidate: Candidate) -> str:
         return self.portal.link_to(f"/review/{self.authority.link_token(candidate)}")
+
+    def approval_required(self, candidate: Candidate, then: str) -> Reply:
+        return {
+            "status": "approval_required",
+            "portal_url": self.link_to(candidate),
+            "link_expires": candidate.expires.replace(microsecond=0),
+            "next": f"Give the patient portal_url. Never open it or ask for the passphrase. Then call {then}.",
+        }
+
+    def note(self, event: str, investigation_id: str, **details: Any) -> None:
+        self.store.note(event, agent=self.agent, investigation_id=investigation_id, **details)

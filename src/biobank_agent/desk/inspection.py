@@ -13,11 +13,10 @@ from biobank_agent.desk.capabilities.catalog import catalog
 from biobank_agent.desk.casefile import Case
 from biobank_agent.desk.desk import NEXT_STEP, Desk, Reply
 from biobank_agent.desk.records import Board, Brief, Evidence, Gap, Hypothesis, Record, Report, Round
-from biobank_agent.desk.workspace import approval_required
 
 REPLY_BYTES = 18_000
-_INTERNAL = {"at", "investigation_id", "decision_id", "session_id", "round_id", "first_revision_id"}
-_MOST_IDS = 50
+_INTERNAL = {"at", "investigation_id", "decision_id", "session_id", "round_id", "first_revision_id", "proposed"}
+_MOST_IDS = 200
 
 
 def inspect_investigation(desk: Desk, asked: arguments.Inspect) -> Reply:
@@ -26,7 +25,7 @@ def inspect_investigation(desk: Desk, asked: arguments.Inspect) -> Reply:
         return _redacted(desk, asked.investigation_id, access)
     case = desk.case(asked.investigation_id)
     reply: Reply = {"investigation_id": asked.investigation_id, "private_context_status": access.status}
-    paging = "Where there is a next_offset, call genomilab.inspect_investigation with it for more."
+    paging = "Where there is a next_offset, call genomilab_inspect_investigation with it for more."
     if asked.record_id:
         if asked.record_id not in case.records:
             raise UserError(f"'{asked.record_id}' is no record within this approval. Inspect without record_id.")
@@ -47,10 +46,10 @@ def _redacted(desk: Desk, investigation_id: str, access: Access) -> Reply:
         "specialist_board": board and {"status": "formed", "member_count": len(board.specialists)},
         "round_count": len(desk.store.all(Round, investigation_id)),
         "brief_versions": len(desk.store.all(Brief, investigation_id)),
-        "current_observation_revision_ids": [each.id for each in profile.current(desk.store)][-4 * _MOST_IDS :],
+        "current_observation_revision_ids": [each.id for each in profile.current(desk.store)][-_MOST_IDS:],
     }
     if access.pending:
-        return reply | approval_required(desk, access.pending, "genomilab.inspect_investigation")
+        return reply | desk.approval_required(access.pending, "genomilab_inspect_investigation")
     return reply | {"next": NEXT_STEP[access.status]}
 
 
@@ -88,17 +87,14 @@ def _overview(desk: Desk, case: Case, access: Access, reply: Reply) -> Reply:
 
 def _next_step(case: Case) -> str:
     if case.board is None:
-        return "Call genomilab.form_specialist_board."
+        return "Call genomilab_form_specialist_board."
     if len(case.observations) < len(case.context.observations):
-        return (
-            "An approved observation has been corrected. Call genomilab.prepare_authorization with the "
-            "observation_revision_ids that are not stale, and the correction from unshared_observation_revision_ids."
-        )
+        return "The patient has corrected a fact. Call genomilab_prepare_authorization to ask for the change."
     if case.round is None:
-        return "Call genomilab.submit_plan with requests from capability_catalog.available."
+        return "Call genomilab_submit_plan with execute: true, and requests from capability_catalog.available."
     if case.awaited():
-        return "Call genomilab.execute_request for each planned request, then genomilab.record_specialist_report."
-    return "Call genomilab.submit_plan for another round, or genomilab.submit_brief by brief_authoring.brief_schema."
+        return "Call genomilab_execute_request with only investigation_id, then genomilab_record_specialist_report."
+    return "Call genomilab_submit_plan for another round, or genomilab_submit_brief by brief_authoring.brief_schema."
 
 
 def _page(rows: Sequence[Any], show: Callable[[Any], Reply], offset: int, budget: int, at_least: int = 1) -> Reply:
@@ -153,15 +149,18 @@ def _in_short(case: Case, record: Record) -> Reply:
     return {"id": record.id} | shown | _marks(case, record)
 
 
-def in_full(case: Case, record: Record, offset: int, budget: int) -> Reply:
+def in_full(case: Case, record: Record, offset: int, budget: int, at_least: int = 1) -> Reply:
     """A record's long lists come as one paged list of `items`."""
     whole = record.model_dump(exclude=_INTERNAL, exclude_defaults=True) | _marks(case, record)
     whole |= whole.pop("text", {})
     rows = whole.pop("items", [])
+    for row in rows:  # its text says the same
+        row.pop("allele", None)
+        row.pop("inheritance", None)
     for part in ("findings", "gaps", "timeline", "claims", "clinician_questions"):
         rows += [{"part": part, **each} for each in whole.pop(part, [])]
     for part in ("confirmation_needs", "questions", "trial_questions"):
         rows += [{"part": part, "text": each} for each in whole.pop(part, [])]
-    if len(whole.get("anchors", ())) > _MOST_IDS:
+    if len(to_json(whole.get("anchors"))) > budget / 4:
         rows += [{"part": "anchors", "id": each} for each in whole.pop("anchors")]
-    return whole | (_page(rows, dict, offset, budget - len(to_json(whole))) if rows else {})
+    return whole | (_page(rows, dict, offset, budget - len(to_json(whole)), at_least) if rows else {})

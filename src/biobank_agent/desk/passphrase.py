@@ -15,7 +15,7 @@ MIN_LENGTH = 10
 
 def new_patient(name: str, passphrase: str) -> Patient:
     if not name:
-        raise UserError("Give a name to sign approvals with. A first name is enough.")
+        raise UserError("Give your name. It signs your approvals, and heads each brief.")
     if len(passphrase) < MIN_LENGTH:
         raise UserError(f"The passphrase needs at least {MIN_LENGTH} characters. A few unrelated words work well.")
     salt = secrets.token_hex(16)

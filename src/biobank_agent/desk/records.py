@@ -1,9 +1,12 @@
-"""What the desk stores. A record never changes: a later one corrects, decides or revokes it."""
+"""What the desk stores. A later record corrects, decides or revokes an earlier one.
+
+Only the patient's erasing changes a record. A *candidate* is a request that awaits them.
+"""
 
 import re
 import secrets
 from functools import cache
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import AwareDatetime, Field, model_validator
 
@@ -12,9 +15,11 @@ from biobank_agent.core.documents import Model, now
 from biobank_agent.desk.arguments import (
     Assignment,
     BriefText,
+    ImportGenome,
     NewObservation,
     Request,
     Scope,
+    SelectGenome,
     Specialist,
     Statement,
 )
@@ -62,6 +67,8 @@ class Observation(Record, NewObservation):
     provenance: Literal["patient_reported"] = "patient_reported"
     session_id: str | None
     """None if the patient typed it in the portal."""
+    proposed: bool = False
+    """It counts only once an `Adoption` accepts it."""
     withdrawn: bool = False
 
     @property
@@ -73,10 +80,34 @@ class Observation(Record, NewObservation):
         name = self.label or self.original_wording or ""
         return f"{name}: not present" if self.assertion == "absent" else f"{name}: {self.value}" if self.value else name
 
+    @property
+    def says(self) -> tuple[object, ...]:
+        worded = (self.label, self.original_wording, self.assertion, self.value)
+        return (self.modality, *worded, self.hpo_id, self.observed_on)
+
+    @property
+    def phrases(self) -> list[str]:
+        quotable = (self.title, self.label, self.original_wording, self.hpo_name, self.hpo_id)
+        return [each for each in quotable if each]
+
+    def is_about_the_same_as(self, other: "Observation") -> bool:
+        if self.fact_id == other.fact_id:
+            return True
+        names = {each.casefold() for each in self.phrases}
+        return not names.isdisjoint(each.casefold() for each in other.phrases)
+
+
+class Adoption(Record):
+    """The patient's answer to observations that an agent proposed."""
+
+    accepted: list[str]
+    rejected: list[str]
+
 
 class Context(Model):
     """What an agent may read. Only the patient sets `unrelated_findings`."""
 
+    kind: ClassVar[str] = "context"
     question: str
     purpose: str
     observations: list[Observation]
@@ -89,6 +120,7 @@ class Context(Model):
 class Disclosure(Model):
     """The exact words for one outside request."""
 
+    kind: ClassVar[str] = "disclosure"
     round_id: str
     request_id: str
     sources: list[str]
@@ -96,11 +128,21 @@ class Disclosure(Model):
     also_sent: str
 
 
+class GenomeChange(Model):
+    """A genome to put in use: files to import, or one that is stored."""
+
+    kind: ClassVar[str] = "genome"
+    wanted: ImportGenome | SelectGenome
+
+
+Asks = Context | Disclosure | GenomeChange
+
+
 class Candidate(Record):
     session_id: str
     agent: str
     expires: AwareDatetime
-    asks: Context | Disclosure
+    asks: Asks
     signature: str = ""
 
 
@@ -109,6 +151,8 @@ class Decision(Record):
 
     candidate_id: str
     granted: Context | None = None
+    genome_id: str | None = None
+    """The genome that an approved change put in use."""
     approval: Approval | None = None
 
 
@@ -170,6 +214,20 @@ class Result(Work):
         return self.anchors
 
 
+class Allele(Model):
+    """What the desk knows of one of the person's variants. An agent's claims are held to it."""
+
+    state: Literal["carried", "not_carried", "uncertain", "not_assayed"]
+    zygosity: str | None = None
+    hgvs: str | None = None
+    protein: str | None = None
+    consequence: str | None = None
+    classification: str | None = None
+    """ClinVar's, in its own words."""
+    inherited_from: Literal["mother", "father", "both", "neither"] | None = None
+    frequency: float | None = None
+
+
 class Item(Model):
     """One row of evidence. `rating` is the source's own, in its own words."""
 
@@ -179,6 +237,19 @@ class Item(Model):
     gene: str | None = None
     under: str | None = None
     url: str | None = None
+    allele: Allele | None = None
+    inheritance: list[str] = []
+    """How the diseases of this row are inherited."""
+
+    @property
+    def standard_name(self) -> str | None:
+        """A variant by HGVS, as "c.1694A>C (p.Glu565Ala)"."""
+        if self.allele is None:
+            return None
+        change = self.allele.hgvs and self.allele.hgvs.rpartition(":")[2]
+        if change and self.allele.protein:
+            return f"{change} ({self.allele.protein})"
+        return change or self.allele.protein
 
 
 class Evidence(Result):
@@ -232,7 +303,8 @@ class Brief(Work):
 KINDS: dict[str, type[Record]] = {
     kind.__name__.lower(): kind
     for kind in (
-        *(Patient, Settings, Session, Investigation, Observation, Candidate, Decision, Revocation),
+        *(Patient, Settings, Session, Investigation, Observation, Adoption),
+        *(Candidate, Decision, Revocation),
         *(Board, Round, Progress, Report, Evidence, Hypothesis, Gap, Brief),
     )
 }

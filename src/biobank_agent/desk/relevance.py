@@ -9,15 +9,14 @@ import polars as pl
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk.casefile import Case
-from biobank_agent.desk.citing import names_in
 from biobank_agent.desk.records import Observation
-from biobank_agent.genome.api import Call, Genome, query
-from biobank_agent.genome.references.genes import read_spans
+from biobank_agent.desk.spellings import names_in
+from biobank_agent.genome.api import Genome, current_symbol, genes_at, query
 from biobank_agent.genome.references.hpo import open_hpo
 from biobank_agent.genome.references.store import Sources
 
 HOW_TO_WIDEN = (
-    "Record the feature that makes it relevant, or name it in genomic_scope with genomilab.prepare_authorization; "
+    "Record the feature that makes it relevant, or name it in genomic_scope with genomilab_prepare_authorization; "
     "the patient then approves the change."
 )
 
@@ -27,7 +26,12 @@ def related_genes(case: Case) -> frozenset[str]:
     # Capitals make a word a symbol. So does a digit in a longer one, as in C9orf72 or a hurried brca1.
     words = re.findall(r"\b[A-Za-z][A-Za-z0-9]+(?:-[A-Z0-9]+)?\b", _approved_words(case))
     named = {each.upper() for each in words if each.isupper() or (len(each) > 3 and not each.isalpha())}
-    return genes_tied_to(case.observations, case.genome) | named | set(case.context.scope.genes)
+    named.update(case.context.scope.genes)
+    return genes_tied_to(case.observations, case.genome) | named | {_renamed(case, each) for each in named}
+
+
+def _renamed(case: Case, symbol: str) -> str:
+    return current_symbol(case.genome, symbol).upper()
 
 
 def genes_tied_to(observations: list[Observation], genome: Genome) -> frozenset[str]:
@@ -41,7 +45,10 @@ def genes_tied_to(observations: list[Observation], genome: Genome) -> frozenset[
 
 
 def check_genes(case: Case, genes: Iterable[str]) -> None:
-    if not case.context.unrelated_findings and (outside := sorted(set(genes) - related_genes(case))):
+    if case.context.unrelated_findings:
+        return
+    related = related_genes(case)
+    if outside := sorted({each for each in genes if each not in related and _renamed(case, each) not in related}):
         raise UserError(
             f"{', '.join(outside)}: not tied to the approved profile, and the patient has not opted in to unrelated "
             f"findings. {HOW_TO_WIDEN}"
@@ -53,18 +60,8 @@ def check_variant(case: Case, target: str) -> None:
     if case.context.unrelated_findings or names_in(target).keys() & names_in(_approved_words(case)).keys():
         return
     related, calls = related_genes(case), query(case.genome, [target]).calls
-    if not all(related.intersection(genes_at(case, call)) for call in calls):
+    if not all(related.intersection(map(str.upper, genes_at(case.genome, call))) for call in calls):
         raise UserError(f"{target} is not known to lie in a gene tied to the approved profile. {HOW_TO_WIDEN}")
-
-
-def genes_at(case: Case, call: Call) -> list[str]:
-    folder = Sources(case.genome).folder("genes")
-    if folder is None or call.pos is None:
-        return []
-    here = read_spans(folder).filter(
-        pl.col("chrom") == call.chrom, pl.col("pos") <= call.pos, pl.col("end") >= call.pos
-    )
-    return here["key"].unique(maintain_order=True).to_list()
 
 
 def _approved_words(case: Case) -> str:

@@ -1,20 +1,21 @@
-"""The records in SQLite. They never change, so each process reads a record once and keeps it."""
+"""The records in SQLite. Each process reads a record once, and keeps it until the next erasure."""
 
 import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from biobank_agent.core.audit import AuditLog
 from biobank_agent.core.documents import check_version
 from biobank_agent.core.errors import BusyError, UserError
 from biobank_agent.core.home import home
+from biobank_agent.desk import migration
 from biobank_agent.desk.records import KINDS, Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 R = TypeVar("R", bound=Record)
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS records (
@@ -42,6 +43,12 @@ class Store:
             if not version:
                 self._db.executescript(_SCHEMA)
         self._forget()
+        self._erased = False
+        self._events: list[tuple[str, dict[str, Any]]] = []
+        if version == 1:
+            with self.transaction():
+                self.rewrite(migration.from_version_1(self.all(Record)))
+                self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -51,18 +58,35 @@ class Store:
             try:
                 self._catch_up()
                 yield
+                while self._events:
+                    event, details = self._events.pop(0)
+                    self.log.append(event, **details)
                 self._db.commit()
             except BaseException:
+                self._events.clear()
                 self._db.rollback()
                 if self._db.total_changes != changes:
                     self._forget()
                 raise
+            if self._erased:
+                self._erased = False
+                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # it still holds the old pages
 
     def add(self, record: R) -> R:
         row = (record.id, record.investigation_id, record.model_dump_json())
         self._db.execute("INSERT INTO records (id, investigation_id, body) VALUES (?, ?, ?)", row)
         self._catch_up()
         return record
+
+    def note(self, event: str, **details: Any) -> None:
+        """Logs it when the transaction ends well, so that a refused call leaves no entry."""
+        self._events.append((event, details))
+
+    def rewrite(self, records: Iterable[Record]) -> None:
+        """Replaces the records of these ids, and leaves no trace of what they held."""
+        rows = [(each.model_dump_json(), each.id) for each in records]
+        self._db.executemany("UPDATE records SET body = ? WHERE id = ?", rows)
+        self._note_erasure()
 
     def find(self, kind: type[R], record_id: str | None) -> R | None:
         record = self._by_id.get(record_id or "")
@@ -86,9 +110,7 @@ class Store:
                 " OR (investigation_id = :id AND id NOT LIKE 'observation-%')",
                 {"id": investigation_id},
             )
-            self._db.execute("INSERT INTO erasures DEFAULT VALUES")
-        with self._lock, self._explained():
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the write-ahead log still holds the old pages
+            self._note_erasure()
         if investigation_id:
             self.log.append("deleted", investigation_id=investigation_id)
         else:
@@ -109,6 +131,12 @@ class Store:
             if isinstance(error, sqlite3.OperationalError):
                 advice = "Check that the disk has room and can be written to."
             raise UserError(f"The records in {self.folder} cannot be used ({error}). {advice}") from None
+
+    def _note_erasure(self) -> None:
+        """Makes every process read the records afresh."""
+        self._db.execute("INSERT INTO erasures DEFAULT VALUES")
+        self._erased = True
+        self._catch_up()
 
     def _forget(self) -> None:
         self._place, self._erasures = 0, -1

@@ -71,7 +71,7 @@ class Guard:
         if is_foreign:
             return refusal(request, 403, "A request from another site was refused.")
         if not self._is_token(request.cookies.get(self._cookie, "")):
-            reason = "Open the link from the server's terminal or from your agent. The link is new each time it starts."
+            reason = "Open the link that this program or your agent gave you. The link is new each time it starts."
             return refusal(request, 401, reason)
         return None
 

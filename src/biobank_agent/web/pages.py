@@ -45,10 +45,10 @@ class Pages:
         app.mount("/static", StaticFiles(packages=[(_WEB, "static")]))
         app.mount("/assets", StaticFiles(packages=[(self._package, "static")]))
         for kind in (UserError, OSError, HTTPException, RequestValidationError, Exception):
-            app.add_exception_handler(kind, self._explain)
+            app.add_exception_handler(kind, self.explain)
         return app
 
-    def _explain(self, request: Request, error: Exception) -> Response:
+    def explain(self, request: Request, error: Exception) -> Response:
         match error:
             case UserError():
                 status, reason = 400, str(error)
@@ -59,7 +59,7 @@ class Pages:
             case RequestValidationError():
                 status, reason = 400, "That address is not complete or not valid."
             case _:
-                status, reason = 500, "The page failed. The server's terminal has the details."
+                status, reason = 500, "The page failed. The program that serves it has printed the details."
         return refusal(request, status, reason, self)
 
 

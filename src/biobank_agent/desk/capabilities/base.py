@@ -1,20 +1,14 @@
 """The shape of a capability."""
 
-import re
 from typing import Any, ClassVar, Generic, TypeVar
 
 from biobank_agent.core.documents import Model
 from biobank_agent.desk.casefile import Case
+from biobank_agent.desk.plain import without_commands
 from biobank_agent.desk.records import Gap, Result
 from biobank_agent.trials.session import Session
 
-_COMMAND = re.compile(r" Run `[^`]*`\.|: import a trio with [^.]*(?=\.)")
 P = TypeVar("P", bound=Model)
-
-
-def without_commands(note: str) -> str:
-    """The genome layer's advice for the command line has no place in a brief, and an agent should not follow it."""
-    return _COMMAND.sub("", note)
 
 
 class Capability(Generic[P]):

@@ -8,7 +8,7 @@ from biobank_agent.core.documents import Model
 from biobank_agent.desk import relevance
 from biobank_agent.desk.arguments import Gene
 from biobank_agent.desk.capabilities.base import P
-from biobank_agent.desk.capabilities.variants import GenomeCapability, call_in_words
+from biobank_agent.desk.capabilities.variants import GenomeCapability, call_item
 from biobank_agent.desk.records import Evidence, Item, Observation, Result
 from biobank_agent.genome import api as genomes
 from biobank_agent.genome.references.hpo import open_hpo
@@ -40,7 +40,7 @@ class RankGenes(_OfFeatures[Ranking]):
     parameters = Ranking
 
     def lacking(self) -> str | None:
-        uncoded = "No approved feature has an HPO term. Use genomi.find_phenotype_terms and correct the observations."
+        uncoded = "No approved feature has an HPO term. Use genomi_find_phenotype_terms and correct the observations."
         return super().lacking() or (None if self.terms("present") else uncoded)
 
     def run(self, asked: Ranking) -> Result:
@@ -55,6 +55,8 @@ class RankGenes(_OfFeatures[Ranking]):
         left_out = [each.title for each in case.observations if each.modality == "phenotype" and not each.hpo_id]
         limits = ["The order is a lead, not a probability or a diagnosis.", *answer.gaps]
         limits.insert(1, "Each gene is shown with one of its diseases. Others of that gene may fit as well.")
+        if any(variant.acmg for gene in genes[: asked.limit] for variant in gene.variants):
+            limits.append("ACMG codes are the evidence that can be computed. They are not a classification.")
         limits += [f"Not used, for lack of an HPO term: {'; '.join(left_out)[:500]}."] if left_out else []
         return self.evidence(
             answer,
@@ -72,21 +74,14 @@ def _gene_items(place: int, gene: genomes.RankedGene) -> list[Item]:
     lists = {"shares": exact, "loosely shares": loose, "has, unlike the patient": [t.name for t in gene.contradicted]}
     parts = [f"{gene.disease_name or 'Disease'} ({gene.disease})", ", ".join(gene.inheritance), gene.genotype_fit]
     parts += [f"{words}: {', '.join(names[:10])}" for words, names in lists.items() if names]
-    head = Item(name=gene.gene, text="; ".join(filter(None, parts)), rating=f"Rank {place}, score {gene.score:.1f}")
-    return [head] + [
-        Item(
-            name=each.label,
-            under=gene.gene,
-            text=call_in_words(
-                each,
-                each.consequence,
-                None if each.frequency is None else f"population frequency {each.frequency:g}",
-                "in neither parent" if each.de_novo else None,
-            ),
-            rating=each.clinvar and f"ClinVar: {each.clinvar.replace('_', ' ')}",
+    rating = f"Rank {place}, score {gene.score:.1f}"
+    items = [Item(name=gene.gene, text="; ".join(filter(None, parts)), rating=rating, inheritance=gene.inheritance)]
+    for variant in gene.variants:
+        codes = ", ".join(f"{each.code} ({each.reason})" for each in variant.acmg)
+        items.append(
+            call_item(variant, codes and f"ACMG evidence: {codes}", classification=variant.clinvar, under=gene.gene)
         )
-        for each in gene.variants
-    ]
+    return items
 
 
 class Genes(Model):
@@ -113,7 +108,8 @@ class DiseaseRelations(_OfFeatures[Genes]):
         assert folder
         hpo, anchors = open_hpo(folder), [each.id for each in self.features]
         having = {term: set(hpo.diseases_with(term)[0].tolist()) for term in self.terms("present") if term in hpo.names}
-        rows = hpo.diseases.filter(hpo.diseases["gene"].str.to_uppercase().is_in(asked.genes))
+        wanted = [genomes.current_symbol(self.case.genome, each).upper() for each in asked.genes]
+        rows = hpo.diseases.filter(hpo.diseases["gene"].str.to_uppercase().is_in(wanted))
         items = []
         for gene in rows.partition_by("gene"):
             found = [
@@ -126,8 +122,12 @@ class DiseaseRelations(_OfFeatures[Genes]):
                     + f": {', '.join(shared[:10])}" * bool(shared)
                 )
                 text = "; ".join(filter(None, [row["disease"], ", ".join(row["inheritance"]), features]))
-                items.append(Item(name=row["name"] or row["disease"], gene=row["gene"], text=text))
-        unknown = sorted(set(asked.genes) - {each.upper() for each in rows["gene"]})
+                items.append(
+                    Item(
+                        name=row["name"] or row["disease"], gene=row["gene"], text=text, inheritance=row["inheritance"]
+                    )
+                )
+        unknown = sorted(set(wanted) - {each.upper() for each in rows["gene"]})
         unlisted = f"HPO lists no disease for {', '.join(unknown)}. Its lists are incomplete."
         if not items:
             return self.gap("nothing_found", unlisted, anchors)

@@ -12,20 +12,22 @@ from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk import relevance
 from biobank_agent.desk.arguments import Anchored, Gene, Id, Label
-from biobank_agent.desk.capabilities.base import Capability, P, without_commands
+from biobank_agent.desk.capabilities.base import Capability, P
 from biobank_agent.desk.citing import NOT_CARRIED
-from biobank_agent.desk.records import Evidence, Item, Result
+from biobank_agent.desk.plain import without_commands
+from biobank_agent.desk.records import Allele, Evidence, Item, Result
 from biobank_agent.genome import api as genomes
-from biobank_agent.genome.clinvar import CATEGORIES, HARMFUL
+from biobank_agent.genome.clinvar import HARMFUL
 from biobank_agent.genome.references.store import Kind, Sources
 
 MOST_PER_GENE = 50
 MOST_FINDINGS = 100
-_COPIES = {
-    "heterozygous": "one copy",
-    "homozygous": "both copies",
-    "hemizygous": "the only copy",
-    None: "at least one copy",
+_COPIES = {"heterozygous": "one copy", "homozygous": "both copies", "hemizygous": "the only copy"}
+_PARENTS = {
+    "mother": "inherited from the mother",
+    "father": "inherited from the father",
+    "both": "in both parents",
+    "neither": "in neither parent (de novo)",
 }
 _STATES = {"not_carried": NOT_CARRIED, "uncertain": "Uncertain call", "not_assayed": "Not assayed"}
 
@@ -52,15 +54,38 @@ class GenomeCapability(Capability[P]):
         return Evidence(**self.origin, **fixed | more, statement=statement, items=items, limits=limits)
 
 
-def call_in_words(call: genomes.Call, *more: str | None) -> str:
-    state = _STATES.get(call.state) or f"Carried, {_COPIES[call.zygosity]}" + f" ({call.zygosity})" * bool(
-        call.zygosity
-    )
-    return "; ".join(filter(None, [state, call.reason, call.id, f"depth {call.depth}" if call.depth else None, *more]))
+def call_item(
+    call: genomes.Call,
+    *more: str | None,
+    classification: str | None = None,
+    stars: int | None = None,
+    **row: Any,
+) -> Item:
+    """One variant's row, in words for its readers and in fields for checking claims."""
+    if classification:
+        classification = classification.replace("_", " ").replace("|", "; ")
+        row["rating"] = f"ClinVar: {classification}" + ("" if stars is None else f" ({stars} of 4 stars)")
+    known = call.model_dump(include=set(Allele.model_fields)) | {"classification": classification}
+    return Item(name=call.label, text=_call_in_words(call, *more), allele=Allele(**known), **row)
 
 
-def clinvar_rating(classification: str, stars: int) -> str:
-    return f"ClinVar: {classification.replace('_', ' ').replace('|', '; ')} ({stars} of 4 stars)"
+def _call_in_words(call: genomes.Call, *more: str | None) -> str:
+    if call.state != "carried":
+        state = _STATES[call.state]
+    elif call.heteroplasmy is not None:
+        state = f"Carried, heteroplasmy {100 * call.heteroplasmy:.3g}%"
+    elif call.zygosity:
+        state = f"Carried, {_COPIES[call.zygosity]} ({call.zygosity})"
+    else:
+        state = "Carried, at least one copy"
+    parts = [state, call.reason, call.hgvs, call.protein, (call.consequence or "").replace("_", " "), call.id]
+    if call.depth:
+        parts.append(f"depth {call.depth}")
+    if call.frequency is not None:
+        parts.append(f"population frequency {call.frequency:.3g}")
+    if call.inherited_from:
+        parts.append(_PARENTS[call.inherited_from])
+    return "; ".join(filter(None, [*parts, *more]))
 
 
 def _classified(sources: Sources, calls: Sequence[genomes.Call]) -> dict[str, dict[str, Any]]:
@@ -75,8 +100,14 @@ def _classified(sources: Sources, calls: Sequence[genomes.Call]) -> dict[str, di
 
 
 def _item(call: genomes.Call, gene: str | None, record: dict[str, Any] | None) -> Item:
-    rating = record and clinvar_rating(record["classification"] or "", record["stars"])
-    return Item(name=call.label, gene=gene, text=call_in_words(call), rating=rating)
+    if record is None:
+        return call_item(call, gene=gene)
+    rated = {"classification": record["classification"], "stars": record["stars"]}
+    return call_item(call, gene=gene, url=_clinvar_page(record["clinvar_id"]), **rated)
+
+
+def _clinvar_page(clinvar_id: str) -> str | None:
+    return f"https://www.ncbi.nlm.nih.gov/clinvar/variation/{clinvar_id}/" if clinvar_id.isdecimal() else None
 
 
 class OneVariant(Model):
@@ -100,10 +131,11 @@ class ResolveVariant(GenomeCapability[OneVariant]):
         answer = genomes.query(self.case.genome, [asked.variant])
         read = [call for call in answer.calls if call.state in ("carried", "not_carried")]
         if not read:
-            why = call_in_words(answer.calls[0])
+            why = _call_in_words(answer.calls[0])
             return self.gap("not_assayed", f"Whether {asked.variant} is carried is not known. {why}.")
         sources = Sources(self.case.genome)
-        known, gene = _classified(sources, read), next(iter(relevance.genes_at(self.case, read[0])), None)
+        known = _classified(sources, read)
+        gene = read[0].gene or next(iter(genomes.genes_at(self.case.genome, read[0])), None)
         carried = any(call.state == "carried" for call in read)
         unread = [call.label for call in answer.calls if call not in read]
         # An rsID names a site, and which of its alleles matters is not for the rsID to say.
@@ -127,11 +159,15 @@ class GeneSet(Model):
     agi_id: Id
     genome_build: Id
     candidate_set_lineage: Lineage
+    offset: int = Field(0, ge=0, le=1_000_000)
 
 
 class FindGeneVariants(GenomeCapability[GeneSet]):
     name = "genomi.variant.find_gene_variants"
-    summary = "The variants carried in 1 to 10 candidate genes, with ClinVar's rating where it has one."
+    summary = (
+        f"The variants carried in 1 to 10 candidate genes, most damaging first, {MOST_PER_GENE} for each gene. "
+        "Optional: offset, for the next."
+    )
     parameters = GeneSet
     needs = "genes"
 
@@ -151,21 +187,25 @@ class FindGeneVariants(GenomeCapability[GeneSet]):
 
     def run(self, asked: GeneSet) -> Result:
         genes, lineage = sorted(set(asked.genes)), asked.candidate_set_lineage
-        answer, sources = genomes.query(self.case.genome, genes, limit=2000), Sources(self.case.genome)
+        answer = genomes.query(self.case.genome, genes, limit=MOST_PER_GENE, offset=asked.offset)
+        sources = Sources(self.case.genome)
         items: list[Item] = []
-        limits, counts = list(answer.gaps), []
+        limits, counts, partly = list(answer.gaps), [], []
         for gene in genes:
             calls = [call for call in answer.calls if call.target == gene and call.copies]
             known = _classified(sources, calls)
-            calls.sort(key=lambda call: _interest(call, known.get(call.label)))
-            items += [_item(call, gene, known.get(call.label)) for call in calls[:MOST_PER_GENE]]
-            counts.append(f"{len(calls)} in {gene}")
-            if len(calls) > MOST_PER_GENE:
-                limits.append(f"{gene}: the first {MOST_PER_GENE} are listed, classified and unnamed variants first.")
+            items += [_item(call, gene, known.get(call.label)) for call in calls]
+            total = sum(each.carried for each in answer.regions if each.target == gene)
+            counts.append(f"{total} in {gene}")
+            if total > len(calls):
+                partly.append(gene)
+                limits.append(
+                    f"{gene}: {len(calls)} of {total} are listed, most damaging first, from offset {asked.offset}."
+                )
         whole = {each.target for each in answer.regions}
         whole -= {each.target for each in answer.regions if each.read_bases <= each.end - each.start}
-        unread = [gene for gene in genes if gene not in whole]
-        if not items and unread:
+        unread = [gene for gene in genes if gene not in whole or gene in partly]
+        if not items and unread and not partly:
             statement = f"The file lists no variant in {', '.join(genes)}, which does not show that there is none."
             return self.gap("not_assayed", " ".join([statement, *answer.gaps]), lineage.anchors)
         traced = {
@@ -185,11 +225,6 @@ class FindGeneVariants(GenomeCapability[GeneSet]):
         )
 
 
-def _interest(call: genomes.Call, record: dict[str, Any] | None) -> tuple[float, bool, bool]:
-    place = CATEGORIES.index(record["category"]) if record else CATEGORIES.index("benign") - 0.5
-    return place, call.state != "carried", call.id is not None
-
-
 class SomeGenes(Model):
     genes: list[Gene] = Field([], max_length=50)
 
@@ -207,11 +242,12 @@ class ScreenClinVar(GenomeCapability[SomeGenes]):
         case = self.case
         answer = genomes.screen_clinvar(case.genome, genes=asked.genes)
         findings, where, anchors = answer.findings, ", ".join(asked.genes) or "the whole file", []
-        if not (asked.genes or case.context.unrelated_findings):
-            related, where = relevance.related_genes(case), "the genes tied to the shared facts"
-            findings = [each for each in findings if related.intersection(map(str.upper, each.genes))]
-            anchors = [each.id for each in case.observations]
-        if not findings:
+        open_genes = None if case.context.unrelated_findings else relevance.related_genes(case)
+        if open_genes is not None and not asked.genes:
+            where, anchors = "the genes tied to the shared facts", [each.id for each in case.observations]
+            findings = [each for each in findings if open_genes.intersection(map(str.upper, each.genes))]
+        structural = list(filter(None, (_structural_item(each, open_genes) for each in answer.structural)))
+        if not (findings or structural):
             statement = f"ClinVar flags none of the variants listed in {where}."
             return self.gap("nothing_found", " ".join([statement, *answer.gaps]), anchors)
         sure = [
@@ -219,8 +255,9 @@ class ScreenClinVar(GenomeCapability[SomeGenes]):
         ]
         return self.evidence(
             answer,
-            f"Variants in {where} that ClinVar has classified as other than benign: {len(findings)}.",
-            [_finding_item(each) for each in findings[:MOST_FINDINGS]],
+            f"Variants in {where} that ClinVar has classified as other than benign: {len(findings)}."
+            + (f" Deletions or duplications over its genes: {len(structural)}." if structural else ""),
+            structural[:MOST_FINDINGS] + [_finding_item(each) for each in findings[:MOST_FINDINGS]],
             anchors=anchors,
             limits=answer.gaps + [f"Only the first {MOST_FINDINGS} are listed."] * (len(findings) > MOST_FINDINGS),
             unassayed=["variants that ClinVar or the file does not list"],
@@ -231,12 +268,22 @@ class ScreenClinVar(GenomeCapability[SomeGenes]):
 def _finding_item(finding: genomes.Finding) -> Item:
     split = ", ".join(f"{name} ({count})" for name, count in finding.conflicts.items())
     about = (", ".join(finding.conditions[:3]), ", ".join(finding.inheritance), split and f"submissions: {split}")
-    return Item(
-        name=finding.label,
+    item = call_item(
+        finding,
+        *about,
+        classification=finding.classification,
+        stars=finding.stars,
         gene=", ".join(finding.genes[:3]) or None,
-        text=f"{call_in_words(finding, *about)}. {finding.meaning or ''}".strip(),
-        rating=clinvar_rating(finding.classification, finding.stars),
-        url=f"https://www.ncbi.nlm.nih.gov/clinvar/variation/{finding.clinvar_id}/"
-        if finding.clinvar_id.isdecimal()
-        else None,
+        inheritance=finding.inheritance,
+        url=_clinvar_page(finding.clinvar_id),
     )
+    return item.model_copy(update={"text": f"{item.text}. {finding.meaning or ''}".strip()})
+
+
+def _structural_item(finding: genomes.StructuralFinding, open_genes: frozenset[str] | None) -> Item | None:
+    """A deletion may span genes that are closed. Only the open ones are named."""
+    genes = [each for each in finding.genes if open_genes is None or each.upper() in open_genes]
+    if not genes:
+        return None
+    meaning = finding.meaning if genes == finding.genes else "it also spans other genes"
+    return call_item(finding, f"up to position {finding.end}", meaning, gene=", ".join(genes[:10]))

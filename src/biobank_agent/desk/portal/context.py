@@ -1,4 +1,7 @@
-"""What every page of one portal shares: the records, the templates, and who has signed in."""
+"""What every page of one portal shares: the records, the templates, and who has signed in.
+
+A *visit* is one signed-in browser. A *notice* confirms its last action, on the next page that it opens.
+"""
 
 import secrets
 import threading
@@ -15,21 +18,25 @@ from biobank_agent.core.approvals import SigningKey
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk import passphrase
 from biobank_agent.desk.authority import Authority
-from biobank_agent.desk.portal import words
+from biobank_agent.desk.portal import glossary, words
 from biobank_agent.desk.records import Patient, Record
 from biobank_agent.desk.store import R, Store
-from biobank_agent.web.pages import Pages
+from biobank_agent.web.pages import Pages, go_to
 
 SIGN_IN_SECONDS = 2 * 3600
 FREE_GUESSES, PAUSE_SECONDS = 5, 30
 
 
 def _when(moment: datetime) -> str:
-    return f"{moment.astimezone():%d %b %Y, %H:%M}".lstrip("0")
+    return f"{_day(moment)}, {moment.astimezone():%H:%M}"
 
 
-PAGES = Pages("biobank_agent.desk.portal", product="Research desk", words=words)
-PAGES.templates.filters["when"] = _when
+def _day(moment: datetime) -> str:
+    return f"{moment.astimezone():%d %b %Y}".lstrip("0")
+
+
+PAGES = Pages("biobank_agent.desk.portal", product="Research desk", words=words, terms_in=glossary.terms_in)
+PAGES.templates.filters.update(when=_when, day=_day)
 
 
 class Portal:
@@ -39,6 +46,7 @@ class Portal:
         self.store, self.authority = store, Authority(store)
         self._cookie = f"biobank_agent_patient_{secrets.token_hex(4)}"
         self._visits: dict[str, tuple[str, float]] = {}
+        self._notices: dict[str, str] = {}
         self._guessing = threading.Lock()
         self._wrong, self._last_wrong = 0, 0.0
 
@@ -62,17 +70,21 @@ class Portal:
             self._wrong = 0
         return key
 
-    def sign_in(self, response: Response, key: str) -> Response:
+    def sign_in(self, response: Response, key: str, notice: str = "") -> Response:
         visit = secrets.token_urlsafe(32)
+        self._notices[visit] = notice
         self._visits[visit] = (key, time.monotonic() + SIGN_IN_SECONDS)
         response.set_cookie(self._cookie, visit, httponly=True, samesite="strict")
         return response
 
     def sign_out(self, request: Request) -> None:
-        self._visits.pop(request.cookies.get(self._cookie, ""), None)
+        self._visits.pop(self._visit(request), None)
+
+    def _visit(self, request: Request) -> str:
+        return request.cookies.get(self._cookie, "")
 
     def is_signed_in(self, request: Request) -> bool:
-        key, until = self._visits.get(request.cookies.get(self._cookie, ""), ("", 0.0))
+        key, until = self._visits.get(self._visit(request), ("", 0.0))
         patient = self.patient()
         return patient is not None and key == patient.key and time.monotonic() < until
 
@@ -87,8 +99,12 @@ class Portal:
         records = self.store.all(Record)
         return f"{len(records)}-{records[-1].id}-{bool(self.authority.live_session())}-{len(self.authority.waiting())}"
 
-    def page(self, template: str, tab: str = "", /, **values: Any) -> HTMLResponse:
-        return PAGES.page(template, tab=tab, **values)
+    def page(self, request: Request, template: str, tab: str = "", /, **values: Any) -> HTMLResponse:
+        return PAGES.page(template, tab=tab, notice=self._notices.pop(self._visit(request), ""), **values)
+
+    def done(self, request: Request, path: str, notice: str) -> Response:
+        self._notices[self._visit(request)] = notice
+        return go_to(request, path)
 
 
 def _portal(request: Request) -> Portal:

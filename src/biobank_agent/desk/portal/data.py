@@ -6,9 +6,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from biobank_agent.core.errors import UserError
+from biobank_agent.desk import scoring_files, uploads
+from biobank_agent.desk.erasure import erase_everything
 from biobank_agent.desk.passphrase import MIN_LENGTH, new_patient
+from biobank_agent.desk.portal import words
 from biobank_agent.desk.portal.context import Here
 from biobank_agent.desk.records import Brief, Candidate, Investigation, Observation, Patient, Record, Report, Result
+from biobank_agent.desk.redaction import REMOVED
 from biobank_agent.desk.store import FORMAT_VERSION
 from biobank_agent.genome import api as genomes
 from biobank_agent.web.forms import Submitted
@@ -20,6 +24,8 @@ _PER_PAGE = 100
 
 def _name(record: Record | None) -> str:
     match record:
+        case Observation() if record.label == REMOVED:
+            return "A fact that you have since withdrawn"
         case Observation():
             return f"Your fact: {record.title}"
         case Result():
@@ -32,7 +38,7 @@ def _name(record: Record | None) -> str:
 
 
 @router.get("/activity")
-def activity(portal: Here, skip: int = 0) -> Response:
+def activity(request: Request, portal: Here, skip: int = 0) -> Response:
     entries, skip = portal.store.log.entries()[::-1], max(skip, 0)
     with portal.store.transaction():
         rows = [
@@ -44,20 +50,23 @@ def activity(portal: Here, skip: int = 0) -> Response:
             )
             for entry in entries[skip : skip + _PER_PAGE]
         ]
-    return portal.page(
-        "activity.html", "activity", rows=rows, older=skip + _PER_PAGE if len(entries) > skip + _PER_PAGE else None
-    )
+    older = skip + _PER_PAGE if len(entries) > skip + _PER_PAGE else None
+    stored = {each.id: each for each in genomes.list_genomes()}
+    return portal.page(request, "activity.html", "activity", rows=rows, older=older, genomes=stored)
 
 
 @router.get("/data")
-def show(portal: Here) -> Response:
+def show(request: Request, portal: Here) -> Response:
     with portal.store.transaction():
         investigations = portal.store.all(Investigation)[::-1]
     return portal.page(
+        request,
         "data.html",
         "data",
+        patient=portal.patient(),
         investigations=investigations,
         genomes=genomes.list_genomes(),
+        scores=list(scoring_files.stored()),
         shortest=MIN_LENGTH,
         folder=portal.store.folder.parent,
     )
@@ -80,13 +89,29 @@ def delete(request: Request, portal: Here, form: Submitted) -> Response:
         raise UserError("Choose what to delete.")
     portal.unlock(form.text("passphrase"))
     if what == "everything":
-        portal.store.erase()
-        return go_to(request, "/")
+        erase_everything(portal.store)
+        return portal.done(request, "/", words.EVERYTHING_DELETED)
     if what.startswith("investigation-"):
         portal.store.erase(what)
-    else:
-        genomes.delete_genome(what)
-    return go_to(request, "/data")
+        return portal.done(request, "/data", "That question, its work and its briefs are deleted.")
+    if score := scoring_files.stored().get(what):
+        score.unlink()
+        portal.store.log.append("score_deleted")
+        return portal.done(request, "/data", f"The risk score {what} is deleted.")
+    genomes.delete_genome(what)
+    uploads.clear()
+    portal.store.log.append("genome_deleted")
+    return portal.done(request, "/data", "The desk's copy of that genome is deleted.")
+
+
+@router.post("/data/name")
+def change_name(request: Request, portal: Here, form: Submitted) -> Response:
+    name, old = form.text("name", "Your name", 100), portal.patient()
+    if not (name and old):
+        raise UserError("Give your name as it should appear on a brief.")
+    with portal.store.transaction():
+        portal.store.add(Patient(name=name, salt=old.salt, key=old.key))
+    return portal.done(request, "/data", f"Your briefs now carry the name {name}.")
 
 
 @router.post("/data/passphrase")
@@ -100,4 +125,4 @@ def change_passphrase(request: Request, portal: Here, form: Submitted) -> Respon
         portal.authority.revoke(None, by="you")
         portal.store.add(patient)
     portal.store.log.append("passphrase")
-    return portal.sign_in(go_to(request, "/"), patient.key)
+    return portal.sign_in(go_to(request, "/"), patient.key, "Your passphrase is changed, and all access has ended.")

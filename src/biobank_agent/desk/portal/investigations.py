@@ -1,6 +1,7 @@
 """The start page, an investigation's milestones, its evidence and its briefs."""
 
 from fastapi import APIRouter
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from biobank_agent.desk import profile
@@ -14,16 +15,12 @@ router = APIRouter()
 _LISTED = 30
 
 
-def _file_of(portal: Portal, record: Record) -> CaseFile:
-    return CaseFile(portal.store, portal.get(Investigation, record.investigation_id))
-
-
 def _waiting(portal: Portal, investigation_id: str | None = None) -> list[tuple[Record, str]]:
     return [(each, portal.authority.link_token(each)) for each in portal.authority.waiting(investigation_id)]
 
 
 @router.get("/")
-def start(portal: Here) -> Response:
+def start(request: Request, portal: Here) -> Response:
     with portal.store.transaction():
         listed = [
             (each, portal.authority.access(each.id).status, portal.store.last(Brief, each.id))
@@ -31,7 +28,13 @@ def start(portal: Here) -> Response:
         ]
         steps = {"has_genome": bool(selected_id()), "facts": len(profile.current(portal.store))}
         return portal.page(
-            "start.html", "start", investigations=listed, waiting=_waiting(portal), state=portal.state(), **steps
+            request,
+            "start.html",
+            "start",
+            investigations=listed,
+            waiting=_waiting(portal),
+            state=portal.state(),
+            **steps,
         )
 
 
@@ -42,10 +45,15 @@ def state(portal: Here) -> str:
 
 
 @router.get("/investigations/{investigation_id}")
-def investigation(portal: Here, investigation_id: str, whole: bool = False) -> Response:
+def investigation(request: Request, portal: Here, investigation_id: str, whole: bool = False) -> Response:
     with portal.store.transaction():
         file = CaseFile(portal.store, portal.get(Investigation, investigation_id))
+        granted = portal.authority.last_granted(investigation_id)
+        facts = file.profile.current.values()
+        kept = portal.authority.kept_back(investigation_id, facts)
         live = {
+            "granted": granted,
+            "kept_back": [each for each in facts if each.id in kept],
             "status": portal.authority.access(investigation_id).status,
             "waiting": _waiting(portal, investigation_id),
             "state": portal.state(),
@@ -60,28 +68,29 @@ def investigation(portal: Here, investigation_id: str, whole: bool = False) -> R
     lists = {name: file.all(kind)[::-1] for name, kind in kinds.items()}
     cut = not whole and any(len(each) > _LISTED for each in lists.values())
     shown = {name: each[:_LISTED] if cut else each for name, each in lists.items()}
-    return portal.page("investigation.html", "start", file=file, cut=cut, **live, **shown)
+    return portal.page(request, "investigation.html", "start", file=file, cut=cut, **live, **shown)
 
 
 @router.get("/evidence/{evidence_id}")
-def evidence(portal: Here, evidence_id: str) -> Response:
+def evidence(request: Request, portal: Here, evidence_id: str) -> Response:
     with portal.store.transaction():
         record = portal.get(Evidence, evidence_id)
-        return portal.page("evidence.html", "start", record=record, file=_file_of(portal, record))
+        file = CaseFile(portal.store, portal.get(Investigation, record.investigation_id))
+    return portal.page(request, "evidence.html", "start", record=record, file=file)
 
 
 @router.get("/briefs/{brief_id}")
-def brief(portal: Here, brief_id: str) -> Response:
+def brief(request: Request, portal: Here, brief_id: str) -> Response:
     with portal.store.transaction():
         record = portal.get(Brief, brief_id)
-        return portal.page("brief_page.html", "start", **brief_values(_file_of(portal, record), record))
+        return portal.page(request, "brief_page.html", "start", **brief_values(portal.store, record))
 
 
 @router.get("/briefs/{brief_id}/download")
 def download(portal: Here, brief_id: str) -> Response:
     with portal.store.transaction():
         record = portal.get(Brief, brief_id)
-        page = standalone(_file_of(portal, record), record)
+        page = standalone(portal.store, record)
     return HTMLResponse(
         page, headers={"Content-Disposition": f'attachment; filename="brief-version-{record.version}.html"'}
     )

@@ -1,84 +1,150 @@
 """Genomes, reference data, outside sources, and how to connect an agent."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from fastapi import APIRouter
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.desk import scoring_files
+from biobank_agent.desk import scoring_files, uploads
 from biobank_agent.desk.arguments import typed_path
 from biobank_agent.desk.capabilities.outside import SOURCES
+from biobank_agent.desk.plain import without_commands
 from biobank_agent.desk.portal import words
-from biobank_agent.desk.portal.context import Here
+from biobank_agent.desk.portal.context import PAGES, Here, Portal
 from biobank_agent.desk.records import Settings
 from biobank_agent.genome import api as genomes
 from biobank_agent.web.forms import Form, Submitted
-from biobank_agent.web.pages import go_to
 
 router = APIRouter(prefix="/setup")
-
-
-def _path(form: Form) -> Path:
-    path = typed_path(form.text("path", "The path", 4096))
-    if not form.text("path") or not path.exists():
-        raise UserError("Nothing was found there. Give the full path on this computer, such as ~/Downloads/me.vcf.gz.")
-    return path
-
-
-def _added(genome: genomes.GenomeInfo) -> dict[str, genomes.Reference]:
-    return {each.kind: each for each in genomes.list_references(genome.synthetic) if each.build in (None, genome.build)}
+_FOLDER_KINDS = ("hpo", "pgx", "transcripts")
 
 
 @router.get("")
-def show(portal: Here) -> Response:
+def show(request: Request, portal: Here) -> Response:
     with portal.store.transaction():
         settings = portal.store.last(Settings)
-    selected = genome.info if (genome := genomes.selected_genome()) else None
+    genome = genomes.selected_genome()
+    references = genomes.references_for(genome) if genome else {}
     return portal.page(
+        request,
         "setup.html",
         "setup",
         genomes=genomes.list_genomes(),
-        selected=selected,
-        references=_added(selected) if selected else {},
-        scores=list(scoring_files.usable_with(selected)) if selected else [],
+        selected=genome.info if genome else None,
+        references=references,
+        missing=[kind for kind in genomes.FETCHED_KINDS if kind not in references],
+        scores=list(scoring_files.usable_with(genome.info)) if genome else [],
         sources={each: not (settings and each in settings.sources_off) for each in SOURCES},
     )
 
 
+@router.get("/connecting")
+def connecting() -> Response:
+    saved_as = {"Content-Disposition": 'attachment; filename="connecting-an-agent.txt"'}
+    return PlainTextResponse(PAGES.text("connecting.txt"), headers=saved_as)
+
+
+@router.post("/upload/{batch}")
+async def upload(request: Request, batch: str, name: str, offset: int) -> Response:
+    await run_in_threadpool(uploads.receive, batch, name, offset, await request.body())
+    return JSONResponse({})
+
+
+@contextmanager
+def _chosen(form: Form) -> Iterator[list[Path]]:
+    """The files that were picked, or else the one whose place was typed."""
+    if "upload" in form:
+        with uploads.received(form.choice("upload")) as paths:
+            yield paths
+        return
+    if not form.text("path"):
+        raise UserError("Choose a file first.")
+    path = typed_path(form.text("path", "The place", 4096))
+    if not path.exists():
+        raise UserError("Nothing was found there. Check the spelling, or choose the file with the button.")
+    yield [path]
+
+
+def import_files(paths: Sequence[Path], form: Form) -> genomes.GenomeInfo:
+    """Stored, and not yet in use."""
+    sex = form.choice("sex")
+    return genomes.import_genome(
+        list(paths),
+        sample=form.text("sample") or None,
+        mother=form.text("mother") or None,
+        father=form.text("father") or None,
+        build=form.choice("build") or None,
+        sex="female" if sex == "female" else "male" if sex == "male" else None,
+        select=False,
+    )
+
+
+def note_genome(portal: Portal, event: str, genome_id: str) -> str:
+    """Puts it in use, inside a transaction."""
+    genome = genomes.select_genome(genome_id)
+    portal.store.note(event, genome_id=genome.id)
+    return f"The genome {genome.source} is now in use."
+
+
 @router.post("/genome")
-def import_genome(request: Request, form: Submitted) -> Response:
-    genomes.import_genome(_path(form), sample=form.text("sample") or None, build=form.choice("build") or None)
-    return go_to(request, "/setup")
+def import_genome(request: Request, portal: Here, form: Submitted) -> Response:
+    with _chosen(form) as paths:
+        genome = import_files(paths, form)
+    with portal.store.transaction():
+        return portal.done(request, "/setup", note_genome(portal, "genome_imported", genome.id))
 
 
 @router.post("/select")
-def select_genome(request: Request, form: Submitted) -> Response:
-    genomes.select_genome(form.choice("genome"))
-    return go_to(request, "/setup")
+def select_genome(request: Request, portal: Here, form: Submitted) -> Response:
+    with portal.store.transaction():
+        return portal.done(request, "/setup", note_genome(portal, "genome_selected", form.choice("genome")))
 
 
 @router.post("/reference")
-def add_reference(request: Request, form: Submitted) -> Response:
-    kind, genome = form.choice("kind"), genomes.open_genome().info
+def add_reference(request: Request, portal: Here, form: Submitted) -> Response:
+    kind, genome = form.choice("kind"), genomes.open_genome()
     if kind == "score":
-        scoring_files.add(_path(form))
-    elif kind == "missing":
-        for each in words.REFERENCES:
-            if each not in _added(genome):
-                genomes.fetch_reference(each, genome.build)
+        with _chosen(form) as paths:
+            name = scoring_files.add(_only(paths), genome.info)
+        portal.store.log.append("score_added")
+        return portal.done(request, "/setup", f"The risk score {name} is added. You can tick it when you next approve.")
+    if kind == "missing":
+        missing = [each for each in genomes.FETCHED_KINDS if each not in genomes.references_for(genome)]
+        added = list(genomes.fetch_references(missing, genome.info.build))
     elif kind not in words.REFERENCES:
         raise UserError("Choose which kind of reference this is.")
     elif "download" in form:
-        genomes.fetch_reference(kind, genome.build)
+        added = [genomes.fetch_reference(kind, genome.info.build)]
     else:
-        genomes.add_reference(kind, _path(form), form.choice("build") or None)
-    return go_to(request, "/setup")
+        with _chosen(form) as paths:
+            path = paths[0].parent if "upload" in form and kind in _FOLDER_KINDS else _only(paths)
+            added = [genomes.add_reference(kind, path, form.choice("build") or None)]
+    portal.store.log.append("reference_added", kinds=[each.kind for each in added])
+    notices = []
+    for reference in added:
+        if misfit := genomes.wrong_build(reference, genome):
+            notices.append(without_commands(misfit))
+            if reference.kind not in genomes.references_for(genome):
+                raise UserError(f"{notices[-1]} Download “{words.REFERENCES['chain']}” above, or the right copy.")
+        else:
+            notices.append(f"Added: {words.REFERENCES[reference.kind]}.")
+    return portal.done(request, "/setup", " ".join(notices))
+
+
+def _only(paths: Sequence[Path]) -> Path:
+    if len(paths) > 1:
+        raise UserError("This kind of data is one file. Choose only that.")
+    return paths[0]
 
 
 @router.post("/sources")
 def choose_sources(request: Request, portal: Here, form: Submitted) -> Response:
     with portal.store.transaction():
         portal.store.add(Settings(sources_off=[each for each in SOURCES if each not in form.all("source")]))
-    return go_to(request, "/setup")
+        portal.store.note("sources")
+    return portal.done(request, "/setup", "Your choice of searches is saved.")

@@ -1,5 +1,8 @@
 // Forms are posted in the background, so a refusal appears in place and nothing typed is lost.
 // A form with data-keep="KEY" also keeps its draft in this browser until it is accepted.
+// A file input with data-upload="/path" sends its files there first, and the form names them as `upload`.
+
+const PIECE_BYTES = 2 * 2 ** 20; // the most that the server takes at once
 
 const draftKey = (form) => `draft:${form.dataset.keep}`;
 const typedIn = (form) => [...form.elements].filter((it) => it.name && !["hidden", "submit"].includes(it.type));
@@ -27,11 +30,33 @@ export function showError(form, message) {
   alert.scrollIntoView({ block: "nearest" });
 }
 
+async function post(path, body) {
+  const response = await fetch(path, { method: "POST", body, headers: { Accept: "application/json" } });
+  return await response.json();
+}
+
+async function upload(picker, batch) {
+  for (const file of picker.files) {
+    let offset = 0;
+    do {
+      const place = new URLSearchParams({ name: file.name, offset });
+      const answer = await post(`${picker.dataset.upload}/${batch}?${place}`, file.slice(offset, offset + PIECE_BYTES));
+      if (answer.error) return answer;
+      offset += PIECE_BYTES;
+    } while (offset < file.size);
+  }
+}
+
 async function send(form, submitter) {
   const body = new URLSearchParams(new FormData(form, submitter));
+  const picker = form.querySelector("[data-upload]");
   try {
-    const response = await fetch(form.getAttribute("action"), { method: "POST", body, headers: { Accept: "application/json" } });
-    return await response.json();
+    if (picker?.files.length) {
+      body.set("upload", crypto.randomUUID());
+      const refusal = await upload(picker, body.get("upload"));
+      if (refusal) return refusal;
+    }
+    return await post(form.getAttribute("action"), body);
   } catch {
     return { error: "The server is not answering. Start it again and open its new link. What you typed is kept." };
   }

@@ -1,0 +1,236 @@
+"""Whether a sentence says of a variant what its record says.
+
+An *assertion* is a phrase that states zygosity, classification, inheritance or frequency. Its
+*subjects* are the variants named in its clause, or else the last named, or else all that are cited.
+It stands if one subject bears it out. A supposition or a denial asserts nothing.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.desk.records import Allele, Evidence, Item, Record
+from biobank_agent.desk.spellings import names_in, names_of
+
+_SENTENCES = re.compile(r"(?<=[.?!])\s+(?=[A-Z\d])|\s\|\s")
+_CLAUSES = re.compile(r";|,? (?:and|but|while|whereas) (?!(?:likely )?(?:pathogenic|benign))")
+_SUPPOSED = re.compile(
+    r"\b(?:if|whether|unless|would|could|needs?|requires?|usually|typically|evidence (?:for|of|towards?)"
+    r"|(?:people|patients|those|carriers) (?:with|who))\b|\b(?:may|might|can) (?:\w+ )?be (?:an? )?$|\bpossibly $",
+    re.I,
+)
+_DENIED = re.compile(
+    r"\b(?:not|no|never|neither|nor|without|(?:rather|other) than|instead of|non)[ -](?:\w+,? ){0,3}$", re.I
+)
+_OF_RELATIVE = re.compile(
+    r"\b(?:mother|father|parents?|sister|brother|siblings?|relatives?) (?:is|are|has|have|carr)", re.I
+)
+_CLASS = r"(?:likely[ _])?(?:pathogenic|benign)|uncertain[ _]significance|conflicting|VUS|disease-causing"
+_SAME_CLASS = {"vus": "uncertain significance", "disease-causing": "pathogenic"}
+_NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?(?:e-?\d+)?"
+_OF_POPULATION = re.compile(r"frequen|gnomAD|population|people|alleles|\bM?AF\b", re.I)
+_OF_OTHER_THINGS = re.compile(
+    r"affects|prevalence|incidence|births|risk|chance|reads\b|heteroplasm|\b(?:people|patients) with", re.I
+)
+_RARE, _COMMON = 0.01, 0.005  # between the two, either word is fair
+_ROUNDING = 1.5
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """One variant, as all the cited rows give it."""
+
+    name: str
+    spellings: frozenset[str]
+    genes: frozenset[str]
+    allele: Allele
+
+
+@dataclass(frozen=True)
+class _Kind:
+    """`holds` judges an assertion of one variant, and `recorded` says what the record has instead."""
+
+    pattern: str
+    holds: Callable[[re.Match[str], Allele], bool]
+    recorded: Callable[[Allele], str]
+
+
+def check_agreement(text: str, cited: Sequence[Record], place: str) -> None:
+    rows = [item for each in cited if isinstance(each, Evidence) for item in each.items]
+    variants = _variants(rows)
+    all_genes = {gene for row in rows if row.allele or row.inheritance for gene in _genes(row)}
+    named_anywhere = [each for each in variants if not each.spellings.isdisjoint(names_in(text))]
+    subjects, genes = named_anywhere or variants, all_genes
+    for sentence in _SENTENCES.split(text):
+        start = 0
+        for clause in _CLAUSES.split(sentence):
+            start = sentence.index(clause, start)
+            lead = sentence[:start]
+            named_genes = all_genes.intersection(re.findall(r"[\w-]+", clause))
+            if named := [each for each in variants if not each.spellings.isdisjoint(names_in(clause))]:
+                subjects, genes = named, {gene for each in named for gene in each.genes}
+            elif named_genes:
+                genes = named_genes
+                subjects = [each for each in named_anywhere if each.genes & genes]
+                subjects = subjects or [each for each in variants if each.genes & genes]
+            _check_variants(clause, lead, subjects, place)
+            _check_modes(clause, lead, [row for row in rows if _genes(row) & genes], place)
+
+
+def _check_variants(clause: str, lead: str, subjects: list[_Subject], place: str) -> None:
+    for kind in _KINDS if subjects else ():
+        for assertion in _asserted(kind.pattern, clause, lead):
+            if not any(kind.holds(assertion, each.allele) for each in subjects):
+                first = subjects[0]
+                raise UserError(
+                    f"At {place}: '{assertion[0]}' is not what the cited record says. For {first.name} it gives "
+                    f"{kind.recorded(first.allele)}. Say what the record says, and name the variant that you mean."
+                )
+
+
+def _check_modes(clause: str, lead: str, rows: list[Item], place: str) -> None:
+    """A gene's diseases may differ, so a disease that the clause names speaks for itself."""
+    rows = [row for row in rows if row.inheritance]
+    named = [row for row in rows if row.gene and not row.allele and row.name.casefold() in clause.casefold()]
+    modes = sorted({mode for row in named or rows for mode in row.inheritance})
+    pattern = r"(?:(?:autosomal|[XY]-linked)[ -])?(?:dominant|recessive)(?:ly)?(?![ -]negative)|[XY]-linked"
+    for assertion in _asserted(pattern, clause, lead) if modes else ():
+        said = _mode_words(assertion[0])
+        if not any(said <= _mode_words(mode) or _mode_words(mode) <= said for mode in modes):
+            raise UserError(
+                f"At {place}: '{assertion[0]}' is not what the cited record says. It gives the inheritance as "
+                f"{', '.join(modes)}. Say what the record says, or cite one that lists the disease you mean."
+            )
+
+
+def _mode_words(mode: str) -> set[str]:
+    return set(re.findall(r"autosomal|[xy]-linked|dominant|recessive|mitochondrial", mode.lower())) or {mode}
+
+
+def _asserted(pattern: str, clause: str, lead: str) -> Iterator[re.Match[str]]:
+    for found in re.finditer(rf"(?<![\w.])(?:{pattern})(?![\w-])", clause, re.I):
+        before = clause[: found.start()]
+        if not (_SUPPOSED.search(lead + before) or _DENIED.search(before) or _OF_RELATIVE.search(before)):
+            yield found
+
+
+def _variants(rows: list[Item]) -> list[_Subject]:
+    merged: dict[str, _Subject] = {}
+    for row in rows:
+        if row.allele:
+            subject = _Subject(row.name, frozenset(names_of(row)), frozenset(_genes(row)), row.allele)
+            if other := merged.get(row.name):
+                allele = other.allele.model_copy(update=row.allele.model_dump(exclude_none=True))
+                subject = _Subject(row.name, subject.spellings | other.spellings, subject.genes | other.genes, allele)
+            merged[row.name] = subject
+    return list(merged.values())
+
+
+def _genes(row: Item) -> set[str]:
+    """A ranked gene is a row of its own name, with its variants under it."""
+    return set((row.gene or row.under or row.name).split(", "))
+
+
+def _has_zygosity(said: re.Match[str], allele: Allele) -> bool:
+    words = said[0].lower()
+    if words.startswith(("one", "a single")):
+        return allele.zygosity != "homozygous"
+    if "copies" in words:
+        return allele.zygosity == "homozygous"
+    return allele.zygosity is not None and allele.zygosity[:4] == words[:4]
+
+
+def _classes(text: str) -> set[str]:
+    found = (each.lower().replace("_", " ") for each in re.findall(rf"\b(?:{_CLASS})\b", text, re.I))
+    return {_SAME_CLASS.get(each, each) for each in found}
+
+
+def _has_class(said: re.Match[str], allele: Allele) -> bool:
+    recorded = _classes(allele.classification or "")
+    # A claim that owns up to a conflict may go on to list its sides.
+    return bool(recorded & _classes(said[0])) or "conflicting" in recorded & _classes(said.string)
+
+
+def _has_origin(said: re.Match[str], allele: Allele) -> bool:
+    words = said[0].lower()
+    if "novo" in words or "neither" in words:
+        return allele.inherited_from == "neither"
+    if "mother" in words or "maternal" in words:
+        return allele.inherited_from in ("mother", "both")
+    if "father" in words or "paternal" in words:
+        return allele.inherited_from in ("father", "both")
+    return allele.inherited_from == "both"
+
+
+def _has_frequency(said: re.Match[str], allele: Allele) -> bool:
+    if not _OF_POPULATION.search(said.string) or _OF_OTHER_THINGS.search(said.string):
+        return True
+    if allele.frequency is None:
+        return False
+    numbers = [float(each.replace(",", "")) for each in re.findall(_NUMBER, said[0], re.I)]
+    stated = numbers[0] / 100 if "%" in said[0] else numbers[0]
+    if len(numbers) == 2:
+        stated = numbers[0] / max(numbers[1], 1)
+    before = said.string[: said.start()].lower()
+    if re.search(r"(?:below|under|(?:less|fewer|rarer) than|at most|<) ?$", before):
+        return allele.frequency <= stated
+    if re.search(r"(?:above|over|more than|at least|>) ?$", before):
+        return allele.frequency >= stated
+    most = allele.frequency * _ROUNDING
+    if "people" in said.string:
+        most *= 2  # each has two copies
+    return allele.frequency / _ROUNDING <= stated <= most
+
+
+def _is_as_rare(said: re.Match[str], allele: Allele) -> bool:
+    if allele.frequency is None:
+        return True
+    if "rare" in said[0].lower():
+        return allele.frequency < _RARE
+    if "common" in said[0].lower():
+        return allele.frequency >= _COMMON
+    return allele.frequency == 0
+
+
+def _frequency_in_words(allele: Allele) -> str:
+    return "no frequency" if allele.frequency is None else f"a population frequency of {allele.frequency:g}"
+
+
+def _state_in_words(allele: Allele) -> str:
+    return allele.zygosity or f"{allele.state.replace('_', ' ')}, with no zygosity"
+
+
+_KINDS = (
+    _Kind(
+        r"(?:homo|hetero|hemi)zygo(?:us|te|sity)|(?<!at least )(?:one|a single) copy"
+        r"|(?:two|both) copies(?! of (?:the |this )?gene| of (?-i:[A-Z][A-Z\d]+)\b(?! c\.))",
+        _has_zygosity,
+        _state_in_words,
+    ),
+    _Kind(r"carries|is carried", lambda said, allele: allele.state != "not_carried", _state_in_words),
+    _Kind(
+        rf"(?:{_CLASS})(?:(?:/|,? or |,? and )(?:{_CLASS}))*",
+        _has_class,
+        lambda allele: f"ClinVar's '{allele.classification}'" if allele.classification else "no classification",
+    ),
+    _Kind(
+        r"de[ -]novo|in neither parent|[mp]aternal(?:ly)?(?= inherit| allele| variant| origin)"
+        r"|(?:inherited|comes|came) from (?:\w+ ){0,2}?(?:mother|father|both parents)",
+        _has_origin,
+        lambda allele: f"the parent as '{allele.inherited_from}'" if allele.inherited_from else "no parent's result",
+    ),
+    _Kind(
+        rf"{_NUMBER} ?%|\d+ in {_NUMBER}|0\.\d+(?:e-\d+)?(?! ?%)|\d(?:\.\d+)?e-\d+",
+        _has_frequency,
+        _frequency_in_words,
+    ),
+    _Kind(
+        r"rare(?! (?:\w+ )?(?:disease|disorder|condition|syndrome|cause|form))"
+        r"|common(?= (?:\w+ )?(?:variant|allele|polymorphism)| in (?:the )?(?:general )?population)"
+        r"|(?<=is )common(?=[.,]|$)"
+        r"|(?:absent from|not (?:seen|found|present) in) (?:gnomAD|(?:the )?population)",
+        _is_as_rare,
+        _frequency_in_words,
+    ),
+)

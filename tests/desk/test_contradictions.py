@@ -1,0 +1,105 @@
+"""Claims against records whose fields are written out here."""
+
+import pytest
+from desks import brief_of
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.desk.contradictions import check_agreement
+from biobank_agent.desk.records import Allele, Evidence, Item
+
+HARMFUL = Allele(
+    state="carried",
+    zygosity="heterozygous",
+    classification="Likely pathogenic",
+    inherited_from="mother",
+    frequency=2e-5,
+)
+COMMON = Allele(state="carried", zygosity="homozygous", classification="Benign", frequency=0.31)
+DISPUTED = Allele(state="carried", zygosity="hemizygous", classification="Conflicting classifications of pathogenicity")
+RECORD = Evidence(
+    **dict.fromkeys(("decision_id", "round_id", "request_id", "capability", "statement"), ""),
+    modality="personal_genome",
+    items=[
+        Item(name="1:1500:C:T", gene="AAA1", text="c.10C>T; p.Arg4Ter", allele=HARMFUL),
+        Item(name="2:1700:G:A", gene="BBB2", text="rs77", allele=COMMON, inheritance=["autosomal recessive"]),
+        Item(name="X:900:A:G", gene="CCC3", text="", allele=DISPUTED, inheritance=["X-linked"]),
+        Item(name="4:100:A:G", gene="DDD4", text="", allele=Allele(state="uncertain")),
+        Item(name="5:100:A:G", gene="EEE5", text="", allele=Allele(state="not_carried")),
+        Item(name="Alder syndrome", gene="AAA1", text="", inheritance=["autosomal dominant"]),
+        Item(name="Birch disease", gene="AAA1", text="", inheritance=["autosomal recessive"]),
+    ],
+)
+AGREEING = [
+    "The patient is heterozygous for AAA1 c.10C>T (p.Arg4Ter), which ClinVar calls likely pathogenic.",
+    "1:1500:C:T is heterozygous, and rs77 is homozygous and benign.",
+    "1:1500:C:T is not homozygous; it is in one copy.",
+    "If 1:1500:C:T were homozygous, it would matter more.",
+    "Birch disease needs two copies of 1:1500:C:T.",
+    "1:1500:C:T is pathogenic or likely pathogenic.",
+    "1:1500:C:T is rare, with a population frequency of 0.002%.",
+    "1:1500:C:T has a frequency of 2e-5, about 1 in 25,000 people.",
+    "1:1500:C:T has a frequency below 0.001 and was inherited from the mother.",
+    "1:1500:C:T may cause a disease that affects 1 in 100 people.",
+    "rs77 is common in the population (frequency 0.31), and no cause of this rare disease.",
+    "X:900:A:G has conflicting classifications, from likely benign to pathogenic.",
+    "CCC3 causes an X-linked recessive condition.",
+    "Alder syndrome is autosomal dominant, while Birch disease is recessive.",
+    "The mother is heterozygous for X:900:A:G.",
+    "Whether 4:100:A:G is heterozygous is not known.",
+    "DDD4 is tied to a dominant condition.",
+]
+CONTRADICTING = {
+    "The patient is homozygous for 1:1500:C:T.": "homozygous",
+    "1:1500:C:T is homozygous, and rs77 is heterozygous.": "homozygous",
+    "AAA1 has a variant. It is in both copies.": "both copies",
+    "The homozygous AAA1 variant may explain it.": "homozygous",
+    "The patient has one copy of rs77.": "one copy",
+    "X:900:A:G is homozygous.": "homozygous",
+    "4:100:A:G is heterozygous.": "heterozygous",
+    "The patient carries 5:100:A:G.": "carries",
+    "p.Arg4Ter is pathogenic.": "pathogenic",
+    "ClinVar rates c.10C>T as Benign.": "Benign",
+    "c.10C>T is a VUS.": "VUS",
+    "X:900:A:G is a pathogenic variant.": "pathogenic",
+    "4:100:A:G is likely pathogenic.": "likely pathogenic",
+    "1:1500:C:T arose de novo.": "de novo",
+    "1:1500:C:T was inherited from her father.": "inherited from her father",
+    "rs77 is maternally inherited.": "maternally",
+    "BBB2 causes a dominant condition.": "dominant",
+    "Alder syndrome is autosomal recessive.": "autosomal recessive",
+    "CCC3 disease is autosomal recessive.": "autosomal recessive",
+    "1:1500:C:T has a population frequency of 2%.": "2%",
+    "1:1500:C:T is found in 1 in 100 people.": "1 in 100",
+    "1:1500:C:T is absent from gnomAD.": "absent from gnomAD",
+    "1:1500:C:T is a common variant.": "common",
+    "rs77 is very rare.": "rare",
+    "rs77 has a frequency below 0.01.": "0.01",
+    "X:900:A:G has a frequency of 0.001.": "0.001",
+}
+
+
+@pytest.mark.parametrize("claim", AGREEING)
+def test_a_claim_that_agrees_stands(claim):
+    assert check_agreement(claim, [RECORD], "here") is None
+
+
+@pytest.mark.parametrize(("claim", "phrase"), CONTRADICTING.items())
+def test_a_claim_that_contradicts_is_refused_by_its_phrase(claim, phrase):
+    with pytest.raises(UserError, match=f"'{phrase}' is not what the cited record says"):
+        check_agreement(claim, [RECORD], "here")
+
+
+@pytest.mark.parametrize("wrong", ["homozygous", "benign", "autosomal recessive", "inherited from the father"])
+def test_the_desk_holds_briefs_and_hypotheses_to_the_genome(approved, wrong):
+    found = approved.round("genomi.clinvar.screen", "genomi.phenotype.rank_genes")
+    cited = {"evidence_record_ids": [each["id"] for each in found]}
+    right = {"statement": "1:1500:C:T is heterozygous, pathogenic, autosomal dominant and de novo.", **cited}
+    false = {"statement": f"1:1500:C:T is {wrong}.", **cited}
+    for attempt in (
+        lambda: approved.submit_brief(brief=brief_of(false)),
+        lambda: approved.submit_brief(brief=brief_of(right, summary=f"The DEMO1 variant is {wrong}.")),
+        lambda: approved.plan(("investigation.register_hypothesis", false)),
+    ):
+        with pytest.raises(UserError, match=f"'{wrong}' is not what"):
+            attempt()
+    assert approved.submit_brief(brief=brief_of(right))["status"] == "completed"
