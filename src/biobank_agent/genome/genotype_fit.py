@@ -6,6 +6,7 @@ disease than in any gene of theirs. A *fit* is one way for them to cause it, suc
 
 from dataclasses import dataclass
 from itertools import combinations
+from math import sqrt
 from typing import NamedTuple
 
 from biobank_agent.genome.calls import opposite_copies, parent_of
@@ -20,19 +21,18 @@ _BY_CONSEQUENCE: dict[str | None, float] = {
     **dict.fromkeys((*NULL, "short_tandem_repeat_expansion"), 1.0),
     **dict.fromkeys(("start_lost", "stop_lost", "feature_elongation", "copy_number_change"), 0.3),
     **dict.fromkeys(("missense_variant", "protein_altering_variant", "inframe_insertion", "inframe_deletion"), 0.2),
-    **dict.fromkeys((UNDECIDED, "transcript_amplification", "feature_truncation"), 0.1),
+    **dict.fromkeys((UNDECIDED, "transcript_amplification", "feature_truncation"), 0.15),
     **dict.fromkeys(("splice_donor_5th_base_variant", "non_coding_transcript_exon_variant", None), 0.05),
-    **dict.fromkeys(("splice_region_variant", "splice_donor_region_variant"), 0.02),
+    **dict.fromkeys(("splice_region_variant", "splice_donor_region_variant"), 0.01),
 }
 _SILENT = 0.001
 _PATHOGENIC, _BENIGN = 5.0, 0.01
 _OTHER_TRANSCRIPT, _DOUBTFUL, _MIXED_X = 0.2, 0.03, 0.3
 # The frequency at which an allele loses half its weight.
 _TOO_COMMON_ALONE, _TOO_COMMON_IN_PAIRS = 0.0005, 0.01
-_DE_NOVO, _INHERITED, _LONE_HIT, _BOTH_COPIES_OF_DOMINANT = 10.0, 0.2, 0.01, 0.1
-_BOTH_COPIES, _BOTH_COPIES_PERHAPS_COMMON, _IN_TRANS, _PHASE_UNKNOWN = 5.0, 1.0, 5.0, 1.0
-_CROWDING = 0.5
-_TOLERANCE = 1.0
+_DE_NOVO, _INHERITED, _LONE_HIT, _BOTH_COPIES_OF_DOMINANT = 10.0, 0.2, 0.01, 0.5
+_BOTH_COPIES, _BOTH_COPIES_PERHAPS_COMMON, _IN_TRANS, _PHASE_UNKNOWN = 10.0, 4.0, 10.0, 1.5
+_USUAL_GENE = 2000  # coding bases
 _SYMPTOMATIC_HETEROPLASMY = 0.3
 _MOST_PAIRED = 8
 
@@ -58,13 +58,12 @@ class GeneVariants:
             single.sort(key=lambda each: -_weight(each, _TOO_COMMON_IN_PAIRS))
             fits += filter(None, (_two_hits(*pair) for pair in combinations(single[:_MOST_PAIRED], 2)))
         best = max(fits, key=lambda fit: fit.weight)
-        # A gene with many suspects is variable or hard to map, so each says less.
-        others = [each for each in self.candidates if not any(each is hit for hit in best.hits)]
-        crowd = sum(min(1.0, _weight(each, _TOO_COMMON_IN_PAIRS) / _BY_CONSEQUENCE[UNDECIDED]) for each in others)
         hits = best.hits
         if len(hits) == 1:  # Where nothing tells several apart, naming one of them would mislead.
             hits = [fit.hits[0] for fit in fits if (fit.weight, fit.how) == (best.weight, best.how)][:_MOST_PAIRED]
-        return Fit(best.weight / (1 + crowd) ** _CROWDING, best.how, hits)
+        # A long gene has more variants by chance.
+        size = max(_USUAL_GENE / 4, self.constraint.coding_bases or _USUAL_GENE)
+        return Fit(best.weight * sqrt(_USUAL_GENE / size), best.how, hits)
 
     def _alone(self, hit: Candidate, modes: list[str]) -> Fit:
         row = hit.row
@@ -105,8 +104,12 @@ class GeneVariants:
             return 1.0
         loeuf, missense_z = self.constraint.loeuf, self.constraint.missense_z
         if hit.effect.consequence in NULL:
-            return 1.0 if loeuf is None else float(min(4.0, max(0.5, 0.6 / (loeuf + 0.01))) ** _TOLERANCE)
-        return 1.0 if missense_z is None else float(2 ** (_TOLERANCE * min(2.0, max(-1.0, (missense_z - 1) / 2))))
+            return 1.0 if loeuf is None else sqrt(_within(0.5, 0.6 / (loeuf + 0.01), 4))
+        return 1.0 if missense_z is None else 2 ** _within(-1, (missense_z - 1) / 2, 2)
+
+
+def _within(low: float, value: float, high: float) -> float:
+    return min(high, max(low, value))
 
 
 def _two_hits(one: Candidate, other: Candidate) -> Fit | None:

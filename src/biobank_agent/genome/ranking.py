@@ -1,6 +1,7 @@
 """Rank genes by a person's features and, with a genome, by their variants too."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ from biobank_agent.genome.terms import ReadTerm, Term, read_term
 MAX_TERMS = 500
 _NO_VARIANT = 1e-5
 _NOTHING = Fit(0.0, "no variant in the file", [])
-_FEATURE_WEIGHT = 0.5  # Features come in correlated groups, so their product overstates the evidence.
+_FEATURE_WEIGHT = 0.65  # Features come in correlated groups, so their product overstates the evidence.
 
 
 class Match(Model):
@@ -120,9 +121,8 @@ def rank_genes(
     constraint = read_constraint(folder, names) if folder else {}
     variants = _gene_variants(genome, sources, wanted, constraint) if genome else None
     ranked: dict[str, RankedGene] = {}
-    for link in _scored_links(hpo, wanted, similarity, support, variants):
-        if link.gene in ranked or not (genes or len(ranked) < limit):
-            continue
+    links = _scored_links(hpo, wanted, similarity, support, variants)
+    for link in links if genes else links[:limit]:
         matched, contradicted = _evidence(hpo, similarity, link.number)
         gain, relative = support.get(link.gene, (0.0, None))
         tolerance = constraint.get(link.gene, Constraint())
@@ -172,8 +172,8 @@ def _scored_links(
     support: dict[str, tuple[float, str]],
     variants: dict[str, GeneVariants] | None,
 ) -> list[_Link]:
-    """Best first."""
-    links, fits = [], dict[tuple[str, ...], Fit]()
+    """Each gene's best disease, best first. Its score is that of all the gene's diseases together."""
+    links, fits = defaultdict(list), dict[tuple[str, ...], Fit]()
     rows = hpo.diseases.filter(pl.col("gene").is_in(genes)).select("gene", "disease", "number", "name")
     for gene, disease, number, name in rows.rows():
         by_features = float(similarity.scores[number]) + support.get(gene, (0.0,))[0]
@@ -183,8 +183,13 @@ def _scored_links(
                 fits[gene, *modes] = variants[gene].best_fit(modes)
             fit = fits.get((gene, *modes), _NOTHING)
             score = _FEATURE_WEIGHT * by_features + math.log(fit.weight + _NO_VARIANT)
-        links.append(_Link(gene, disease, number, name, modes, by_features, fit, round(score, 4)))
-    return sorted(links, key=lambda link: (-link.score, link.gene, link.disease))
+        links[gene].append(_Link(gene, disease, number, name, modes, by_features, fit, score))
+    scale, best = 1.0 if variants is None else _FEATURE_WEIGHT, []
+    for own in links.values():
+        first = max(own, key=lambda link: link.score)
+        together = first.score + scale * math.log(sum(math.exp((link.score - first.score) / scale) for link in own))
+        best.append(first._replace(score=round(together, 4)))
+    return sorted(best, key=lambda link: (-link.score, link.gene))
 
 
 def _hpo(sources: Sources) -> Hpo:

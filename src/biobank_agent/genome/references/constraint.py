@@ -16,7 +16,12 @@ from biobank_agent.genome.references.store import Converted
 _TABLE = "constraint.parquet"
 # The names in gnomAD 2, then in gnomAD 4.
 _COLUMNS = {"gene": ("gene",), "pli": ("pli", "lof_pli"), "loeuf": ("oe_lof_upper", "lof_oe_ci_upper", "loeuf")}
-_OPTIONAL = {"ensembl": ("gene_id",), "missense_z": ("mis_z", "mis_z_score"), "canonical": ("canonical",)}
+_OPTIONAL = {
+    "ensembl": ("gene_id",),
+    "missense_z": ("mis_z", "mis_z_score"),
+    "canonical": ("canonical",),
+    "coding_bases": ("cds_length",),
+}
 
 
 class Constraint(NamedTuple):
@@ -25,6 +30,7 @@ class Constraint(NamedTuple):
     pli: float | None = None
     loeuf: float | None = None
     missense_z: float | None = None
+    coding_bases: float | None = None
 
 
 def convert_constraint(path: Path, folder: Path, build: Build | None) -> Converted:
