@@ -10,7 +10,7 @@ from desks import BOARD, PASSPHRASE, WEAKNESS, approve, brief_of, decline
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk import profile
 from biobank_agent.desk.arguments import NewObservation
-from biobank_agent.desk.records import Observation, Record
+from biobank_agent.desk.records import Investigation, Observation, Record
 from biobank_agent.genome import api as genomes
 
 NO_SEIZURES = {"modality": "phenotype", "label": "Seizures", "assertion": "absent"}
@@ -106,6 +106,10 @@ def test_what_was_kept_back_is_unticked_however_it_is_asked_for(desk, agent, pat
     pages.append(patient.get(path_of(agent.prepare_authorization())).text)
     desk.leave()
     pages.append(patient.get(path_of(agent.begin(WEAKNESS, SEIZURES | {"original_wording": "Anew"}))).text)
+    for investigation in desk.store.all(Investigation):
+        patient.post("/data/delete", data={"what": investigation.id, "passphrase": PASSPHRASE}).raise_for_status()
+    agent.id = agent.send("genomilab_create_investigation", {"question": "Afresh?"})["investigation_id"]
+    pages.append(patient.get(path_of(agent.prepare_authorization())).text)
     for page in pages:
         assert ticks(page) == {"Weak muscles": True, "Seizures": False} and page.count("You kept this back") == 1
 

@@ -1,13 +1,19 @@
 import re
+import shutil
+import threading
+import time
 import uuid
 from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 from desks import PASSPHRASE, Agent, browser
 
 from biobank_agent.desk.desk import Desk
-from biobank_agent.desk.portal import approvals, context, data, investigations, profile, setup
+from biobank_agent.desk.portal import approvals, context, data, investigations, profile, setup, words
 from biobank_agent.genome import api as genomes
+from biobank_agent.genome.references.fetch import addresses
 
 
 def test_the_link_alone_opens_no_page_and_approves_nothing(desk, agent):
@@ -128,3 +134,30 @@ def test_a_refusal_has_no_command_line_words(patient, other_genome):
     other_genome.write_text(text.replace("##reference=GRCh38\n", ""))
     refused = patient.post("/setup/genome", data={"path": str(other_genome)}).text
     assert "build" in refused and "--build" not in refused
+
+
+def test_references_download_in_the_background_and_a_failure_keeps_the_rest(
+    patient, other_genome, tmp_path, monkeypatch
+):
+    genomes.import_genome(other_genome)
+    for name, address in addresses("hpo", None).items():
+        (tmp_path / address).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(genomes.DEMO_SCORING_FILE.with_name("hpo") / name, tmp_path / address)
+
+    def outcome(**form):
+        assert "The download has started" in patient.post("/setup/download", data=form).text
+        while "Downloading:" in (page := patient.get("/setup").text):
+            time.sleep(0.02)
+        return page
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as mirror:
+        threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("BIOBANK_AGENT_REFERENCE_MIRROR", f"http://127.0.0.1:{mirror.server_port}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        try:
+            broken_off, whole = outcome(), outcome(kind="hpo")
+        finally:
+            mirror.shutdown()
+    assert "Could not download" in broken_off and "`" not in broken_off and broken_off.count('badge good">Added') == 1
+    assert "The download has finished" in whole
+    assert set(genomes.FETCHED_KINDS) <= set(words.REFERENCES)

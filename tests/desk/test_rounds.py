@@ -200,6 +200,7 @@ def test_what_the_scope_names_is_open(desk, agent):
     )
     assert unread["cause"] == "not_assayed"
     assert medicines["items"][0]["name"] == "DEMOCYP1" and "DEMOCYP2" in medicines["unassayed"]
+    assert any("Source:" in each["text"] for each in medicines["items"])
     assert score["items"][0]["text"] == "Raw score 0.45, from 3 of 3 sites"  # 2 x 0.2 + 0.1 - 0.05
     assert (
         relations["items"][0]["text"] == "DEMO:1; autosomal dominant; has 1 of the 1 shared features: Muscle weakness"
@@ -263,3 +264,34 @@ def test_inspecting_stays_small_and_pages_reach_everything(desk, agent):
     assert [each["id"] for each in pages("evidence", section="evidence")] == made[::-1]
     assert [each["id"] for each in pages("profile", section="profile")] == agent.facts
     assert len(list(pages("record", record_id=made[0]))) == 50
+
+
+def test_a_genes_variants_come_in_pages_and_a_deletion_names_only_open_genes(desk, agent, other_genome, tmp_path):
+    head = other_genome.read_text().rpartition("chr1")[0]
+    lines = [f"chr1 {1000 + 5 * n} . C T . PASS . GT 0/1" for n in range(60)]
+    lines.append("chr1 1400 . N <DEL> . PASS SVTYPE=DEL;END=9000 GT 0/1")
+    other_genome.write_text(head + "\n".join(lines).replace(" ", "\t") + "\n")
+    demo = genomes.DEMO_SCORING_FILE.parent
+    closed = "1 8000 77 A G . . CLNSIG=Pathogenic;GENEINFO=CLOSED1:0\n".replace(" ", "\t")
+    (tmp_path / "clinvar.vcf").write_text((demo / "clinvar.vcf").read_text().replace("2\t1200", closed + "2\t1200"))
+    genomes.add_reference("clinvar", tmp_path / "clinvar.vcf")
+    genomes.add_reference("genes", demo / "genes.tsv", "GRCh38")
+    genomes.import_genome(other_genome)
+    agent.begin(genes=["DEMO1"])
+    approve(desk)
+    name, asked = agent.gene_request("DEMO1")
+    first, second, screen = agent.round((name, asked), (name, asked | {"offset": 50}), "genomi.clinvar.screen")
+    assert (first["total"], second["total"]) == (50, 11) and "50 of 61 are listed" in str(first["limits"])
+    assert screen["items"][0]["gene"] == "DEMO1" and "deletion" in screen["items"][0]["text"]
+    assert "CLOSED1" not in json.dumps([first, second, screen])
+
+
+def test_what_would_follow_from_unlisted_sites_is_kept_apart(desk, agent, other_genome):
+    other_genome.write_text(other_genome.read_text() + "chr5\t1100\t.\tG\tA\t.\tPASS\t.\tGT\t0/1\n")
+    genomes.add_reference("pgx", genomes.DEMO_SCORING_FILE.parent / "pgx")
+    genomes.import_genome(other_genome)
+    agent.begin(pharmacogenomics=True)
+    approve(desk)
+    (medicines,) = agent.round("genomi.pharmacogenomics.call")
+    rated = [each for each in medicines["items"] if each["name"] in medicines["unassayed"] and "rating" in each]
+    assert rated and all(each["rating"].startswith("If unlisted sites are reference") for each in rated)

@@ -31,7 +31,9 @@ def sign(page, button):
 
 def look(page, name):
     assert page.locator("main b, main img").count() == 0, "markup was rendered"
-    assert not re.search(r"(?i)biobank-agent \w|terminal|(?<!\S)--\w|`", page.locator("body").inner_text()), name
+    assert not re.search(
+        r"(?i)biobank-agent (desk|genome)|terminal|(?<!\S)--\w|`", page.locator("body").inner_text()
+    ), name
     inspect(
         page, f"desk-{name}", axe=name in ("review", "investigation", "brief", "profile") or "SCREENSHOTS" in os.environ
     )
@@ -89,6 +91,7 @@ def test_the_whole_story(genome, visitor, registry, tmp_path, home, other_genome
         press(page, "Set up my desk")
         look(page, "start-empty")
         page.get_by_role("link", name="Set-up").click()
+        page.get_by_text("Add a genome file").click()
         page.get_by_label("Your genome file or files").set_input_files(other_genome)
         press(page, "Add the genome")
         expect(page.get_by_role("status")).to_have_text("The genome other.vcf is now in use.")

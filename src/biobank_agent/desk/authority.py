@@ -13,7 +13,17 @@ from biobank_agent.core.digests import digest
 from biobank_agent.core.documents import now
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk import profile
-from biobank_agent.desk.records import Asks, Candidate, Context, Decision, Observation, Patient, Revocation, Session
+from biobank_agent.desk.records import (
+    Asks,
+    Candidate,
+    Context,
+    Decision,
+    KeptBack,
+    Observation,
+    Patient,
+    Revocation,
+    Session,
+)
 from biobank_agent.desk.store import Store
 from biobank_agent.genome.index import open_genome, selected_id
 
@@ -188,27 +198,30 @@ class Authority:
         return [(candidates[each.candidate_id], each) for each in self._store.all(Decision, investigation_id)]
 
     def kept_back(self, investigation_id: str | None, facts: Iterable[Observation]) -> set[str]:
-        """The ids of those that the patient last left unticked, for this question or else for any.
+        """The ids of those that the patient last left unticked for any question, and do not share for this one.
 
         A fact that an agent writes down anew is still the one that was kept back.
         """
-        shared_here: list[Observation] = []
-        unticked: dict[tuple[str | None, str], Observation] = {}
-        for candidate, decision in self.decided():
-            if decision.granted and isinstance(candidate.asks, Context):
-                shared = {each.fact_id for each in decision.granted.observations}
-                for fact in candidate.asks.observations:
-                    unticked[candidate.investigation_id, fact.fact_id] = fact
-                    if fact.fact_id in shared:
-                        del unticked[candidate.investigation_id, fact.fact_id]
-                if candidate.investigation_id == investigation_id:
-                    shared_here = decision.granted.observations
-        exempt = {each.fact_id for each in shared_here}
+        remembered = {name for each in self._store.all(KeptBack) for name in each.revision_ids}
+        unticked = [*self.unticked(), *(each for each in self._store.all(Observation) if each.id in remembered)]
+        granted = self.last_granted(investigation_id) if investigation_id else None
+        shared = {each.fact_id for each in granted.observations} if granted else set()
         kept = set()
         for fact in facts:
-            if fact.fact_id not in exempt and any(map(fact.is_about_the_same_as, unticked.values())):
+            if fact.fact_id not in shared and any(map(fact.is_about_the_same_as, unticked)):
                 kept.add(fact.id)
         return kept
+
+    def unticked(self, investigation_id: str | None = None) -> list[Observation]:
+        """The facts that the patient left out of an approval, and have not put into a later one for that question."""
+        unticked: dict[tuple[str | None, str], Observation] = {}
+        for candidate, decision in self.decided(investigation_id):
+            if decision.granted and isinstance(candidate.asks, Context):
+                for fact in candidate.asks.observations:
+                    unticked[candidate.investigation_id, fact.fact_id] = fact
+                for fact in decision.granted.observations:
+                    del unticked[candidate.investigation_id, fact.fact_id]
+        return list(unticked.values())
 
     def access(self, investigation_id: str) -> Access:
         """What the live session may do."""

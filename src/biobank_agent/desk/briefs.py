@@ -62,6 +62,7 @@ def submit_brief(desk: Desk, asked: arguments.SubmitBrief) -> Reply:
                 synthetic=case.genome.info.synthetic,
             )
         )
+        desk.note("published", case.investigation.id)
     return {
         "status": "completed",
         "investigation_response": {

@@ -13,7 +13,7 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.desk.records import Allele, Evidence, Item, Record
 from biobank_agent.desk.spellings import names_in, names_of
 
-_SENTENCES = re.compile(r"(?<=[.?!])\s+(?=[A-Z\d])|\s\|\s")
+_SENTENCES = re.compile(r"(?<=[.?!])(?<!\b[a-z]\.)\s+|\s\|\s")
 _CLAUSES = re.compile(r";|,? (?:and|but|while|whereas) (?!(?:likely )?(?:pathogenic|benign))")
 _SUPPOSED = re.compile(
     r"\b(?:if|whether|unless|would|could|needs?|requires?|usually|typically|evidence (?:for|of|towards?)"

@@ -156,6 +156,12 @@ class Decision(Record):
     approval: Approval | None = None
 
 
+class KeptBack(Record):
+    """What the patient had kept back from an investigation that they have since deleted."""
+
+    revision_ids: list[str]
+
+
 class Revocation(Record):
     candidate_ids: list[str]
 
@@ -266,6 +272,11 @@ class Evidence(Result):
     questions: list[str] = []
     lineage: dict[str, Any] | None = None
 
+    @property
+    def proposed_by(self) -> str:
+        """The specialist who chose its genes, if one did."""
+        return str((self.lineage or {}).get("specialist_id", ""))
+
 
 class Hypothesis(Result):
     status: Literal["candidate", "supported", "weakened", "rejected"]
@@ -304,7 +315,7 @@ KINDS: dict[str, type[Record]] = {
     kind.__name__.lower(): kind
     for kind in (
         *(Patient, Settings, Session, Investigation, Observation, Adoption),
-        *(Candidate, Decision, Revocation),
+        *(Candidate, Decision, KeptBack, Revocation),
         *(Board, Round, Progress, Report, Evidence, Hypothesis, Gap, Brief),
     )
 }

@@ -120,6 +120,8 @@ def rename(plain: Any, aliases: Mapping[str, str], key: str = "") -> Any:
 
 
 def renamed(record: R, aliases: Mapping[str, str]) -> R:
+    if isinstance(record, Evidence):  # most records are evidence, and few hold such an id
+        aliases = {name: aliases[name] for name in (record.request_id, record.proposed_by) if name in aliases}
     if not aliases:
         return record
     plain = rename(record.model_dump(), aliases) | {"id": record.id}
@@ -162,10 +164,10 @@ def after_withdrawal(records: Sequence[Record], fact_id: str, remaining: Iterabl
     witnesses = Witnesses(facts, candidates, [each for each in records if isinstance(each, Decision)])
     secret = telltales(revisions, (), all_phrases(remaining))
     sessions = {name for name, knew in witnesses.knew.items() if not secret.revision_ids.isdisjoint(knew)}
-    aliases: dict[str, str] = {}
+    aliases_in: dict[str | None, dict[str, str]] = defaultdict(dict)
     changed: list[Record] = []
     for place, record in enumerate(records):
-        new = record
+        new, aliases = record, aliases_in[record.investigation_id]
         if record.id in secret.revision_ids and isinstance(record, Observation):
             new = blanked(record)
         elif isinstance(record, Candidate) and isinstance(record.asks, Context):

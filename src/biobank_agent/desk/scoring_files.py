@@ -6,8 +6,8 @@ from pathlib import Path
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.home import home
-from biobank_agent.genome.demo import DEMO_SCORING_FILE
-from biobank_agent.genome.index import GenomeInfo
+from biobank_agent.genome.api import DEMO_SCORING_FILE, Genome, references_for
+from biobank_agent.genome.references.chain import other_build
 from biobank_agent.genome.scores import read_scoring_file
 
 
@@ -15,12 +15,12 @@ def folder(*build: str) -> Path:
     return home("desk", "scores", *build)
 
 
-def add(path: Path, genome: GenomeInfo) -> str:
-    scoring = read_scoring_file(path)
-    if scoring.build != genome.build:
+def add(path: Path, genome: Genome) -> str:
+    scoring, build = read_scoring_file(path), genome.info.build
+    if scoring.build not in _readable_builds(genome):
         raise UserError(
-            f"This score is for the build {scoring.build}, and your genome is on {genome.build}, so it was not "
-            f"added. The PGS Catalog has each score for both: choose the file with {genome.build} in its name."
+            f"This score is for the build {scoring.build}, and your genome is on {build}, so it was not added. "
+            f"The PGS Catalog has each score for both: choose the file with {build} in its name."
         )
     name = re.sub(r"[^\w-]", "_", scoring.header.get("pgs_id") or path.name.partition(".")[0])[:64]
     draft = folder(scoring.build) / f".{name}"
@@ -29,10 +29,21 @@ def add(path: Path, genome: GenomeInfo) -> str:
     return name
 
 
-def usable_with(genome: GenomeInfo) -> dict[str, Path]:
-    if genome.synthetic:
+def usable_with(genome: Genome) -> dict[str, Path]:
+    if genome.info.synthetic:
         return {"demo": DEMO_SCORING_FILE}
-    return {path.name: path for path in sorted(folder(genome.build).glob("[!.]*"))}
+    usable: dict[str, Path] = {}
+    for build in _readable_builds(genome):
+        for path in sorted(folder(build).glob("[!.]*")):
+            usable.setdefault(path.name, path)
+    return usable
+
+
+def _readable_builds(genome: Genome) -> list[str]:
+    """Its own first."""
+    if "chain" in references_for(genome):
+        return [genome.info.build, other_build(genome.info.build)]
+    return [genome.info.build]
 
 
 def stored() -> dict[str, Path]:

@@ -24,6 +24,14 @@ def _genome(info: genomes.GenomeInfo) -> Reply:
     return about | {"imported": info.imported.date(), "selected": info.id == genomes.selected_id()}
 
 
+def missing_references(genome: genomes.Genome) -> list[str]:
+    """Nothing can be added to the demo's."""
+    if genome.info.synthetic:
+        return []
+    usable = genomes.references_for(genome)
+    return [kind for kind in genomes.FETCHED_KINDS if kind not in usable]
+
+
 def open_workspace(desk: Desk, asked: arguments.Nothing) -> Reply:
     portal = {"portal_url": desk.portal.link, "onboarding_needed": desk.store.last(Patient) is None}
     if not genomes.selected_id():
@@ -39,8 +47,7 @@ def open_workspace(desk: Desk, asked: arguments.Nothing) -> Reply:
         }
         for each in reversed(desk.store.all(Investigation)[-_LISTED:])
     ]
-    usable = genomes.references_for(genome)
-    missing = [kind for kind in genomes.FETCHED_KINDS if kind not in usable]
+    missing = missing_references(genome)
     steps = [
         "Give the patient portal_url, to choose their passphrase." if portal["onboarding_needed"] else "",
         "The patient can add missing_references in the portal, under Set-up." if missing else "",

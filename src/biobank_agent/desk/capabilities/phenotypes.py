@@ -8,7 +8,7 @@ from biobank_agent.core.documents import Model
 from biobank_agent.desk import relevance
 from biobank_agent.desk.arguments import Gene
 from biobank_agent.desk.capabilities.base import P
-from biobank_agent.desk.capabilities.variants import GenomeCapability, call_item
+from biobank_agent.desk.capabilities.variants import GenomeCapability, rated_item
 from biobank_agent.desk.records import Evidence, Item, Observation, Result
 from biobank_agent.genome import api as genomes
 from biobank_agent.genome.references.hpo import open_hpo
@@ -19,7 +19,7 @@ _DISEASES_PER_GENE = 15
 
 
 class _OfFeatures(GenomeCapability[P]):
-    needs = "hpo"
+    needs = ("hpo",)
 
     @property
     def features(self) -> list[Observation]:
@@ -48,7 +48,7 @@ class RankGenes(_OfFeatures[Ranking]):
         answer = genomes.rank_genes(
             self.terms("present"), self.terms("absent"), genome=case.genome, limit=_RANKED_BEFORE_FILTERING
         )
-        related = relevance.related_genes(case)
+        related, sources = relevance.related_genes(case), Sources(case.genome)
         genes = [each for each in answer.genes if case.context.unrelated_findings or each.gene.upper() in related]
         if not genes:
             return self.gap("nothing_found", "The reference ties no gene to the shared features.", anchors)
@@ -61,14 +61,14 @@ class RankGenes(_OfFeatures[Ranking]):
         return self.evidence(
             answer,
             f"Genes that best fit the features, in order: {', '.join(each.gene for each in genes[: asked.limit])}.",
-            [item for place, gene in enumerate(genes[: asked.limit], 1) for item in _gene_items(place, gene)],
+            [item for place, gene in enumerate(genes[: asked.limit], 1) for item in _gene_items(sources, place, gene)],
             anchors=anchors,
             limits=limits,
             unassayed=["variants that the file does not list"],
         )
 
 
-def _gene_items(place: int, gene: genomes.RankedGene) -> list[Item]:
+def _gene_items(sources: Sources, place: int, gene: genomes.RankedGene) -> list[Item]:
     exact = [each.term.name for each in gene.matched if each.through == each.term]
     loose = [each.term.name for each in gene.matched if each.through != each.term]
     lists = {"shares": exact, "loosely shares": loose, "has, unlike the patient": [t.name for t in gene.contradicted]}
@@ -78,9 +78,7 @@ def _gene_items(place: int, gene: genomes.RankedGene) -> list[Item]:
     items = [Item(name=gene.gene, text="; ".join(filter(None, parts)), rating=rating, inheritance=gene.inheritance)]
     for variant in gene.variants:
         codes = ", ".join(f"{each.code} ({each.reason})" for each in variant.acmg)
-        items.append(
-            call_item(variant, codes and f"ACMG evidence: {codes}", classification=variant.clinvar, under=gene.gene)
-        )
+        items.append(rated_item(sources, variant, codes and f"ACMG evidence: {codes}", under=gene.gene))
     return items
 
 

@@ -17,7 +17,7 @@ class CallPharmacogenes(GenomeCapability[SomeGenes]):
     name = "genomi.pharmacogenomics.call"
     summary = "Star alleles, CPIC phenotypes and CPIC's guidance for them. Optional: genes."
     parameters = SomeGenes
-    needs = "pgx"
+    needs = ("pgx",)
 
     def lacking(self) -> str | None:
         approved = self.case.context.scope.pharmacogenomics or self.case.context.unrelated_findings
@@ -49,7 +49,7 @@ def _gene_item(gene: genomes.PgxGene) -> Item:
 
 
 def _guidance_item(guidance: genomes.Guidance) -> Item:
-    applies = ", ".join(f"{gene} {phenotype}" for gene, phenotype in guidance.genes.items())
+    applies = guidance.basis
     if guidance.population:
         applies += f" ({guidance.population})"
     return Item(
@@ -80,7 +80,7 @@ class ScorePolygenic(GenomeCapability[OneScore]):
 
     @property
     def approved(self) -> list[str]:
-        context, added = self.case.context, scoring_files.usable_with(self.case.genome.info)
+        context, added = self.case.context, scoring_files.usable_with(self.case.genome)
         return [name for name in added if name in context.scope.polygenic_scores]
 
     def lacking(self) -> str | None:
@@ -96,11 +96,11 @@ class ScorePolygenic(GenomeCapability[OneScore]):
 
     def run(self, asked: OneScore) -> Result:
         genome = self.case.genome
-        answer = genomes.score_genome(genome, scoring_files.usable_with(genome.info)[asked.score_id])
+        answer = genomes.score_genome(genome, scoring_files.usable_with(genome)[asked.score_id])
         name = " ".join(filter(None, [asked.score_id, answer.trait and f"({answer.trait})"]))
         assumed = answer.if_reference
-        if answer.score is None and assumed and assumed.score is not None:
-            text = f"Raw score {assumed.score:.4g}, with {assumed.assumed_sites:,} of {answer.sites:,} sites assumed"
+        if answer.score is None and assumed:
+            text = f"Raw score {assumed.in_words}, with {assumed.assumed_sites:,} of {answer.sites:,} sites assumed"
             return self.evidence(
                 answer,
                 f"The file does not settle the polygenic score {name}: {answer.reason}",

@@ -1,10 +1,8 @@
 """Reads of the person's own variants: one allele, a few genes, or those that ClinVar has classified."""
 
 import re
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import polars as pl
 from pydantic import Field
 
 from biobank_agent.core.digests import digest
@@ -33,7 +31,8 @@ _STATES = {"not_carried": NOT_CARRIED, "uncertain": "Uncertain call", "not_assay
 
 
 class GenomeCapability(Capability[P]):
-    needs: ClassVar[Kind | None] = None
+    needs: ClassVar[tuple[Kind, ...]] = ()
+    """References, any one of which will do."""
 
     def lacking(self) -> str | None:
         if not self.case.context.scope.genome:
@@ -42,8 +41,8 @@ class GenomeCapability(Capability[P]):
 
     def missing_reference(self) -> str | None:
         sources = Sources(self.case.genome)
-        if self.needs and not sources.folder(self.needs):
-            return f"The {self.needs} reference is missing. The patient can add it in the portal, under Set-up."
+        if self.needs and not any(map(sources.folder, self.needs)):
+            return f"The {self.needs[0]} reference is missing. The patient can add it in the portal, under Set-up."
         return None
 
     def evidence(self, answer: genomes.Answer, statement: str, items: list[Item], **more: Any) -> Evidence:
@@ -88,26 +87,25 @@ def _call_in_words(call: genomes.Call, *more: str | None) -> str:
     return "; ".join(filter(None, [*parts, *more]))
 
 
-def _classified(sources: Sources, calls: Sequence[genomes.Call]) -> dict[str, dict[str, Any]]:
-    """ClinVar's record for each call that it spells alike."""
+def rated_item(sources: Sources, call: genomes.Call, *more: str | None, **row: Any) -> Item:
+    """With ClinVar's record if that spells it alike, or else the category that the call has."""
     table = sources.table("clinvar")
-    places = [call.pos for call in calls if call.pos and call.chrom == calls[0].chrom]
-    if table is None or not places:
-        return {}
-    rows = table.overlapping(calls[0].chrom or "", min(places), max(places)).filter(pl.col("pos").is_in(places))
-    rows = rows.with_columns(pl.coalesce("alt", "ref"))
-    return {"{chrom}:{pos}:{ref}:{alt}".format(**row): row for row in rows.iter_rows(named=True)}
-
-
-def _item(call: genomes.Call, gene: str | None, record: dict[str, Any] | None) -> Item:
-    if record is None:
-        return call_item(call, gene=gene)
-    rated = {"classification": record["classification"], "stars": record["stars"]}
-    return call_item(call, gene=gene, url=_clinvar_page(record["clinvar_id"]), **rated)
+    if table is not None and call.chrom and call.pos:
+        for record in table.overlapping(call.chrom, call.pos, call.pos).iter_rows(named=True):
+            if (record["pos"], record["ref"], record["alt"] or record["ref"]) == (call.pos, call.ref, call.alt):
+                rated = {"classification": record["classification"], "stars": record["stars"]}
+                return call_item(call, *more, url=_clinvar_page(record["clinvar_id"]), **rated, **row)
+    category = "uncertain significance" if call.clinvar == "uncertain" else call.clinvar
+    return call_item(call, *more, classification=category, **row)
 
 
 def _clinvar_page(clinvar_id: str) -> str | None:
     return f"https://www.ncbi.nlm.nih.gov/clinvar/variation/{clinvar_id}/" if clinvar_id.isdecimal() else None
+
+
+def _citing_too(answer: genomes.Answer, sources: Sources) -> genomes.Answer:
+    more = [each for each in sources.citations if each not in answer.citations]
+    return answer.model_copy(update={"citations": answer.citations + more})
 
 
 class OneVariant(Model):
@@ -134,17 +132,17 @@ class ResolveVariant(GenomeCapability[OneVariant]):
             why = _call_in_words(answer.calls[0])
             return self.gap("not_assayed", f"Whether {asked.variant} is carried is not known. {why}.")
         sources = Sources(self.case.genome)
-        known = _classified(sources, read)
         gene = read[0].gene or next(iter(genomes.genes_at(self.case.genome, read[0])), None)
         carried = any(call.state == "carried" for call in read)
         unread = [call.label for call in answer.calls if call not in read]
         # An rsID names a site, and which of its alleles matters is not for the rsID to say.
         states = "; ".join(f"{call.label} is {call.state.replace('_', ' ')}" for call in read)
         site = "" if read[0].label == asked.variant else f"{asked.variant}: "
+        items = [rated_item(sources, call, gene=gene) for call in read]
         return self.evidence(
-            answer.model_copy(update={"citations": sources.citations}),
+            _citing_too(answer, sources),
             f"{site}{states}." + " Other forms were not read." * bool(unread),
-            [_item(call, gene, known.get(call.label)) for call in read],
+            items,
             unassayed=unread,
             shows_absence=not carried and not unread,
         )
@@ -169,7 +167,7 @@ class FindGeneVariants(GenomeCapability[GeneSet]):
         "Optional: offset, for the next."
     )
     parameters = GeneSet
-    needs = "genes"
+    needs = ("genes", "transcripts")
 
     def template(self) -> dict[str, Any]:
         lineage = {"specialist_id": "<who proposed them>", "profile_revision_ids": ["<id>"], "evidence_record_ids": []}
@@ -193,8 +191,7 @@ class FindGeneVariants(GenomeCapability[GeneSet]):
         limits, counts, partly = list(answer.gaps), [], []
         for gene in genes:
             calls = [call for call in answer.calls if call.target == gene and call.copies]
-            known = _classified(sources, calls)
-            items += [_item(call, gene, known.get(call.label)) for call in calls]
+            items += [rated_item(sources, call, gene=gene) for call in calls]
             total = sum(each.carried for each in answer.regions if each.target == gene)
             counts.append(f"{total} in {gene}")
             if total > len(calls):
@@ -214,7 +211,7 @@ class FindGeneVariants(GenomeCapability[GeneSet]):
             "specialist_id": lineage.specialist_id,
         }
         return self.evidence(
-            answer.model_copy(update={"citations": answer.citations + sources.citations}),
+            _citing_too(answer, sources),
             f"Variants that the file lists: {', '.join(counts)}.",
             items,
             anchors=lineage.anchors,
@@ -233,7 +230,7 @@ class ScreenClinVar(GenomeCapability[SomeGenes]):
     name = "genomi.clinvar.screen"
     summary = "Carried variants that ClinVar has classified, in all genes within scope. Optional: genes."
     parameters = SomeGenes
-    needs = "clinvar"
+    needs = ("clinvar",)
 
     def check(self, asked: SomeGenes) -> None:
         relevance.check_genes(self.case, asked.genes)
@@ -256,7 +253,7 @@ class ScreenClinVar(GenomeCapability[SomeGenes]):
         return self.evidence(
             answer,
             f"Variants in {where} that ClinVar has classified as other than benign: {len(findings)}."
-            + (f" Deletions or duplications over its genes: {len(structural)}." if structural else ""),
+            + (f" Larger changes over its genes: {len(structural)}." if structural else ""),
             structural[:MOST_FINDINGS] + [_finding_item(each) for each in findings[:MOST_FINDINGS]],
             anchors=anchors,
             limits=answer.gaps + [f"Only the first {MOST_FINDINGS} are listed."] * (len(findings) > MOST_FINDINGS),
@@ -286,4 +283,4 @@ def _structural_item(finding: genomes.StructuralFinding, open_genes: frozenset[s
     if not genes:
         return None
     meaning = finding.meaning if genes == finding.genes else "it also spans other genes"
-    return call_item(finding, f"up to position {finding.end}", meaning, gene=", ".join(genes[:10]))
+    return call_item(finding, f"{finding.kind} up to position {finding.end}", meaning, gene=", ".join(genes[:10]))

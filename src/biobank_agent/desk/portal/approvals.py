@@ -42,7 +42,7 @@ def review(request: Request, portal: Here, token: str) -> Response:
         **shown,
         genome=genome.info,
         tied=len(genes_tied_to(asks.observations, genome)),
-        scores=list(scoring_files.usable_with(genome.info)),
+        scores=list(scoring_files.usable_with(genome)),
         profile=facts,
         kept_back=kept_back,
         before=before,
@@ -76,7 +76,7 @@ def decide(request: Request, portal: Here, token: str, form: Submitted) -> Respo
 
 def _share(portal: Portal, candidate: Candidate, asks: Context, key: SigningKey, form: Form) -> str:
     withheld = {each.id for each in asks.observations} - set(form.all("share"))
-    added = scoring_files.usable_with(genomes.open_genome(asks.genome_id).info)
+    added = scoring_files.usable_with(genomes.open_genome(asks.genome_id))
     scores = [each for each in added if each in form.all("score")]
     portal.authority.approve(candidate, key, withheld, "unrelated" in form, wrong=form.all("wrong"), scores=scores)
     return "You approved. Tell your agent to go on; its progress will appear here."

@@ -4,10 +4,12 @@ The agent wrote its prose. The desk adds whose it is, the features, the variants
 were declined, the numbered sources, the stale marks, and how it differs from the version before.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
 from biobank_agent.desk.authority import Authority
+from biobank_agent.desk.capabilities.phenotypes import RankGenes
 from biobank_agent.desk.casefile import CaseFile
 from biobank_agent.desk.portal import words
 from biobank_agent.desk.portal.context import PAGES
@@ -49,13 +51,16 @@ def brief_values(store: Store, brief: Brief) -> dict[str, Any]:
     earlier = [each for each in versions if each.version < brief.version]
     said = " | ".join([brief.text.model_dump_json(), *(each.statement for each in hypotheses)])
     variants = _variants(evidence, said)
+    genome = next((each for each in genomes.list_genomes() if each.id == granted.genome_id), None)
     return {
         "file": file,
         "brief": brief,
         "versions": versions,
         "patient": store.last(Patient),
         "granted": granted,
-        "genome": next((each for each in genomes.list_genomes() if each.id == granted.genome_id), None),
+        "genome": genome,
+        "limits": _limits_once(evidence, genome.limits if genome else []),
+        "read_clinvar": {each.id for each in evidence if any(name.startswith("clinvar") for name in each.sources)},
         "has_withdrawals": len(shared) < len(granted.observations) or REMOVED in said,
         "has_corrections": any(each.id in file.stale for each in shared) and brief.id in file.stale,
         "numbers": {each.id: at for at, each in enumerate([*features, *hypotheses, *gaps, *evidence], 1)},
@@ -75,6 +80,14 @@ def brief_values(store: Store, brief: Brief) -> dict[str, Any]:
 def standalone(store: Store, brief: Brief) -> str:
     styles = (Path(__file__).parent / "static" / "brief.css").read_text()
     return PAGES.text("brief_file.html", styles=styles, **brief_values(store, brief))
+
+
+def _limits_once(evidence: list[Evidence], in_heading: list[str]) -> dict[str, list[str]]:
+    stated, limits = set(in_heading), {}
+    for record in evidence:
+        limits[record.id] = [each for each in record.limits if each not in stated]
+        stated.update(record.limits)
+    return limits
 
 
 def _variants(evidence: list[Evidence], said: str) -> list[tuple[Item, list[str]]]:
@@ -125,6 +138,9 @@ def _rows(evidence: Evidence, said: str) -> list[Item]:
     rows = [each for each in evidence.items if not (evidence.modality == "trials" and each.under)]
     if evidence.modality == "patient_reported":
         return rows
+    if evidence.capability == RankGenes.name:  # its statement names the runners-up, and their diseases would alarm
+        genes = set(re.findall(r"[\w-]+", said))
+        rows = [each for each in rows if (each.under or each.name) in genes or named & names_of(each)] or rows
     return [each for at, each in enumerate(rows) if at < _ROWS_PRINTED or named & names_of(each)]
 
 

@@ -19,6 +19,7 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.desk import passphrase
 from biobank_agent.desk.authority import Authority
 from biobank_agent.desk.portal import glossary, words
+from biobank_agent.desk.portal.downloads import Downloads
 from biobank_agent.desk.records import Patient, Record
 from biobank_agent.desk.store import R, Store
 from biobank_agent.web.pages import Pages, go_to
@@ -44,6 +45,7 @@ class Portal:
 
     def __init__(self, store: Store) -> None:
         self.store, self.authority = store, Authority(store)
+        self.downloads = Downloads(store)
         self._cookie = f"biobank_agent_patient_{secrets.token_hex(4)}"
         self._visits: dict[str, tuple[str, float]] = {}
         self._notices: dict[str, str] = {}
@@ -97,7 +99,8 @@ class Portal:
     def state(self) -> str:
         """Differs whenever a page that watches the desk should be drawn again."""
         records = self.store.all(Record)
-        return f"{len(records)}-{records[-1].id}-{bool(self.authority.live_session())}-{len(self.authority.waiting())}"
+        access = (bool(self.authority.live_session()), len(self.authority.waiting()))
+        return "-".join(map(str, (len(records), records[-1].id, *access, len(self.downloads.remaining))))
 
     def page(self, request: Request, template: str, tab: str = "", /, **values: Any) -> HTMLResponse:
         return PAGES.page(template, tab=tab, notice=self._notices.pop(self._visit(request), ""), **values)

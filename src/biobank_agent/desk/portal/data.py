@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk import scoring_files, uploads
-from biobank_agent.desk.erasure import erase_everything
+from biobank_agent.desk.erasure import erase_everything, erase_investigation
 from biobank_agent.desk.passphrase import MIN_LENGTH, new_patient
 from biobank_agent.desk.portal import words
 from biobank_agent.desk.portal.context import Here
@@ -92,7 +92,7 @@ def delete(request: Request, portal: Here, form: Submitted) -> Response:
         erase_everything(portal.store)
         return portal.done(request, "/", words.EVERYTHING_DELETED)
     if what.startswith("investigation-"):
-        portal.store.erase(what)
+        erase_investigation(portal.store, what)
         return portal.done(request, "/data", "That question, its work and its briefs are deleted.")
     if score := scoring_files.stored().get(what):
         score.unlink()

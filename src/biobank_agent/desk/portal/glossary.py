@@ -105,6 +105,8 @@ _TERMS = [
         r"\b(?:\d\d?|X|Y|MT):\d+:[ACGT]",
         "Written as 1:1500:C:T, it is the chromosome, the place on it, the usual letter and the letter found.",
     ),
+    ("PubMed", r"PubMed|PMID", "A public index of medical papers, run by the US National Library of Medicine."),
+    ("Rank, score", r"\bRank \d", "The order in which genes fit the features. The first is not therefore likely."),
     ("Recessive", r"\brecessive\b", "The condition needs both copies of the gene to be affected."),
     (
         "Risk score",

@@ -9,7 +9,8 @@ from biobank_agent.desk.casefile import CaseFile
 from biobank_agent.desk.portal.brief import brief_values, standalone
 from biobank_agent.desk.portal.context import Here, Portal
 from biobank_agent.desk.records import Brief, Evidence, Gap, Hypothesis, Investigation, Record, Round
-from biobank_agent.genome.index import selected_id
+from biobank_agent.desk.workspace import missing_references
+from biobank_agent.genome.index import selected_genome
 
 router = APIRouter()
 _LISTED = 30
@@ -26,7 +27,11 @@ def start(request: Request, portal: Here) -> Response:
             (each, portal.authority.access(each.id).status, portal.store.last(Brief, each.id))
             for each in reversed(portal.store.all(Investigation))
         ]
-        steps = {"has_genome": bool(selected_id()), "facts": len(profile.current(portal.store))}
+        genome = selected_genome()
+        steps = {
+            "is_set_up": bool(genome and not missing_references(genome)),
+            "facts": len(profile.current(portal.store)),
+        }
         return portal.page(
             request,
             "start.html",

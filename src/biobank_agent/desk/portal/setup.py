@@ -17,17 +17,18 @@ from biobank_agent.desk.plain import without_commands
 from biobank_agent.desk.portal import words
 from biobank_agent.desk.portal.context import PAGES, Here, Portal
 from biobank_agent.desk.records import Settings
+from biobank_agent.desk.workspace import missing_references
 from biobank_agent.genome import api as genomes
+from biobank_agent.genome.references.install import FOLDER_KINDS
 from biobank_agent.web.forms import Form, Submitted
 
 router = APIRouter(prefix="/setup")
-_FOLDER_KINDS = ("hpo", "pgx", "transcripts")
 
 
 @router.get("")
 def show(request: Request, portal: Here) -> Response:
     with portal.store.transaction():
-        settings = portal.store.last(Settings)
+        settings, state = portal.store.last(Settings), portal.state()
     genome = genomes.selected_genome()
     references = genomes.references_for(genome) if genome else {}
     return portal.page(
@@ -37,8 +38,10 @@ def show(request: Request, portal: Here) -> Response:
         genomes=genomes.list_genomes(),
         selected=genome.info if genome else None,
         references=references,
-        missing=[kind for kind in genomes.FETCHED_KINDS if kind not in references],
-        scores=list(scoring_files.usable_with(genome.info)) if genome else [],
+        missing=missing_references(genome) if genome else [],
+        downloads=portal.downloads,
+        state=state,
+        scores=list(scoring_files.usable_with(genome)) if genome else [],
         sources={each: not (settings and each in settings.sources_off) for each in SOURCES},
     )
 
@@ -110,30 +113,27 @@ def add_reference(request: Request, portal: Here, form: Submitted) -> Response:
     kind, genome = form.choice("kind"), genomes.open_genome()
     if kind == "score":
         with _chosen(form) as paths:
-            name = scoring_files.add(_only(paths), genome.info)
+            name = scoring_files.add(_only(paths), genome)
         portal.store.log.append("score_added")
         return portal.done(request, "/setup", f"The risk score {name} is added. You can tick it when you next approve.")
-    if kind == "missing":
-        missing = [each for each in genomes.FETCHED_KINDS if each not in genomes.references_for(genome)]
-        added = list(genomes.fetch_references(missing, genome.info.build))
-    elif kind not in words.REFERENCES:
+    if kind not in words.REFERENCES:
         raise UserError("Choose which kind of reference this is.")
-    elif "download" in form:
-        added = [genomes.fetch_reference(kind, genome.info.build)]
-    else:
-        with _chosen(form) as paths:
-            path = paths[0].parent if "upload" in form and kind in _FOLDER_KINDS else _only(paths)
-            added = [genomes.add_reference(kind, path, form.choice("build") or None)]
-    portal.store.log.append("reference_added", kinds=[each.kind for each in added])
-    notices = []
-    for reference in added:
-        if misfit := genomes.wrong_build(reference, genome):
-            notices.append(without_commands(misfit))
-            if reference.kind not in genomes.references_for(genome):
-                raise UserError(f"{notices[-1]} Download “{words.REFERENCES['chain']}” above, or the right copy.")
-        else:
-            notices.append(f"Added: {words.REFERENCES[reference.kind]}.")
-    return portal.done(request, "/setup", " ".join(notices))
+    with _chosen(form) as paths:
+        path = paths[0].parent if "upload" in form and kind in FOLDER_KINDS else _only(paths)
+        reference = genomes.add_reference(kind, path, form.choice("build") or None)
+    portal.store.log.append("reference_added", kind=kind)
+    misfit = without_commands(genomes.wrong_build(reference, genome) or "")
+    if misfit and kind not in genomes.references_for(genome):
+        raise UserError(misfit)
+    return portal.done(request, "/setup", misfit or f"“{words.REFERENCES[kind]}” is added.")
+
+
+@router.post("/download")
+def download(request: Request, portal: Here, form: Submitted) -> Response:
+    genome = genomes.open_genome()
+    kinds = [each for each in words.REFERENCES if each == form.choice("kind")]
+    portal.downloads.start(kinds or missing_references(genome), genome.info.build)
+    return portal.done(request, "/setup", "The download has started. You can use the other pages meanwhile.")
 
 
 def _only(paths: Sequence[Path]) -> Path:

@@ -54,10 +54,10 @@ REFERENCES = {
     "hpo": "Symptoms and the genes tied to them (HPO)",
     "clinvar": "How laboratories have classified variants (ClinVar)",
     "frequencies": "How common each variant is",
-    "constraint": "Which genes bear little change",
+    "constraint": "Which genes are sensitive to change (gnomAD)",
     "pgx": "Genes that affect medicines (PharmCAT)",
     "guidance": "Prescribing guidance for those genes (CPIC)",
-    "chain": "A conversion from the other build",
+    "chain": "A chain, which converts data from the other build",
 }
 EVENTS = {
     "session": "{agent} started a session",
@@ -73,6 +73,7 @@ EVENTS = {
     "declined": "You declined a request from {agent}",
     "revoked": "Access was ended by {by}",
     "read": "{agent} read the investigation",
+    "published": "{agent} published a brief",
     "sent": "The words you approved were sent out for {agent}",
     "genome_imported": "A genome was added and put in use",
     "genome_selected": "Another genome was put in use",
