@@ -149,9 +149,7 @@ def main(folder):
     cases = held_out_cases(stores[0]) if stores else TUNED
     usable = [case for case in cases if any(each.term for each in api.find_terms(case["observed"]))]
     scored = [case for case in usable if case["gene"] in known_diseases()]
-    print(
-        f"{len(cases) - len(usable)} cases have no usable feature, and HPO lacks the gene of {len(usable) - len(scored)}"
-    )
+    print(f"{len(cases) - len(usable)} cases have no usable feature; HPO lacks the gene of {len(usable) - len(scored)}")
     print(f"{len({case['gene'] for case in scored})} genes")
     if "--exome" in sys.argv:
         show_exome(scored, folder)

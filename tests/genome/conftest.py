@@ -58,6 +58,10 @@ def add(data, tmp_path_factory, converted):
     paths = {
         "hpo": "hpo",
         "pgx": "pharmcat",
+        "hgnc": "genes/hgnc.tsv.gz",
+        "constraint": "genes/gnomad_v2.1.1_constraint.tsv.gz",
+        "transcripts-GRCh37": "transcripts_GRCh37",
+        "frequencies-GRCh37": "frequencies/exac_common_GRCh37.vcf.gz",
         "genes-GRCh37": "genes/grch37.tsv.gz",
         "clinvar-GRCh38": "clinvar/clinvar_20260226_GRCh38_cancer_regions.vcf.gz",
     }

@@ -73,3 +73,42 @@ def test_blocks_and_dominant_and_recessive_weights(tmp_path, vcf, load):
     assert api.score_genome(genome, path).used == 2
     api.add_reference("frequencies", vcf("1 350 C T 0/0 INFO=AF=0.3"))
     assert api.score_genome(genome, path).score == 201
+
+
+@pytest.mark.parametrize("blocks", [False, True])
+def test_sites_that_the_file_does_not_list(blocks, scoring, vcf, load):
+    path, rows = scoring
+
+    def result(effect_is_reference):
+        records, sites = [], []
+        for number, row in enumerate(rows):
+            ref, alt, copies = row["other_allele"], row["effect_allele"], row["dose"]
+            if effect_is_reference(number):
+                ref, alt, copies = alt, ref, 2 - copies
+            chrom, pos = row["hm_chr"], int(row["hm_pos"])
+            sites.append(f"{chrom} {pos} {ref} {alt} 0 INFO=AF=0.3")
+            if copies:
+                records.append(f"{chrom} {pos} {ref} {alt} {['0/1', '1/1'][copies - 1]}")
+            elif blocks:
+                records.append(f"{chrom} {pos - 5} A <NON_REF> 0/0:30:99 INFO=END={pos + 5}")
+        genome = load(vcf(*records, header="##reference=GRCh37"))
+        return api.score_genome(genome, path), vcf(*sites, header="##reference=GRCh37")
+
+    assert result(lambda number: False)[0].if_reference.score == total(rows)
+    mixed, frequencies = result(lambda number: rows[number]["dose"] == 2 or number % 9 == 0)
+    assert (mixed.score, mixed.if_reference.score) == (None, None)
+    true = sum(row["dose"] * float(row["effect_weight"]) for row in rows)
+    assert mixed.if_reference.lowest < true < mixed.if_reference.highest
+    api.add_reference("frequencies", frequencies)
+    known = api.score_genome(api.open_genome(), path)
+    if blocks:
+        assert (known.score, known.if_reference) == (total(rows), None)
+    else:
+        assert (known.score, known.if_reference.score) == (None, total(rows))
+
+
+def test_a_score_of_the_other_build_is_lifted(scoring, array, load, data):
+    _, rows = scoring
+    api.add_reference("chain", data / "chain/hg38ToHg19.over.chain.gz")
+    result = api.score_genome(load(array(*map(marker, rows))), data / "pgs/PGS000001_hmPOS_GRCh38.txt.gz")
+    assert (result.score, result.used) == (total(rows), 77)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import polars as pl
 
 from biobank_agent.genome.alleles import Variant
-from biobank_agent.genome.builds import CHROMOSOMES
 from biobank_agent.genome.clinvar import harmful_carried
 from biobank_agent.genome.consequences.annotator import Annotator, Site
 from biobank_agent.genome.consequences.effect import UNDECIDED, Effect
@@ -71,10 +70,9 @@ def _worth_reading(
 ) -> pl.DataFrame:
     """Carried alleles near exons, and those that ClinVar calls pathogenic wherever they lie."""
     found = []
-    for chrom in CHROMOSOMES:
-        carried = pl.col("copies") > 0, pl.col("alt") != "*", pl.col("derived").is_null()
-        rows = genome.table.scan_chromosome(chrom).filter(*carried).collect()
-        places = [variant.pos for variant in classified if variant.chrom == chrom]
+    places = [variant.pos for variant in classified]
+    for part in genome.table.parts():
+        rows = part.filter(pl.col("copies") > 0, pl.col("alt") != "*", pl.col("derived").is_null()).collect()
         keep = pl.col("pos").is_in(places) | pl.col("effects").str.contains(_WORTH_READING).fill_null(False)
         if transcripts := annotator.transcripts:
             keep |= pl.Series(transcripts.exons.touched(*places_of(rows)))
@@ -105,7 +103,7 @@ def _state_gaps(genome: Genome, sources: Sources, *, annotated: bool, with_frequ
         if (lowest := lowest_listed(sources)) and lowest > COMMON:
             sources.gap(f"The frequencies reference lists few alleles under {lowest:.0%}, so those rank as if rare.")
     sources.folder("constraint", "a gene's tolerance of damage was not used")
-    if not (sources.folder("hgnc") or Annotator(sources).names.joins_by_id):
+    if not (genome.info.synthetic or sources.folder("hgnc") or Annotator(sources).names.joins_by_id):
         sources.folder("hgnc", "variants in genes that have been renamed may be missed")
     if not (genome.info.mother and genome.info.father):
         sources.gap(

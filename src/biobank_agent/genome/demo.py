@@ -7,7 +7,15 @@ from biobank_agent.genome.index import GenomeInfo
 from biobank_agent.genome.references.install import add_reference
 
 _FOLDER = Path(__file__).parent / "synthetic"
-_REFERENCES = {"clinvar": "clinvar.vcf", "genes": "genes.tsv", "hpo": "hpo", "pgx": "pgx"}
+_REFERENCES = {
+    "clinvar": "clinvar.vcf",
+    "genes": "genes.tsv",
+    "hpo": "hpo",
+    "pgx": "pgx",
+    "transcripts": "transcripts",
+    "constraint": "constraint.tsv",
+    "guidance": "guidance.json",
+}
 DEMO_SCORING_FILE = _FOLDER / "score.txt"
 
 

@@ -33,6 +33,8 @@ def described(sources: Sources, calls: Sequence[C], gene_of: Callable[[C], str |
 
 
 def most_harmed(by_gene: dict[str, Effect]) -> str | None:
+    if len(by_gene) == 1:
+        return next(iter(by_gene))
     return min(by_gene, key=lambda gene: (by_gene[gene].rank, not by_gene[gene].terms, gene), default=None)
 
 

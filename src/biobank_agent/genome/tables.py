@@ -49,6 +49,10 @@ class PositionTable:
     def scan(self) -> pl.LazyFrame:
         return self._view(pl.scan_parquet(sorted(self.folder.glob("part-*.parquet")), glob=False))
 
+    def parts(self) -> list[pl.LazyFrame]:
+        """The table in pieces, each of which fits in memory."""
+        return [self._view(pl.scan_parquet(path, glob=False)) for path in sorted(self.folder.glob("part-*.parquet"))]
+
     def scan_chromosome(self, chrom: str) -> pl.LazyFrame:
         if chrom not in self._zones:
             return self._empty.lazy()

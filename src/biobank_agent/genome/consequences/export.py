@@ -1,23 +1,28 @@
 """Every carried variant with its gene, consequence and names, as a table."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from io import BytesIO
+from itertools import starmap
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import IO
 
+import numpy as np
 import polars as pl
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.genome.builds import CHROMOSOMES
 from biobank_agent.genome.consequences.annotator import Annotator, Site
 from biobank_agent.genome.describe import most_harmed
 from biobank_agent.genome.index import Genome
-from biobank_agent.genome.intervals import places_of
+from biobank_agent.genome.intervals import Places, places_of
 from biobank_agent.genome.references.store import Answer, Sources
 from biobank_agent.genome.references.transcripts import TranscriptSet
 
 _COLUMNS = ["chrom", "pos", "end", "ref", "alt", "copies", "doubt"]
 _EFFECT = dict.fromkeys(("gene", "consequence", "hgvs", "protein"), pl.String)
+_Part = tuple[pl.DataFrame, tuple[Places, Places], Places]  # rows, their places, and which are near exons
 
 
 class Annotated(Answer):
@@ -36,13 +41,16 @@ def annotate_genome(genome: Genome, output: Path) -> Annotated:
     if annotator.transcripts is None:
         sources.folder("transcripts", "consequences cannot be worked out")
         raise UserError(sources.gaps[-1])
+    transcripts = annotator.transcripts
     counts: Counter[str] = Counter()
-    with NamedTemporaryFile(dir=output.parent, prefix=f".{output.name}.") as draft:
-        draft.write("\t".join([*_COLUMNS, *_EFFECT]).encode() + b"\n")
-        for rows in _annotated(genome, annotator, annotator.transcripts):
-            for terms, count in rows["consequence"].value_counts().rows():
-                counts[terms.partition("&")[0]] += count
-            draft.write(rows.write_csv(separator="\t", include_header=False).encode())
+    # Polars reads and writes in other threads while this one works out effects.
+    with NamedTemporaryFile(dir=output.parent, prefix=f".{output.name}.") as draft, ThreadPoolExecutor(1) as writer:
+        written = writer.submit(draft.write, "\t".join([*_COLUMNS, *_EFFECT]).encode() + b"\n")
+        for rows, places, near in _read_ahead(genome, transcripts):
+            found = _near_exons(rows, near, annotator)
+            written.result()
+            written = writer.submit(_write, draft, rows, places, found, annotator, counts)
+        written.result()
         draft.flush()
         output.unlink(missing_ok=True)
         output.hardlink_to(draft.name)
@@ -51,32 +59,55 @@ def annotate_genome(genome: Genome, output: Path) -> Annotated:
     )
 
 
-def _annotated(genome: Genome, annotator: Annotator, transcripts: TranscriptSet) -> Iterator[pl.DataFrame]:
-    """Only variants near exons are worked out one by one. The rest lie deep in introns or between genes."""
-    for chrom in CHROMOSOMES:
-        carried = pl.col("copies") > 0, pl.col("derived").is_null(), pl.col("alt").str.contains("^[A-Z<]")
-        rows = genome.table.scan_chromosome(chrom).filter(*carried).select(_COLUMNS).collect().with_row_index()
-        if rows.is_empty():
-            continue
+def _read_ahead(genome: Genome, transcripts: TranscriptSet) -> Iterator[_Part]:
+    def read(part: pl.LazyFrame) -> _Part:
+        rows = part.select(*_COLUMNS, "derived").collect()
+        rows = rows.filter(pl.col("copies") > 0, pl.col("derived").is_null(), pl.col("alt") != "*").drop("derived")
         places = places_of(rows)
-        near = rows.filter(transcripts.exons.touched(*places))
-        sites = list(map(Site._make, near.select(*Site._fields[:5], written=None).iter_rows()))
-        found = []
-        for index, by_gene in zip(near["index"].to_list(), annotator.effects(sites, near_exons=True), strict=True):
-            if gene := most_harmed(by_gene):
-                effect = by_gene[gene]
-                found.append((index, gene, "&".join(effect.terms), effect.hgvs, effect.protein))
-        effects = pl.DataFrame(found, {"index": pl.UInt32, **_EFFECT}, orient="row")
-        indexes, numbers = transcripts.spans.pairs(*places)
-        introns = pl.DataFrame({"index": indexes, "number": numbers}).cast({"index": pl.UInt32})
-        introns = introns.filter(pl.col("index").diff().fill_null(1) != 0)
-        symbols = {each: annotator.names.current(*transcripts.gene(each)) for each in introns["number"].unique()}
-        introns = introns.select("index", within=pl.col("number").replace_strict(symbols, return_dtype=pl.String))
-        rows = rows.join(effects, on="index", how="left", maintain_order="left")
-        rows = rows.join(introns, on="index", how="left", maintain_order="left")
-        otherwise = (
-            pl.when(pl.col("within").is_null()).then(pl.lit("intergenic_variant")).otherwise(pl.lit("intron_variant"))
-        )
-        rows = rows.with_columns(gene=pl.coalesce("gene", "within"), consequence=pl.coalesce("consequence", otherwise))
-        # A spreadsheet would run a name from a reference file that starts like a formula.
-        yield rows.select(*_COLUMNS, *_EFFECT).with_columns(pl.col("gene", "hgvs").str.replace("^([=+@-])", "'$1"))
+        return rows, places, np.flatnonzero(transcripts.exons.touched(*places))
+
+    with ThreadPoolExecutor(1) as reader:
+        reading: deque[Future[_Part]] = deque()
+        for part in genome.table.parts():
+            reading.append(reader.submit(read, part))
+            if len(reading) > 1:
+                yield reading.popleft().result()
+        yield from (each.result() for each in reading)
+
+
+def _near_exons(rows: pl.DataFrame, near: Places, annotator: Annotator) -> pl.DataFrame:
+    """Only these are worked out one by one. The rest lie deep in introns or between genes."""
+    sites = list(starmap(Site, rows[near, :5].iter_rows()))
+    found = []
+    for index, by_gene in zip(near.tolist(), annotator.effects(sites, near_exons=True), strict=True):
+        if gene := most_harmed(by_gene):
+            effect = by_gene[gene]
+            found.append((index, gene, "&".join(effect.terms), effect.hgvs, effect.protein))
+    return pl.DataFrame(found, {"index": pl.Int64, **_EFFECT}, orient="row")
+
+
+def _write(
+    file: IO[bytes],
+    rows: pl.DataFrame,
+    places: tuple[Places, Places],
+    near: pl.DataFrame,
+    annotator: Annotator,
+    counts: Counter[str],
+) -> int:
+    assert annotator.transcripts
+    indexes, numbers = annotator.transcripts.spans.pairs(*places)
+    numbers, within = np.unique(numbers, return_inverse=True)
+    genes = [annotator.names.current(*annotator.transcripts.gene(number)) for number in numbers.tolist()]
+    elsewhere = {"gene": [None, *genes], "consequence": ["intergenic_variant"] + ["intron_variant"] * len(genes)}
+    effects = pl.concat([pl.DataFrame(elsewhere).cast(pl.String), near.drop("index")], how="diagonal")
+    # A spreadsheet would run a name from a reference file that starts like a formula.
+    effects = effects.with_columns(pl.col("gene", "hgvs").str.replace("^([=+@-])", "'$1"))
+    chosen = np.zeros(rows.height, np.int64)
+    chosen[indexes] = 1 + within
+    chosen[near["index"].to_numpy()] = 1 + len(genes) + np.arange(near.height)
+    worst = effects.select(
+        pl.col("consequence").str.extract("^([^&]+)"), uses=np.bincount(chosen, minlength=effects.height)
+    )
+    counts.update(dict(worst.filter(pl.col("uses") > 0).group_by("consequence").sum().rows()))
+    rows.hstack(effects[chosen]).write_csv(content := BytesIO(), separator="\t", include_header=False)
+    return file.write(content.getbuffer())

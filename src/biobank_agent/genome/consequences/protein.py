@@ -13,6 +13,7 @@ STANDARD_CODE = dict(zip(_CODONS, "FFLLSSSSYY**CC*WLLLLPPPPHHQQRRRRIIIMTTTTNNKKS
 MITOCHONDRIAL_CODE = STANDARD_CODE | {"AGA": "*", "AGG": "*", "ATA": "M", "TGA": "W"}
 _NAMES = "Ala Cys Asp Glu Phe Gly His Ile Lys Leu Met Asn Pro Gln Arg Ser Thr Sec Val Trp Xaa Tyr Ter".split()
 THREE_LETTERS = dict(zip("ACDEFGHIKLMNPQRSTUVWXY*", _NAMES, strict=True))
+_USUAL_REACH = 90  # bases, within which most new frames meet a stop
 _LONGEST_SPELT = 30  # amino acids
 
 ProteinChange = tuple[tuple[str, ...], str | None]
@@ -34,21 +35,26 @@ def substitution(sequence: str, at: int, base: str, code: Mapping[str, str]) -> 
     return _one_residue(old, start // 3 + 1, new)
 
 
-def replacement(sequence: str, at: int, deleted: int, inserted: str, code: Mapping[str, str]) -> ProteinChange:
-    """Any number of bases for any other."""
+def replacement(
+    sequence: str, at: int, deleted: int, inserted: str, code: Mapping[str, str], reach: int = _USUAL_REACH
+) -> ProteinChange:
+    """Any number of bases for any other. Only `reach` bases beyond them are read, unless that settles nothing."""
     start, shift = at - at % 3, len(inserted) - deleted
-    changed = sequence[start:at] + inserted + sequence[at + deleted :]
-    old, new = translate(sequence[start:], code), translate(changed, code)
+    stop = -(-(at + deleted + reach) // 3) * 3
+    changed = sequence[start:at] + inserted + sequence[at + deleted : stop]
+    old, new = translate(sequence[start:stop], code), translate(changed, code)
+    first, same = start // 3 + 1, shared_start(old, new)
+    unsettled = same >= min(len(old), len(new)) - 1 or (shift % 3 and "*" not in new[same:])
+    if shift and unsettled and stop < len(sequence):
+        return replacement(sequence, at, deleted, inserted, code, 8 * reach)
     # As in VEP, the terms come from the codons that the change touches, and the name from the whole protein.
     touched = -(-(at + deleted - start) // 3)
     before, after = old[:touched], new[: max(0, (3 * touched + shift) // 3)]
     if "X" in before + after or not old:
         return (length_term(deleted, len(inserted)),), None
-    first, same = start // 3 + 1, shared_start(old, new)
-    stop_kept = same == len(old) and old.endswith("*")
-    if stop_kept and (shift or "*" in before):
+    if same == len(old) and old.endswith("*") and (shift or "*" in before):
         return ("stop_retained_variant",), f"p.Ter{first + same - 1}="
-    if old == new:
+    if old == new and not shift:
         return ("synonymous_variant",), f"p.{_residues(old, first, 0, touched - 1)}="
     terms = [length_term(deleted, len(inserted))] if shift else []
     if "*" in after and "*" not in before:
@@ -56,8 +62,12 @@ def replacement(sequence: str, at: int, deleted: int, inserted: str, code: Mappi
     if "*" in before and "*" not in after:
         terms.append("stop_lost")
     name = None
-    if same < len(old):
-        name = _frameshift_name(old, new, first, same) if shift % 3 else _in_frame_name(sequence, old, new, first, code)
+    if same < len(old) and shift % 3:
+        name = _frameshift_name(old, new, first, same)
+    elif same < min(len(old), len(new)):
+        # A duplication repeats residues that may lie before the change.
+        earlier = translate(sequence[max(0, start - 3 * (len(inserted) // 3 + 1)) : start], code)
+        name = _in_frame_name(earlier + old, earlier + new, first - len(earlier))
     return tuple(terms or ["missense_variant"]), name
 
 
@@ -91,32 +101,24 @@ def _frameshift_name(old: str, new: str, first: int, same: int) -> str | None:
     return f"p.{_residues(old, first, same, same)}{THREE_LETTERS[new[same]]}fsTer{length}"
 
 
-def _in_frame_name(sequence: str, old: str, new: str, first: int, code: Mapping[str, str]) -> str | None:
-    earlier = translate(sequence[: 3 * (first - 1)], code)
-    old, new = earlier + old, earlier + new
+def _in_frame_name(old: str, new: str, first: int) -> str | None:
     same = shared_start(old, new)
-    if same == len(new):
-        return None
-    if "*" in (old[same], new[same]) and not (old[same] == "*" and new.endswith("*")):
-        return (
-            _one_residue(old[same], same + 1, new[same])[1]
-            if len(new) >= len(old) or same < len(new) - 1
-            else (f"p.{_residues(old, 1, same, len(old) - 2)}del")
-        )
     tail = shared_start(old[same:][::-1], new[same:][::-1])
     lost, gained = old[same : len(old) - tail], new[same : len(new) - tail]
+    if len(lost) == len(gained) == 1 or gained.startswith("*") or lost.startswith("*"):
+        return _one_residue(old[same], first + same, new[same])[1]
     if "*" in lost or not (lost or same):
         return None
-    if len(lost) == len(gained) == 1:
-        return _one_residue(lost, same + 1, gained)[1]
     if "*" in gained:
         gained = gained[: gained.index("*") + 1]
-    spelt = "".join(map(THREE_LETTERS.__getitem__, gained)) if len(gained) <= _LONGEST_SPELT else f"Xaa[{len(gained)}]"
+    spelt = f"Xaa[{len(gained)}]"
+    if len(gained) <= _LONGEST_SPELT:
+        spelt = "".join(THREE_LETTERS[letter] for letter in gained)
     if lost:
-        return f"p.{_residues(old, 1, same, same + len(lost) - 1)}del" + (f"ins{spelt}" if gained else "")
+        return f"p.{_residues(old, first, same, same + len(lost) - 1)}del" + (f"ins{spelt}" if gained else "")
     if old[:same].endswith(gained):
-        return f"p.{_residues(old, 1, same - len(gained), same - 1)}dup"
-    return f"p.{_residues(old, 1, same - 1, same)}ins{spelt}"
+        return f"p.{_residues(old, first, same - len(gained), same - 1)}dup"
+    return f"p.{_residues(old, first, same - 1, same)}ins{spelt}"
 
 
 def _residues(protein: str, first: int, low: int, high: int) -> str:

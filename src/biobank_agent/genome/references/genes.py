@@ -93,8 +93,8 @@ def read_span_table(path: Path) -> pl.DataFrame:
 
 
 def _from_gtf(path: Path) -> pl.DataFrame:
-    """Not every GTF has gene lines, so a gene also reaches as far as its transcripts."""
-    batches = gtf.read_features(path, ["gene", "transcript"])
+    """Not every GTF has gene lines, so a gene also reaches as far as its transcripts and exons."""
+    batches = gtf.read_features(path, ["gene", "transcript", "exon"])
     lines = pl.concat(
         rows.select("chrom", "pos", "end", id=gtf.attribute("gene_id"), **gtf.gene_columns()) for rows in batches
     )
