@@ -6,10 +6,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from biobank_agent.autofl import report, runs, workers
+from biobank_agent.autofl import report, runs, verdicts, workers
+from biobank_agent.autofl.attempt import Attempt
 from biobank_agent.autofl.campaign import open_campaign
 from biobank_agent.autofl.config import Wishes
 from biobank_agent.autofl.search import search
+from biobank_agent.autofl.shape import Shape
 from biobank_agent.autofl.starting import start
 from biobank_agent.autofl.workspace import Workspace
 from biobank_agent.core.errors import UserError
@@ -23,13 +25,18 @@ def made(monkeypatch, tmp_path):
     """The runs that were made. The score rises with lr and momentum, and wavers with the seed."""
     log = []
 
-    def make(attempt, tree):
-        options = {name: it.value for name, it in attempt.runner.config.reading(tree).options.items()}
+    def make(attempt):
+        options = {name: it.value for name, it in attempt.tree.options.items()}
         log.append(attempt.folder.name)
         score = min(options["lr"], 1) + options["momentum"] + random.Random(f"{options}{attempt.seed}").gauss(0, 0.001)
         return {"score": score, "held_out": score - 0.1, "sites": {"a": score}, "separable": True, "rounds": 3}
 
-    monkeypatch.setattr(runs._Attempt, "make", make)
+    def shape(runner, tree):
+        job = runner.config.preview(tree).job
+        return Shape(script=job.script, script_arguments=job.script_arguments, budget=job.budget)
+
+    monkeypatch.setattr(Attempt, "make", make)
+    monkeypatch.setattr(runs.Runner, "shape", shape)
     monkeypatch.setattr(workers.Worker, "_start", lambda worker: setattr(worker, "_root", tmp_path))
     return log
 
@@ -81,6 +88,7 @@ BREACHES = {
     "epochs overwritten": ("client.py", "    flare.init()", "    args.local_epochs = 2\n    flare.init()", "drift"),
     "trains twice": ("client.py", TRAINING, f"{TRAINING}        {TRAINING}", "drift"),
     "trains in a loop": ("client.py", TRAINING, f"for i in range(2): {TRAINING}", "drift"),
+    "trains its result": ("client.py", "train(weights, t", "train(train(weights, training, args, rng), t", "drift"),
     "rounds": ("job.py", "num_rounds=args.num_rounds", "num_rounds=args.num_rounds + 1", "drift"),
 }
 
@@ -218,7 +226,7 @@ def test_bad_names(campaign, name):
 def test_a_search_space_as_people_write_it(example):
     def searched(space):
         head, _, rest = original.partition("search_space:")
-        file.write_text(f"{head}search_space: {space}\n{rest[rest.index('trust_contract:') :]}")
+        file.write_text(f"{head}search_space: {space}\nalgorithms: []\n{rest[rest.index('trust_contract:') :]}")
         with open_campaign(Workspace(example)) as campaign:
             search(campaign, 1, None, lambda candidate: None)
         return [*campaign.candidates.values()][-1].parameters
@@ -235,7 +243,7 @@ def test_a_search_keeps_to_its_budget_and_is_reported(example, attempt, made):
     with opened(example, candidates=9, parallel=2) as campaign:
         assert attempt(campaign, "client.py", "def train(", "def train((").status == "crash"
         search(campaign, None, None, lambda candidate: None)
-        verdict = report.measure(campaign)
+        verdict = verdicts.measure(campaign)
         report.write_report(campaign)
     assert (campaign.state.tried, campaign.state.next_action, len(made)) == (9, "report", len(set(made)))
     assert campaign.best.score == pytest.approx(max(it.score or 0 for it in campaign.candidates.values()), abs=0.01)

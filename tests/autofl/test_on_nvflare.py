@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from biobank_agent.autofl import report
+from biobank_agent.autofl import report, verdicts
 from biobank_agent.autofl.campaign import open_campaign
 from biobank_agent.autofl.config import Wishes
 from biobank_agent.autofl.starting import start
@@ -151,7 +151,7 @@ def test_failures_are_recorded_scores_are_the_baseline_s_and_even_sites_win(toy,
 
         even = trying(campaign, "even", "return np.array([0.8, 0.8])")
         assert (even.status, even.score) == ("keep", pytest.approx(0.8))
-        assert report.reproduce(campaign) == pytest.approx(even.score)
+        assert verdicts.reproduce(campaign) == pytest.approx(even.score)
 
 
 def test_a_hang_or_a_kill_leaves_no_process_and_a_campaign_that_resumes(toy, edit, tmp_path):

@@ -36,8 +36,6 @@ def read(tmp_path):
         (tmp_path / "src").mkdir(exist_ok=True)
         (tmp_path / "src" / "client.py").write_text(CLIENT)
         (tmp_path / "shared.py").write_text("ROUNDS = 2 + 5\nSCRIPT = 'src/client.py'\n")
-        (tmp_path / "own.yaml").write_text("fl:\n  rounds: 7\n")
-        (tmp_path / "own.json").write_text('{"num_rounds": 7}')
         (tmp_path / "job.py").write_text(head + job)
         return import_job(tmp_path / "job.py", Wishes(**wishes))
 
@@ -67,10 +65,6 @@ def read(tmp_path):
         'R(num_rounds=c.n, train_script="src/client.py", train_args=f"--lr {c.lr} --epochs 3")',
         'a = argparse.Namespace(rounds=7, lr=0.25, device="cuda")\nif os.getenv("CPU"):\n a.device = "cpu"\n'
         'R(num_rounds=a.rounds, train_script="src/client.py", train_args=f"--lr {a.lr} --epochs 3")',
-        'import yaml\nwith open("own.yaml") as f:\n c = yaml.safe_load(f)\nlr = 0.25\n'
-        'R(num_rounds=c["fl"]["rounds"], train_script="src/client.py", train_args=f"--lr {lr} --epochs 3")',
-        'import json\nc = json.loads(Path(__file__).with_name("own.json").read_text())\n'
-        'R(**c, train_script="src/client.py", train_args="--lr 0.25 --epochs 3")',
         "import nvflare\nfrom nvflare.job_config.script_runner import ScriptRunner\n"
         "from nvflare.app_common.workflows.fedavg import FedAvg\n"
         "j = nvflare.FedJob()\nj.to_server(FedAvg(num_rounds=7))\n"
@@ -88,26 +82,42 @@ def test_each_way_of_writing_a_job_reads_the_same(read, job):
 @pytest.mark.parametrize(
     ("job", "line", "words"),
     [
-        ('n = int(os.environ["N"])\nR(num_rounds=n, train_script="src/client.py")', 5, "num_rounds is only known"),
-        ('n = 1\nif os.path.exists("x"):\n n = 2\nR(num_rounds=n, train_script="src/client.py")', 6, "num_rounds"),
-        ('R(train_script="a.py" if os.getenv("A") else "b.py")', 5, "not one fixed file"),
-        (
-            'k = {"n": 1}\ndef f(d):\n if os.getenv("A"):\n  d["n"] = 2\nf(k)\nR(num_rounds=k["n"], script="job.py")',
-            7,
-            "num_rounds",
-        ),
-        ('import json\nR(num_rounds=json.load(open("../own.json"))["num_rounds"], script="job.py")', 6, "num_rounds"),
         ('R(train_script="gone.py")', 5, "does not exist"),
-        ('if os.getenv("A"):\n R(train_script="a.py")\nelse:\n R(train_script="b.py")', 8, "lines 6 and 8"),
-        ("class MyRecipe: ...\nMyRecipe()", 6, "not one of NVFlare's own"),
         ('R(train_script="src/client.py", key_metric="f1")', 5, "report auc"),
         ("from nvflare.recipe.fedstats import FedStatsRecipe\nFedStatsRecipe()", 6, "trains no model"),
         ('p = argparse.ArgumentParser()\np.add_argument("--d", required=True)\np.parse_args()', 6, "--job-args"),
     ],
 )
-def test_what_is_ambiguous_blocks_and_names_its_line(read, job, line, words):
+def test_what_cannot_run_blocks_and_names_its_line(read, job, line, words):
     first = read(job).blockers[0]
     assert first.place == f"job.py, line {line}" and words in first.reason
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        'R(num_rounds=int(os.environ["N"]), train_script="src/client.py")',
+        'n = 1\nif os.path.exists("x"):\n n = 2\nR(num_rounds=n, train_script="src/client.py")',
+        'k = {"n": 1}\ndef f(d):\n if os.getenv("A"):\n  d["n"] = 2\nf(k)\nR(num_rounds=k["n"], script="job.py")',
+        'import json\nR(num_rounds=json.load(open("own.json"))["num_rounds"], script="job.py")',
+        'R(train_script="a.py" if os.getenv("A") else "b.py")',
+        'if os.getenv("A"):\n R(train_script="a.py")\nelse:\n R(train_script="b.py")',
+        "class MyRecipe: ...\nMyRecipe()",
+    ],
+)
+def test_what_only_a_run_would_show_is_left_to_the_export_and_not_guessed(read, job):
+    config = read(job)
+    assert config.blockers == [] and "export" in config.unresolved[0].reason
+    assert "num_rounds" not in config.budget.fixed
+
+
+def test_a_metric_that_is_never_sent_is_named_before_anything_runs(read, tmp_path):
+    read('R(train_script="src/client.py")')
+    script = CLIENT.replace('{"auc": auc}', "found").replace("auc = score", "found = describe")
+    (tmp_path / "src" / "client.py").write_text(f"def describe(model, at):\n    return {{'size': at}}\n{script}")
+    for wishes in (Wishes(), Wishes(metric="accuracy")):
+        assert "never sends 'accuracy'" in import_job(tmp_path / "job.py", wishes).blockers[0].reason
+    assert import_job(tmp_path / "job.py", Wishes(direction="max")).objective.metric == "size"
 
 
 def test_arguments_settle_a_job_and_are_not_tunable(read):
@@ -137,7 +147,7 @@ def test_a_file_that_is_not_a_job(read, text, words):
 def test_an_evaluation_is_cross_checked_only_if_no_training_can_precede_it(read, tmp_path, first, surely):
     config = read('R(train_script="src/client.py")')
     (tmp_path / "src" / "client.py").write_text(CLIENT.replace("auc = ", f"{first}\nauc = "))
-    assert config.reading(tmp_path).evaluation.surely_first == surely
+    assert config.preview(tmp_path).evaluation.surely_first == surely
 
 
 @pytest.mark.parametrize("sent", ["dict(auc=auc)", "found"])
@@ -145,14 +155,14 @@ def test_metrics_are_seen_however_the_dictionary_is_written(read, tmp_path, sent
     config = read('R(train_script="src/client.py")')
     script = CLIENT.replace('{"auc": auc}', sent).replace("flare.send", "found = dict(auc=auc)\nflare.send")
     (tmp_path / "src" / "client.py").write_text(script)
-    assert config.reading(tmp_path).evaluation.metrics == ["auc"]
+    assert config.preview(tmp_path).evaluation.metrics == ["auc"]
 
 
 def test_deep_calls_are_read_and_deep_nesting_is_refused(read, tmp_path):
     job = 'R(train_script="src/client.py")\n'
     config, calling = read(job), "".join(f"def f{n}():\n" + f"    f{n + 1}()\n" * 30 for n in range(9))
     (tmp_path / "src" / "client.py").write_text(f"{CLIENT}{calling}f0()\n")
-    assert config.reading(tmp_path).budget == config.budget.fixed
+    assert config.preview(tmp_path).budget == config.budget.fixed
     assert read(job + "x = 1" + " + 1" * (MAX_NESTING - 10)).job.train_script
     with pytest.raises(UserError, match="levels deep"):
         read(job + "x = 1" + " + 1" * MAX_NESTING)

@@ -2,25 +2,28 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property
+from math import isclose
 from pathlib import Path
 from statistics import fmean
 from threading import RLock
 from typing import Any
 
-from biobank_agent.autofl import guard, keep_rule, trees
+from biobank_agent.autofl import algorithms, guard, keep_rule, trees
+from biobank_agent.autofl.attempt import LAST_TASK, Purpose
+from biobank_agent.autofl.checks import Checks
 from biobank_agent.autofl.exported import saved_model
+from biobank_agent.autofl.failures import StepFailed, Stopped
 from biobank_agent.autofl.reading.settings import Value
 from biobank_agent.autofl.reading.tunables import tunable_settings
 from biobank_agent.autofl.records import BASELINE, Candidate, State, best_of, lineage
 from biobank_agent.autofl.runs import Run, Runner, fingerprint
-from biobank_agent.autofl.starting import AMENDABLE, command_of, reviewed_config
-from biobank_agent.autofl.workers import Stopped
+from biobank_agent.autofl.starting import AMENDABLE, command_of, reviewed_config, with_variables
 from biobank_agent.autofl.workspace import Workspace
 from biobank_agent.core.digests import file_digest
-from biobank_agent.core.documents import now
+from biobank_agent.core.documents import now, read_document
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.files import write_atomic, write_json
 
@@ -56,14 +59,25 @@ class Campaign:
     def runner(self) -> Runner:
         space = self.workspace
         self._check_intact()
+        if self.record.first_run.schema_version == 1:
+            self._score_again()
         return Runner(
             self.config, space.sealed(BASELINE), space.folder, space.runs, self.record.first_run, self.stopped
         )
 
     @property
+    def checks(self) -> Checks:
+        return Checks(self.config, self.record.first_run)
+
+    @property
     def best(self) -> Candidate:
         with self._deciding:
             return best_of(self.candidates)
+
+    @property
+    def best_run(self) -> Run:
+        """On the job's own seeds."""
+        return read_document(self.workspace.runs / self.best.runs[0] / "run.json", Run)
 
     @property
     def state(self) -> State:
@@ -74,7 +88,12 @@ class Campaign:
         return self.heeds_stop and self.workspace.stop_file.exists()
 
     def prepare(
-        self, name: str, hypothesis: str, values: Mapping[str, Value] = {}, like: str | None = None
+        self,
+        name: str,
+        hypothesis: str,
+        values: Mapping[str, Value] = {},
+        like: str | None = None,
+        algorithms: Sequence[str] = (),
     ) -> Candidate:
         """`like` names an earlier candidate to start from, such as one that crashed."""
         space = self.workspace
@@ -90,13 +109,21 @@ class Campaign:
             earlier = self._named(like) if like else None
             base = (earlier and earlier.base) or self.best.name
             origin = space.draft(earlier.name) if earlier and earlier.base else space.sealed(base)
-            self._set(trees.copy(origin, space.draft(name)), values)
-            number, text = len(self.candidates), hypothesis.strip()
-            return self._save(
-                Candidate(name=name, number=number, hypothesis=text, base=base, at=now(), parameters=dict(values))
+            self._edit(trees.copy(origin, space.draft(name)), algorithms, values)
+            candidate = Candidate(
+                name=name, number=len(self.candidates), hypothesis=hypothesis.strip(), base=base, at=now()
             )
+            return self._save(candidate, parameters=dict(values), algorithms=list(algorithms))
 
-    def evaluate(self, name: str) -> Candidate:
+    def screen(self, name: str) -> Candidate:
+        """As `evaluate`, on the first seed alone. One that beats the best there stays pending, with its score."""
+        return self.evaluate(name, screening=True)
+
+    def discard(self, name: str, reason: str) -> Candidate:
+        with self._deciding:
+            return self._save(self._named(name), status="discard", reason=reason)
+
+    def evaluate(self, name: str, screening: bool = False) -> Candidate:
         candidate = self._named(name)
         if candidate.status in ("baseline", "abandoned"):
             raise UserError(f"{name} is {candidate.status.replace('base', 'the base')}, so there is nothing to judge.")
@@ -104,14 +131,10 @@ class Campaign:
         if candidate.status != "pending":
             return candidate
         try:
-            while True:
-                best = self.best
-                judged = self._judge(candidate, best)
-                with self._deciding:
-                    self._check_intact()
-                    # In a parallel search another may have been kept meanwhile, and must be beaten too.
-                    if judged.status != "keep" or best.name == self.best.name:
-                        return self._save(judged)
+            judged = self._judge(candidate, self.best, screening)
+            with self._deciding:
+                self._check_intact()
+                return self._save(judged)
         except Stopped:
             self.heed_stop()
             raise
@@ -146,11 +169,14 @@ class Campaign:
         return [name for name in copied if file_digest(folder / name) not in [it.get(name) for it in versions]]
 
     def note(self, **changes: Any) -> None:
-        self.record = self.record.model_copy(update=changes)
+        self.record = self.record.model_copy(update=changes | {"schema_version": 2})
         write_json(self.workspace.record_file, self.record)
 
-    def paired(self, name: str, other: str, seeds: list[int]) -> tuple[list[Run], list[Run]]:
-        runs = self.runner.run_all([(self.workspace.sealed(each), seed) for seed in seeds for each in (name, other)])
+    def paired(
+        self, name: str, other: str, seeds: list[int], purpose: Purpose = Purpose.JUDGING
+    ) -> tuple[list[Run], list[Run]]:
+        wanted = [(self.workspace.sealed(each), seed) for seed in seeds for each in (name, other)]
+        runs = self.runner.run_all(wanted, purpose)
         if failed := next((run for run in runs[1::2] if run.error), None):
             raise UserError(f"{other}, which ran before, now fails on seed {failed.seed}. {self.evidence(failed)}")
         return runs[::2], runs[1::2]
@@ -158,7 +184,7 @@ class Campaign:
     def evidence(self, run: Run) -> str:
         return f"{run.error} See {self.workspace.relative(self.workspace.runs / run.id / 'log.txt')}."
 
-    def _judge(self, candidate: Candidate, best: Candidate) -> Candidate:
+    def _judge(self, candidate: Candidate, best: Candidate, screening: bool) -> Candidate:
         tree, clash = self._seal(candidate, best)
         hashes = trees.listing(tree)
         changed = trees.changed(best.source_hashes, hashes)
@@ -167,40 +193,38 @@ class Campaign:
         facts = {"changed_files": changed, "source_hashes": hashes, "against": best.name}
         facts |= {"patch_sha256": hashlib.sha256(patch.encode()).hexdigest(), "command": command_of(self.config)}
         try:
-            refusal = clash or guard.objection(self.config, self.runner.baseline, tree, self.record.first_run.separable)
-        except guard.Unreadable as error:
+            refusal = clash or guard.objection(self.runner, self.checks, tree)
+        except StepFailed as error:
             return candidate.model_copy(update=facts | {"status": "crash", "reason": str(error)})
         if refusal:
             return candidate.model_copy(update=facts | {"status": "rejected", "reason": refusal})
         if fingerprint(tree) == fingerprint(self.workspace.sealed(best.name)):
             same = {"status": "discard", "score": best.score, "reason": f"It is the same as {best.name}."}
             return candidate.model_copy(update=facts | same)
-        return candidate.model_copy(update=facts | self._compare(candidate.name, best))
+        return candidate.model_copy(update=facts | self._compare(candidate.name, best, screening))
 
-    def _compare(self, name: str, best: Candidate) -> dict[str, Any]:
-        objective, allowed_rounds = self.config.objective, self.record.first_run.rounds
+    def _compare(self, name: str, best: Candidate, screening: bool) -> dict[str, Any]:
+        objective = self.config.objective
         for count in keep_rule.LOOKS:
-            runs, others = self.paired(name, best.name, list(range(count)))
+            if screening:
+                others = self.runner.run_all([(self.workspace.sealed(best.name), 0)])
+                runs = [self.runner.screen(self.workspace.sealed(name), others[0])]
+            else:
+                runs, others = self.paired(name, best.name, list(range(count)))
             found = {"runs": [run.id for run in runs], "seconds": round(sum(run.seconds for run in runs), 2)}
             if failed := next((run for run in runs if run.error), None):
                 ran = [run.id for run in runs[: failed.seed + 1]]
                 return found | {"status": "crash", "reason": self.evidence(failed), "runs": ran}
-            if (rounds := max(run.rounds for run in runs)) > allowed_rounds and not self._may_add_rounds:
-                reason = f"Budget drift: it trained for {rounds} rounds, and the baseline for {allowed_rounds}."
-                return found | {"status": "rejected", "reason": reason}
-            # As when a shifted random split has it train on rows that the baseline evaluates.
-            odd = (run for run, other in zip(runs, others, strict=True) if not other.scores_disagree)
-            if not self.config.trust_contract.unfrozen and (
-                run := next((it for it in odd if it.scores_disagree), None)
-            ):
-                reason = (
-                    f"Its own evaluation gives {run.own_score:.6g} for a model to which the baseline's gives "
-                    f"{run.score:.6g}, so its evaluation or its split of the data has changed."
-                )
-                return found | {"status": "rejected", "reason": reason}
+            if runs[0].hopeless:
+                reason = f"It was stopped in round {runs[0].rounds}, far behind where {best.name} was in half as many."
+                return found | {"status": "discard", "reason": reason}
+            if objection := next(filter(None, map(self.checks.objection, runs, others)), None):
+                return found | {"status": "rejected", "reason": objection, "score": None}
             gains = [objective.gain(run.score, other.score) for run, other in zip(runs, others, strict=True)]
             if status := keep_rule.decide(gains):
                 break
+            if screening:
+                return found | {"score": runs[0].score}
         if count == 1:
             reason = f"It is no better than {best.name}, which scores {others[0].score:.6g}."
         else:
@@ -209,11 +233,27 @@ class Campaign:
         found["generation"] = best.generation + 1 if status == "keep" else 0
         return found | {"status": status, "reason": reason, "score": runs[0].score, "gain": fmean(gains)}
 
-    @property
-    def _may_add_rounds(self) -> bool:
-        # A job that stops early, or samples its sites, may not use every round that it is allowed.
-        planned = self.config.budget.fixed.get("num_rounds", 0)
-        return "num_rounds" in self.config.budget.may_change or planned > self.record.first_run.rounds
+    def _score_again(self) -> None:
+        """Release 0.1.0 did not watch its runs or test its replay, so what it kept is run once more."""
+        space = self.workspace
+        self.config = with_variables(space, self.config)
+        runner = Runner(self.config, space.sealed(BASELINE), space.folder, space.runs, None, self.stopped)
+        with closing(runner):
+            for kept in lineage(self.candidates):
+                try:
+                    (run,) = runner.run_all([(space.sealed(kept.name), 0)])
+                except StepFailed as failure:
+                    raise UserError(f"{kept.name}, which ran before, now fails. {failure}") from None
+                if run.error:
+                    raise UserError(f"{kept.name}, which ran before, now fails. {self.evidence(run)}")
+                runner.first = runner.first or run
+                if not isclose(run.score, kept.score or 0, rel_tol=1e-4):
+                    text = (
+                        f"{now():%Y-%m-%d %H:%M} {kept.name} was scored again, as {run.score:.6g} for {kept.score:.6g}"
+                    )
+                    self.note(amendments=[*self.record.amendments, text], verdict=None)
+                self._save(kept, score=run.score, runs=[run.id, *kept.runs[1:]])
+        self.note(config=self.config, first_run=runner.first)
 
     def _seal(self, candidate: Candidate, best: Candidate) -> tuple[Path, str | None]:
         """A private copy of the candidate, with whatever has been kept since it was prepared."""
@@ -223,8 +263,8 @@ class Campaign:
         tree = trees.copy(space.draft(candidate.name), space.sealed(candidate.name))
         kept_since = trees.changed(base.source_hashes, best.source_hashes)
         own = trees.changed(base.source_hashes, trees.listing(tree))
-        if kept_since and candidate.parameters and self._is_only_its_values(candidate):
-            self._set(trees.copy(space.sealed(best.name), tree), candidate.parameters)
+        if kept_since and candidate.parameters and not candidate.algorithms and self._is_only_its_values(candidate):
+            self._edit(trees.copy(space.sealed(best.name), tree), (), candidate.parameters)
         elif both := sorted({*kept_since} & {*own}):
             return tree, f"{best.name} was kept after this was prepared, and both change {both[0]}. Prepare it again."
         else:
@@ -235,15 +275,17 @@ class Campaign:
         space = self.workspace
         probe = trees.copy(space.sealed(candidate.base or BASELINE), space.place(candidate.name) / "probe")
         try:
-            self._set(probe, candidate.parameters)
+            self._edit(probe, (), candidate.parameters)
             return trees.listing(probe) == trees.listing(space.draft(candidate.name))
         finally:
             shutil.rmtree(probe)
 
-    def _set(self, tree: Path, values: Mapping[str, Value]) -> None:
+    def _edit(self, tree: Path, added: Sequence[str], values: Mapping[str, Value]) -> None:
+        for name in added:
+            algorithms.add(name, self.config, self.config.preview(tree))
         if not values:
             return
-        reading = self.config.reading(tree)
+        reading = self.config.preview(tree)
         settings = tunable_settings(reading)
         for name, value in values.items():
             if name not in settings:
@@ -265,6 +307,7 @@ class Campaign:
         if candidate.runs and all(candidate.runs[0] != kept.runs[0] for kept in lineage(self.candidates)):
             while model := saved_model(self.workspace.runs / candidate.runs[0]):  # they would fill the disk
                 model.unlink()
+            (self.workspace.runs / candidate.runs[0] / LAST_TASK).unlink(missing_ok=True)
         self._publish()
         return candidate
 

@@ -7,35 +7,41 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from biobank_agent.autofl import trees
+from biobank_agent.autofl.checks import Checks
 from biobank_agent.autofl.config import Config
-from biobank_agent.autofl.reading.reading import LOOPS, Reading
+from biobank_agent.autofl.failures import StepFailed
+from biobank_agent.autofl.reading.reading import LOOPS, Preview, Reading
 from biobank_agent.autofl.reading.sources import last_name, nodes_of
 from biobank_agent.autofl.reading.tunables import tunable_settings
+from biobank_agent.autofl.runs import Runner
+from biobank_agent.autofl.shape import Shape
 from biobank_agent.core.errors import UserError
 
 _REFLECTION = ("exec", "eval", "setattr", "globals", "__import__")
 _SWITCHES = ("torch.backends.", "os.environ", "sys.path")
 
 
-def objection(config: Config, baseline: Reading, tree: Path, separable: bool) -> str | None:
-    """`separable` says that scores come from the baseline's own code, whatever the candidate's computes."""
-    original, files = trees.listing(baseline.sources.folder), trees.listing(tree)
+def objection(runner: Runner, checks: Checks, tree: Path) -> str | None:
+    """The tree's job.py is run, as far as NVFlare's export, only once its files have passed."""
+    config, baseline = runner.config, runner.reading(runner.baseline_tree)
+    original, files = trees.listing(runner.baseline_tree), trees.listing(tree)
     if found := next(_file_objections(config, baseline, original, files), None):
         return found
     try:
-        candidate = config.reading(tree)
-        found = next(_code_objections(config, baseline, candidate), None)
-    except UserError as error:
-        raise Unreadable(str(error)) from None
-    if not found and not separable and not baseline.evaluation.separate:
-        touched = [file for file in baseline.site_files if original[file] != files.get(file)]
-        if touched:
-            found = _only_numbers_changed(baseline, candidate, touched)
+        preview = config.preview(tree)
+        preview.sources.reachable(*preview.seeded_files)
+    except UserError as error:  # not valid Python, which is a crash rather than a breach
+        raise StepFailed(str(error)) from None
+    candidate = runner.reading(tree)
+    found = next(_budget_objections(config, baseline, candidate), None)
+    found = found or next(_evaluation_objections(config, baseline, candidate, checks.inputs_may_change), None)
+    if not found and not baseline.job.script:
+        found = _site_settings_objection(runner.shape(runner.baseline_tree), runner.shape(tree))
+    scores_itself = not (runner.first and runner.first.separable) or candidate.model_building != baseline.model_building
+    touched = [file for file in baseline.site_files if original[file] != files.get(file)]
+    if not found and touched and scores_itself and not baseline.evaluation.separate:
+        found = _only_numbers_changed(config.preview(runner.baseline_tree), preview, touched)
     return found
-
-
-class Unreadable(UserError):
-    """The candidate is not valid Python, which is a crash rather than a breach."""
 
 
 def _file_objections(config: Config, baseline: Reading, before: trees.Listing, after: trees.Listing) -> Iterator[str]:
@@ -55,8 +61,7 @@ def _file_objections(config: Config, baseline: Reading, before: trees.Listing, a
         yield f"{config.job.file} is missing."
 
 
-def _code_objections(config: Config, baseline: Reading, candidate: Reading) -> Iterator[str]:
-    yield from (str(each) for each in candidate.job.unresolved if each.blocks)
+def _budget_objections(config: Config, baseline: Reading, candidate: Reading) -> Iterator[str]:
     may_change = config.budget.may_change
     loops_are_free = bool({*may_change} - {*baseline.job.budget})  # more rounds do not mean more epochs too
     for name, value in baseline.budget.items():
@@ -72,12 +77,22 @@ def _code_objections(config: Config, baseline: Reading, candidate: Reading) -> I
         now = candidate.seeds.get(name)
         if Counter(seed) - Counter(now) if name == "calls" else now != seed:
             yield "It changes a seed. Seeds are the runner's to vary, so that noise is never taken for a gain."
-    spared = config.trust_contract.unfrozen
-    touched = [name for name, code in baseline.frozen.items() if candidate.frozen.get(name) != code]
-    if not {*touched} & {*spared}:  # what replaces an unfrozen part comes under new names
-        touched += [name for name in candidate.frozen if name not in baseline.frozen]
-    if touched := [name for name in touched if name not in spared]:
-        yield f"It changes the evaluation, which is frozen: {'; '.join(touched[:3])}."
+
+
+def _evaluation_objections(
+    config: Config, baseline: Reading, candidate: Reading, inputs_may_change: bool
+) -> Iterator[str]:
+    if baseline.job.script and not candidate.job.script:
+        yield "Its sites do not all run one train script from the job's folder, as the baseline's do."
+    changed = candidate.evaluation_changes(baseline, config.trust_contract.unfrozen)
+    if inputs_may_change and candidate.evaluation.measuring == baseline.evaluation.measuring:
+        # Only the data that it is given may differ, and the run will show whether its labels do.
+        changed = [name for name in changed if name.startswith("option ") and name in baseline.frozen]
+    if changed:
+        yield f"It changes the evaluation, which is frozen: {'; '.join(changed[:3])}."
+    for name, uses in baseline.evaluation.label_uses.items():
+        if candidate.evaluation.label_uses.get(name, 0) > uses:
+            yield f"It makes a new use of `{name}`, which holds the labels of the evaluation's data."
     if candidate.evaluation.after_training != baseline.evaluation.after_training:
         yield "It moves the evaluation to the other side of local training, so it would measure another model."
     for name, uses in baseline.evaluation.other_uses.items():
@@ -85,6 +100,13 @@ def _code_objections(config: Config, baseline: Reading, candidate: Reading) -> I
             yield f"It uses `{name}`, which gives the evaluation's data, outside the evaluation."
     for patch in _patches(candidate) - _patches(baseline):
         yield f"`{patch}` could change code that is not the candidate's own."
+
+
+def _site_settings_objection(baseline: Shape, candidate: Shape) -> str | None:
+    for name in sorted({*baseline.site_settings, *candidate.site_settings}):
+        if baseline.site_settings.get(name) != candidate.site_settings.get(name):
+            return f"It changes the sites' {name}. With no train script to read, only hyperparameters may change there."
+    return None
 
 
 def _patches(reading: Reading) -> set[str]:
@@ -101,8 +123,8 @@ def _patches(reading: Reading) -> set[str]:
     return found
 
 
-def _only_numbers_changed(baseline: Reading, candidate: Reading, files: list[str]) -> str | None:
-    def blanked(reading: Reading) -> list[str]:
+def _only_numbers_changed(baseline: Preview, candidate: Preview, files: list[str]) -> str | None:
+    def blanked(reading: Preview) -> list[str]:
         sources = reading.sources.edited(setting.set_to(0) for setting in tunable_settings(reading).values())
         return [ast.dump(sources.syntax(file)) for file in files]
 

@@ -18,9 +18,12 @@ class Interval(Model):
     mean: float
     low: float
     high: float
+    covers_rows: bool = False
+    """Whether it allows for the sampling of the evaluation's rows, and not only for the seeds."""
 
     def __str__(self) -> str:
-        return f"{self.mean:+.4g} (95% interval {self.low:+.4g} to {self.high:+.4g})"
+        over = "rows and seeds" if self.covers_rows else "seeds"
+        return f"{self.mean:+.4g} (95% interval over {over} {self.low:+.4g} to {self.high:+.4g})"
 
 
 def decide(gains: Sequence[float]) -> Literal["keep", "discard"] | None:
@@ -38,11 +41,17 @@ def p_value(gains: Sequence[float]) -> float:
     return float(stdtr(len(gains) - 1, -fmean(gains) / max(_error(gains), _ROUNDING)))
 
 
-def interval(gains: Sequence[float]) -> Interval:
+def interval(gains: Sequence[float], resampled: Sequence[float] = ()) -> Interval:
+    """`resampled` is the mean gain over the seeds, on each resample of the evaluation's rows."""
     from scipy.special import stdtrit
 
-    mean, reach = fmean(gains), float(stdtrit(len(gains) - 1, 0.975)) * _error(gains)
-    return Interval(mean=mean, low=mean - reach, high=mean + reach)
+    mean, variance, freedom = fmean(gains), _error(gains) ** 2, float(len(gains) - 1)
+    if resampled and (rows := stdev(resampled) ** 2):
+        # The two variances add, with Satterthwaite's degrees of freedom.
+        freedom = (variance + rows) ** 2 / (variance**2 / freedom + rows**2 / (len(resampled) - 1))
+        variance += rows
+    reach = float(stdtrit(freedom, 0.975)) * sqrt(variance)
+    return Interval(mean=mean, low=mean - reach, high=mean + reach, covers_rows=bool(resampled))
 
 
 def _error(gains: Sequence[float]) -> float:

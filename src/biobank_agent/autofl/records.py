@@ -16,7 +16,7 @@ Status = Literal["baseline", "pending", "keep", "discard", "crash", "rejected", 
 
 
 class Candidate(Model):
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 2
     name: str
     number: int
     hypothesis: str
@@ -32,6 +32,8 @@ class Candidate(Model):
     generation: int = 0
     """How many candidates had been kept, with this one, when it was."""
     parameters: dict[str, int | float | str] = {}
+    algorithms: list[str] = []
+    """The ready-made ones that were added to its base."""
     changed_files: list[str] = []
     source_hashes: Listing = {}
     patch_sha256: str | None = None
@@ -43,6 +45,15 @@ class Candidate(Model):
         return f"{self.name}: {self.status}{'' if self.score is None else f' {self.score:.6g}'}. {self.reason}"
 
 
+class Scores(Model):
+    """Means over the fresh seeds, at one site or over all."""
+
+    baseline: float
+    best: float
+    held_out_baseline: float | None = None
+    held_out_best: float | None = None
+
+
 class Verdict(Model):
     """The best against the baseline, on seeds that played no part in choosing it."""
 
@@ -52,16 +63,21 @@ class Verdict(Model):
     best_score: float
     gain: Interval
     held_out_gain: Interval | None
+    baseline_held_out: float | None = None
+    best_held_out: float | None = None
+    sites: dict[str, Scores] = {}
+    objection: str | None = None
+    """A check that the best failed on these seeds."""
 
 
 class PlainRun(Model):
     best: str
-    score: float
+    score: float | None
     finding: str
 
 
 class Record(Model):
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 2
     config: Config
     """As last accepted by `init`."""
     first_run: Run

@@ -1,69 +1,22 @@
-"""The final measurement, `autofl_report.md` and `progress.png`."""
+"""`autofl_report.md` and `progress.png`."""
 
 import io
 import re
 from collections import Counter
 from importlib import import_module
-from math import isclose
 from pathlib import Path
-from statistics import fmean, stdev
 from threading import Thread
 from typing import Any
 
-from biobank_agent.autofl import keep_rule, trees
+from biobank_agent.autofl import trees
 from biobank_agent.autofl.campaign import Campaign
 from biobank_agent.autofl.exported import saved_model
-from biobank_agent.autofl.records import BASELINE, PlainRun, Verdict, lineage
-from biobank_agent.core.errors import UserError
-from biobank_agent.core.files import write_atomic
+from biobank_agent.autofl.model_card import MODEL_FILE, Card
+from biobank_agent.autofl.records import BASELINE, lineage
+from biobank_agent.autofl.runs import Run
+from biobank_agent.core.files import write_atomic, write_json
 
-FRESH_SEEDS = 6
-_PREDICTION_REACH = 6.53
-"""In standard deviations: the 99% prediction interval from four scores."""
 _POOLING = {"mean": "the mean over sites", "weighted": "the mean weighted by sites' steps", "worst": "the worst site"}
-
-
-def measure(campaign: Campaign, count: int = FRESH_SEEDS) -> Verdict | None:
-    """Each best gets seeds of its own, so that an earlier report has not helped to choose it."""
-    best, objective = campaign.best, campaign.config.objective
-    if best.name == BASELINE:
-        return None
-    seeds = [1000 * best.generation + number for number in range(count)]
-    runs, others = campaign.paired(best.name, BASELINE, seeds)
-    if failed := next((run for run in runs if run.error), None):
-        raise UserError(f"{best.name} fails on the fresh seed {failed.seed}. {campaign.evidence(failed)}")
-    pairs = list(zip(runs, others, strict=True))
-    held_out = [
-        objective.gain(a.held_out, b.held_out) for a, b in pairs if a.held_out is not None and b.held_out is not None
-    ]
-    verdict = Verdict(
-        best=best.name,
-        seeds=seeds,
-        baseline_score=fmean(run.score for run in others),
-        best_score=fmean(run.score for run in runs),
-        gain=keep_rule.interval([objective.gain(run.score, other.score) for run, other in pairs]),
-        held_out_gain=keep_rule.interval(held_out) if len(held_out) == count else None,
-    )
-    campaign.note(verdict=verdict)
-    return verdict
-
-
-def reproduce(campaign: Campaign) -> float:
-    if campaign.config.environment.kind != "sim" or not campaign.record.first_run.separable:
-        raise UserError("Only a simulated job whose final model the baseline's code can score is rerun in this way.")
-    run = campaign.runner.run_plainly(campaign.workspace.sealed(campaign.best.name))
-    if run.error:
-        raise UserError(f"Plain `python {campaign.config.job.file}` gave no score. {campaign.evidence(run)}")
-    best, tree = campaign.best, campaign.workspace.sealed(campaign.best.name)
-    text = f"Plain `python {campaign.config.job.file}` scores {run.score:.6g}, and the campaign had {best.score:.6g}"
-    if isclose(run.score, best.score or 0, rel_tol=1e-6):
-        text += ": the same."
-    else:  # as when the job leaves something unseeded
-        scores = [each.score for each in campaign.runner.run_all([(tree, seed) for seed in range(4)]) if not each.error]
-        close = len(scores) > 1 and abs(run.score - fmean(scores)) <= _PREDICTION_REACH * stdev(scores)
-        text += ": within the spread between seeds." if close else ". **It does not reproduce.**"
-    campaign.note(plain_run=PlainRun(best=best.name, score=run.score, finding=text))
-    return run.score
 
 
 def conclusion(campaign: Campaign) -> str:
@@ -76,14 +29,37 @@ def conclusion(campaign: Campaign) -> str:
         f"On {len(verdict.seeds)} fresh seeds, {best.name} takes {metric} from {verdict.baseline_score:.4g} to "
         f"{verdict.best_score:.4g}: a gain of {verdict.gain}."
     )
-    text += "" if verdict.gain.low > 0 else " The interval includes zero, so the gain is not confirmed."
+    if verdict.gain.low <= 0:
+        text += " The interval includes zero, so the gain is not confirmed."
+    if verdict.objection:
+        text = f"The best, {best.name}, fails a check, so its gain must not be trusted. {verdict.objection} {text}"
     if verdict.held_out_gain:
-        return f"{text} On held-out data ({campaign.config.objective.held_out_metric}) it is {verdict.held_out_gain}."
-    return f"{text} The job reports no held-out metric, so this is the data that the candidates were chosen on."
+        text += f" On held-out data ({campaign.config.objective.held_out_metric}) it is {verdict.held_out_gain}"
+        if verdict.best_held_out is not None:
+            text += f", from {verdict.baseline_held_out:.4g} to {verdict.best_held_out:.4g}"
+        text += "."
+    else:
+        text += " The job reports no held-out metric, so this is the data that the candidates were chosen on."
+    if not all(gain.covers_rows for gain in (verdict.gain, verdict.held_out_gain) if gain):
+        text += (
+            " The scores of single rows could not be had, so an interval over seeds leaves out the sampling of the"
+            " evaluation's rows: on other people the gain may lie well outside it."
+        )
+    return text
 
 
 def best_model(campaign: Campaign) -> Path | None:
     return saved_model(campaign.workspace.runs / campaign.best.runs[0])
+
+
+def best_card(campaign: Campaign) -> Card | None:
+    """For a job that `scaffold` wrote."""
+    tree, model = campaign.workspace.sealed(BASELINE), best_model(campaign)
+    if not (model and model.suffix == ".npy" and (tree / "training.json").exists() and (tree / "sites.json").exists()):
+        return None
+    from biobank_agent.autofl.study_model import card_of  # with the study package, which is slow to load
+
+    return card_of(tree, model, campaign.best_run.metrics)
 
 
 def load_chart_library_meanwhile() -> None:
@@ -92,11 +68,13 @@ def load_chart_library_meanwhile() -> None:
 
 
 def write_report(campaign: Campaign) -> None:
-    write_atomic(campaign.workspace.folder / "autofl_report.md", "\n\n".join(_sections(campaign)) + "\n")
+    if card := best_card(campaign):
+        write_json(campaign.workspace.folder / MODEL_FILE, card)
+    write_atomic(campaign.workspace.folder / "autofl_report.md", "\n\n".join(_sections(campaign, card)) + "\n")
     write_atomic(campaign.workspace.folder / "progress.png", _chart(campaign))
 
 
-def _sections(campaign: Campaign) -> list[str]:
+def _sections(campaign: Campaign, card: Card | None) -> list[str]:
     space, record, best, objective = campaign.workspace, campaign.record, campaign.best, campaign.config.objective
     counts = Counter(each.status for each in campaign.candidates.values() if each.name != BASELINE)
     parts = [f"# Auto-FL report for {_text(space.job.name)}", _text(conclusion(campaign)), "![Progress](progress.png)"]
@@ -116,46 +94,113 @@ def _sections(campaign: Campaign) -> list[str]:
     if record.plain_run and record.plain_run.best == best.name:
         facts.append(record.plain_run.finding)
     facts += [f"Terms amended: {_text(amendment)}." for amendment in record.amendments]
-    parts += ["\n".join(f"- {fact}" for fact in facts), "## How far the score is protected", _protection(campaign)]
+    parts += ["\n".join(f"- {fact}" for fact in facts), "## Scores at each site", *_site_scores(campaign)]
+    parts += ["## How far the score is protected", _protection(campaign), _checks(campaign)]
+    if card:
+        parts += ["## The model", *_model(card)]
     files = trees.changed(campaign.candidates[BASELINE].source_hashes, best.source_hashes)
     if patch := trees.patch(space.sealed(BASELINE), space.sealed(best.name), files):
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", patch))])
         parts += ["## What changed", f"{fence}diff\n{patch}{fence}"]
-    rows = ["| Candidate | Status | Score | Hypothesis | Why |", "|---|---|---|---|---|"]
-    for each in campaign.candidates.values():
-        cells = [
-            each.name,
-            each.status,
-            "" if each.score is None else f"{each.score:.4g}",
-            each.hypothesis,
-            each.reason,
-        ]
-        rows.append(f"| {' | '.join(map(_text, cells))} |")
-    return [*parts, "## Candidates", "Scores here are on the job's own seeds.", "\n".join(rows)]
+    rows = [[it.name, it.status, it.score, it.hypothesis, it.reason] for it in campaign.candidates.values()]
+    table = _table(["Candidate", "Status", "Score", "Hypothesis", "Why"], rows)
+    return [*parts, "## Candidates", "Scores here are on the job's own seeds.", table]
+
+
+def _site_scores(campaign: Campaign) -> list[str]:
+    verdict, first, objective = campaign.record.verdict, campaign.record.first_run, campaign.config.objective
+    held_out, rows = objective.held_out_metric, list[list[Any]]()
+    if verdict and verdict.best == campaign.best.name and verdict.sites:
+        note, heads = (
+            "Means over the fresh seeds.",
+            ["Site", "Baseline", "Best", "Baseline, held out", "Best, held out"],
+        )
+        for site, scores in verdict.sites.items():
+            rows.append([site, scores.baseline, scores.best, scores.held_out_baseline, scores.held_out_best])
+        rows.append(
+            ["All", verdict.baseline_score, verdict.best_score, verdict.baseline_held_out, verdict.best_held_out]
+        )
+        width = 5 if held_out else 3
+    else:
+        note, heads = "On the job's own seeds.", ["Site", "Baseline", "Baseline, held out"]
+        for site, score in first.sites.items():
+            rows.append([site, score, first.metrics.get(site, {}).get(held_out or "")])
+        rows.append(["All", first.score, first.held_out])
+        width = 3 if held_out else 2
+    return [note, _table(heads[:width], [row[:width] for row in rows])]
 
 
 def _protection(campaign: Campaign) -> str:
     config, first = campaign.config, campaign.record.first_run
-    evaluation = config.reading(campaign.workspace.sealed(BASELINE)).evaluation
+    evaluation = config.preview(campaign.workspace.sealed(BASELINE)).evaluation
     if not first.separable:
         frozen = "The code that computes the metric" if evaluation.separate else "The sites' code, tunables aside,"
-        return (
-            f"**Partly.** The baseline's script could not score a model by itself "
-            f"({_text(first.why_not_separable or '')}), "
-            f"so the score is what each candidate's sites reported in their last round. {frozen} was frozen, "
-            "but it ran in one process with the candidate's."
-        )
+        return f"**Partly.** {_text(way_of_scoring(first))} {frozen} was frozen, but it ran with the candidate's."
     text = "Each final global model was scored by the baseline's own script, arguments and data, in a separate process."
+    if first.evidence:
+        text += " At `init`, scoring in this way gave what the baseline's sites had reported."
     if evaluation.after_training and not evaluation.on_request:
         text += " That script evaluates after local training, so a score is of the final model plus one baseline round."
     changed = trees.changed(campaign.candidates[BASELINE].source_hashes, campaign.best.source_hashes)
-    if borrowed := sorted({*changed} & {*config.job.model_files}):
+    if campaign.best_run.own_script:
+        text += (
+            " The best builds its model or its features in another way, so its own script scored it: read that change."
+        )
+    elif borrowed := sorted({*changed} & {*config.job.model_files}):
         text += (
             f" The best changes the model in {_text(', '.join(borrowed))}, which scoring had to load: read that change."
         )
     if config.trust_contract.unfrozen:
         text += f" You unfroze {_text('; '.join(config.trust_contract.unfrozen))}."
     return text
+
+
+def way_of_scoring(first: Run) -> str:
+    """Empty for the usual way."""
+    if first.separable:
+        return ""
+    return (
+        "Scores are what the sites report in their last round, since the baseline's script could not score a model "
+        f"by itself. {(first.why_not_separable or '').rstrip('.')}."
+    )
+
+
+def _checks(campaign: Campaign) -> str:
+    rows = [[check.name, "yes" if check.in_force else "NO", check.detail] for check in campaign.checks.listed()]
+    return _table(["Check", "In force", "Detail"], rows)
+
+
+def _model(card: Card) -> list[str]:
+    parts = [f"`{MODEL_FILE}` holds this, and `autofl predict` applies it. {card.coefficients_in_words}"]
+    rows: list[list[Any]] = [[term.name, term.coefficient, term.centre] for term in card.terms]
+    if card.kind != "survival":
+        rows.append(["(intercept)", card.intercept, None])
+    parts.append(_table(["Term", "Coefficient", "Centre"], rows))
+    if card.baseline_hazard:
+        rows = [[site, *point] for site, points in card.baseline_hazard.items() for point in points]
+        parts.append(
+            f"Breslow's cumulative baseline hazard, with each term at its centre, against {_text(card.time or '')}:"
+        )
+        parts.append(_table(["Site", "Time", "Cumulative hazard"], rows))
+    if card.calibration:
+        rows = [[it.site, it.group, it.observed, it.predicted] for it in card.calibration]
+        measure = "The mean outcome" if card.kind == "number" else "Events a person"
+        parts.append(f"Calibration on the held-out people, from the lowest predictions to the highest. {measure}:")
+        parts.append(_table(["Site", "Group", "Observed", "Predicted"], rows))
+    if card.calibration_slope:
+        slope, error = card.calibration_slope
+        parts.append(
+            f"The calibration slope is {slope:.2f} (standard error {error:.2f}). Below 1, predictions are too bold."
+        )
+    return parts
+
+
+def _table(heads: list[str], rows: list[list[Any]]) -> str:
+    def cell(value: Any) -> str:
+        return "" if value is None else _text(value) if isinstance(value, str) else f"{value:.4g}"
+
+    lines = [f"| {' | '.join(map(cell, row))} |" for row in [heads, *rows]]
+    return "\n".join([lines[0], "|---" * len(heads) + "|", *lines[1:]])
 
 
 def _text(words: str) -> str:

@@ -43,7 +43,7 @@ def scaffold(plan: Training, folders: Mapping[str, Path], output: Path, by: str,
     blanks = {"clients": json.dumps(list(seats)), "terms": len(plan.terms), "metric": metric}
     blanks["mode"] = "min" if metric == "rmse" else "max"
     with new_folder(output) as draft:
-        for name in ("job.py", "client.py"):
+        for name in ("job.py", "client.py", "newton.py"):
             template = files("biobank_agent.autofl").joinpath("templates", f"{name}.txt").read_text()
             write_atomic(draft / name, Template(template).substitute(blanks))
         write_json(draft / "training.json", plan.as_document())

@@ -6,10 +6,12 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-from biobank_agent.autofl import trees
+from biobank_agent.autofl import environment, trees
 from biobank_agent.autofl.config import Config, Wishes, import_job
+from biobank_agent.autofl.failures import StepFailed
+from biobank_agent.autofl.reading import names
 from biobank_agent.autofl.records import BASELINE, Candidate, Record
-from biobank_agent.autofl.runs import Runner
+from biobank_agent.autofl.runs import Run, Runner
 from biobank_agent.autofl.workspace import Workspace
 from biobank_agent.core.documents import now, read_document
 from biobank_agent.core.errors import UserError
@@ -23,20 +25,21 @@ def start(workspace: Workspace, wishes: Wishes, fresh: bool = False) -> None:
     if workspace.record_file.exists() and not fresh:
         return _resume(workspace, wishes)
     config = import_job(workspace.job, wishes)
-    refusal = " ".join(["The baseline cannot run yet.", *map(str, config.blockers)])
     if config.blockers and workspace.record_file.exists():  # a start that fails must not put a campaign away
-        raise UserError(refusal)
-    config = _with_kit(config)
+        raise UserError(_refusal(config))
+    wishes = _with_kit(wishes)
+    config = config.with_wishes(wishes)
     earlier = _set_aside(workspace)
-    write_atomic(workspace.config_file, config.as_yaml())
-    if config.blockers:
-        raise UserError(refusal)
+    _propose(workspace, config)
     trees.snapshot(workspace.folder, tree := workspace.sealed(BASELINE))
     with closing(Runner(config, tree, workspace.folder, workspace.runs, None, workspace.stop_file.exists)) as runner:
-        (run,) = runner.run_all([(tree, 0)])
-    if run.error:
-        archived = f" The earlier campaign is in {earlier}." if earlier else ""
-        raise UserError(f"The baseline failed. {run.error} Its log is {workspace.runs / run.id / 'log.txt'}.{archived}")
+        try:
+            run = _first_run(workspace, runner, wishes)
+        except StepFailed as failure:
+            hints = [f" {each.reason}" for each in config.unresolved if each.field == "environment"]
+            archived = f" The earlier campaign is in {earlier}." if earlier else ""
+            raise UserError(f"The baseline failed. {failure}{''.join(hints)}{archived}") from None
+    config = runner.config
     baseline = Candidate(
         name=BASELINE,
         number=0,
@@ -52,6 +55,30 @@ def start(workspace: Workspace, wishes: Wishes, fresh: bool = False) -> None:
     )
     write_json(workspace.manifest(BASELINE), baseline)
     write_json(workspace.record_file, Record(config=config, first_run=run, linked_data=trees.linked_data(tree)))
+
+
+def _first_run(workspace: Workspace, runner: Runner, wishes: Wishes) -> Run:
+    shape = runner.shape(runner.baseline_tree)
+    runner.config = import_job(workspace.job, wishes, shape)
+    runner.config.check_allowed(wishes)
+    _propose(workspace, runner.config)
+    (run,) = runner.run_all([(runner.baseline_tree, 0)])
+    sent = {name for metrics in run.metrics.values() for name in metrics if not names.is_held_out(name)}
+    if run.error and runner.config.objective.is_a_guess and len(sent) == 1:  # only a run could show the metric
+        return _first_run(workspace, runner, wishes.model_copy(update={"metric": sent.pop()}))
+    if run.error:
+        raise StepFailed(f"{run.error} Its log is {workspace.runs / run.id / 'log.txt'}.")
+    return run
+
+
+def _propose(workspace: Workspace, config: Config) -> None:
+    write_atomic(workspace.config_file, config.as_yaml())
+    if config.blockers:
+        raise UserError(_refusal(config))
+
+
+def _refusal(config: Config) -> str:
+    return " ".join(["The baseline cannot run yet.", *map(str, config.blockers)])
 
 
 def command_of(config: Config) -> str:
@@ -71,6 +98,17 @@ def reviewed_config(workspace: Workspace, record: Record) -> Config:
     return config
 
 
+def with_variables(workspace: Workspace, config: Config) -> Config:
+    """For a campaign of release 0.1.0, whose runs had every variable: those that its job reads and are no secret."""
+    preview = config.preview(workspace.sealed(BASELINE))
+    read = environment.read_by(preview.sources, preview.sources.reachable(*preview.seeded_files))
+    if passed := [name for name in read if not environment.looks_secret(name)]:
+        config = config.with_wishes(Wishes(pass_env=passed))
+        write_atomic(workspace.config_file, config.as_yaml())
+        write_json(workspace.record_file, workspace.record().model_copy(update={"config": config}))
+    return config
+
+
 def _defining(config: Config) -> object:
     return config.job, config.objective, config.environment.kind, config.budget.fixed, config.trust_contract.frozen
 
@@ -78,6 +116,7 @@ def _defining(config: Config) -> object:
 def _resume(workspace: Workspace, wishes: Wishes) -> None:
     record = workspace.record()
     config, objective = reviewed_config(workspace, record).with_wishes(wishes), record.config.objective
+    config.check_allowed(wishes)
     for option, asked, has in (
         ("--metric", wishes.metric and wishes.metric.lower(), objective.metric.lower()),
         ("--direction", wishes.direction, objective.direction),
@@ -116,16 +155,15 @@ def _set_aside(workspace: Workspace) -> Path | None:
     return archive if had_campaign else None
 
 
-def _with_kit(config: Config) -> Config:
-    environment = config.environment
-    if environment.kind == "sim":
-        return config
-    kit = environment.startup_kit
-    if kit is None and environment.kind == "poc":
+def _with_kit(wishes: Wishes) -> Wishes:
+    if wishes.env in (None, "sim"):
+        return wishes
+    kit = wishes.startup_kit
+    if kit is None and wishes.env == "poc":
         poc = Path(os.environ.get("NVFLARE_POC_WORKSPACE", "/tmp/nvflare/poc"))
         kit = next((path.parents[1] for path in sorted(poc.glob("*/prod_*/*/startup/fed_admin.json"))), None)
     if kit is None:
-        raise UserError(f"--env {environment.kind} submits to a running federation. Give your --startup-kit for it.")
+        raise UserError(f"--env {wishes.env} submits to a running federation. Give your --startup-kit for it.")
     if Kit.open(kit).role != "researcher":
         raise UserError(f"{kit} is not an admin's kit. Give the one that you submit jobs with.")
-    return config.with_wishes(Wishes(startup_kit=kit))
+    return wishes.model_copy(update={"startup_kit": kit})

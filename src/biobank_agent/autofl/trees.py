@@ -10,7 +10,7 @@ from pathlib import Path
 
 from biobank_agent.core.digests import file_digest
 
-ARTIFACTS = ("autofl.yaml", "results.tsv", "progress.png", "autofl_report.md")
+ARTIFACTS = ("autofl.yaml", "results.tsv", "progress.png", "autofl_report.md", "autofl_model.json")
 _TOOLING = re.compile(
     r"\.(git|nvflare|agents|claude|codex|.*_cache|DS_Store|ipynb_checkpoints)|__pycache__|node_modules"
 )

@@ -16,21 +16,16 @@ from typing import Any
 import psutil
 
 from biobank_agent.autofl.config import Environment
+from biobank_agent.autofl.environment import allowed
+from biobank_agent.autofl.failures import StepFailed, Stopped
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.home import home_path
 
 # Safe to import before a fork. TensorFlow and JAX are not: they start threads.
 _FORKABLE = "nvflare numpy scipy sklearn pandas torch torchvision biobank_agent".split()
 _ON_GPUS = {"torch", "tensorflow", "jax", "lightning", "pytorch_lightning", "keras"}
+_HARNESS = Path(__file__).parent / "harness" / "start.py"
 _AGAIN = "Nothing was judged. Once that is mended, run the same command again."
-
-
-class Stopped(UserError):
-    pass
-
-
-class StepFailed(Exception):
-    pass
 
 
 class Worker:
@@ -72,7 +67,7 @@ class Worker:
             raise UserError(f"{reply['hindrance']} {_AGAIN}")
         if "error" in reply:
             _check_room(scratch, log.parent, error=reply["error"])
-            raise StepFailed(reply["error"])
+            raise StepFailed(reply["error"], reply.get("in_watcher", False))
         return reply
 
     def close(self) -> None:
@@ -86,7 +81,7 @@ class Worker:
         python, *libraries = self._command
         with (self._root / "worker.log").open("w") as log:
             self._process = subprocess.Popen(
-                [python, "-u", Path(__file__).parent / "harness" / "start.py", self._root, *libraries],
+                [python, "-u", _HARNESS, self._root, *libraries],
                 cwd=self._root,
                 env=self._variables,
                 stdin=subprocess.PIPE,
@@ -115,7 +110,8 @@ class Workers:
         self.count = environment.parallel or (1 if alone or environment.kind != "sim" else max(room, 1))
         warm = sorted(library for library in libraries if library.partition(".")[0] in _FORKABLE)
         warm += ["torch._dynamo"] * ("torch" in warm)  # the first optimiser would import it, at every site
-        shared = {"OMP_NUM_THREADS": str(max(1, cores // self.count)), **os.environ}
+        shared = {"OMP_NUM_THREADS": str(max(1, cores // self.count)), **allowed(environment.variables)}
+        shared["AUTOFL_HARNESS"] = str(_HARNESS)
         shared["BIOBANK_AGENT_HOME"] = str(home_path().resolve())
         shared["PATH"] = f"{Path(environment.python).parent}{os.pathsep}{shared.get('PATH', '')}"
         self._all = []

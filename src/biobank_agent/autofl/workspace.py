@@ -136,10 +136,10 @@ class Workspace:
             "seeds": len(candidate.runs),
             "mean_gain": candidate.gain,
         }
-        return {name: _as_cell(value) if isinstance(value, str) else value for name, value in row.items()}
+        return {name: as_cell(value) if isinstance(value, str) else value for name, value in row.items()}
 
 
-def _as_cell(text: str) -> str:
+def as_cell(text: str) -> str:
     """One line, which a spreadsheet does not take for a formula."""
     text = " ".join(text.split())
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

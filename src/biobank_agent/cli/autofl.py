@@ -25,6 +25,7 @@ Metric = Annotated[str | None, typer.Option(help="The metric to improve. By defa
 Direction = Annotated[Literal["max", "min"] | None, typer.Option(help="Whether higher or lower is better.")]
 JobArgs = Annotated[str | None, typer.Option(help='The arguments that job.py is run with, as in "--num_rounds 5".')]
 Python = Annotated[str | None, typer.Option(help="The interpreter that runs the job. By default, this one.")]
+PassEnv = Annotated[list[str] | None, typer.Option(help="An environment variable that runs may see.")]
 Parallel = Annotated[int | None, typer.Option(min=1, help="Runs at once. By default, what the machine has room for.")]
 
 
@@ -35,7 +36,7 @@ def _workspace(job: Path) -> "Workspace":
     return Workspace(job)
 
 
-def _wishes(job_args: str | None, **given: Any) -> "Wishes":
+def _wishes(job_args: str | None, pass_env: list[str] | None = None, **given: Any) -> "Wishes":
     from biobank_agent.autofl.config import Wishes
     from biobank_agent.core.documents import parse_document
 
@@ -43,7 +44,7 @@ def _wishes(job_args: str | None, **given: Any) -> "Wishes":
         words = None if job_args is None else shlex.split(job_args)
     except ValueError as error:
         raise UserError(f"--job-args cannot be read: {error}.") from None
-    return parse_document({"job_args": words, **given}, Wishes, source="The options")
+    return parse_document({"job_args": words, "pass_env": pass_env or [], **given}, Wishes, source="The options")
 
 
 @contextmanager
@@ -60,9 +61,22 @@ def _campaign(job: Path, wishes: "Wishes | None" = None, fresh: bool = False) ->
             with working("Scoring the baseline"):
                 start(workspace, wishes, fresh)
         with open_campaign(workspace) as campaign:
+            if wishes is not None:
+                _say_how_it_is_judged(campaign)
             if files := campaign.overtaken():
                 say(f"The campaign does not see your changes to {', '.join(files)}. `init --fresh` starts from them.")
             yield campaign
+
+
+def _say_how_it_is_judged(campaign: "Campaign") -> None:
+    from biobank_agent.autofl.report import way_of_scoring
+
+    if way := way_of_scoring(campaign.record.first_run):
+        say(way)
+    if lacking := [check.name.lower() for check in campaign.checks.listed() if not check.in_force]:
+        say(f"These checks are not in force, and the report says why: {'; '.join(lacking)}.")
+    for each in campaign.config.unresolved:
+        say(str(each))
 
 
 def _emit_state(as_json: bool, state: "State", text: str, **more: Any) -> None:
@@ -75,10 +89,13 @@ def inspect(
 ) -> None:
     """Read a job without running it, and write nothing."""
     path = _workspace(job).job
+    from biobank_agent.autofl.algorithms import available
     from biobank_agent.autofl.config import import_job
 
     config = import_job(path, _wishes(job_args, metric=metric, direction=direction))
-    emit(as_json, config.findings(), config.as_text())
+    algorithms = available(config, config.preview(path.parent))
+    text = f"{config.as_text()}\nReady-made algorithms: {', '.join(algorithms) or 'none'}"
+    emit(as_json, config.findings() | {"algorithms": algorithms}, text)
 
 
 @app.command()
@@ -99,19 +116,23 @@ def init(
     allow: Annotated[list[str] | None, typer.Option(help="A fixed or frozen part that candidates may change.")] = None,
     timeout: Annotated[float | None, typer.Option(min=1, help="Seconds after which a run is killed.")] = None,
     parallel: Parallel = None,
+    pass_env: PassEnv = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Archive the campaign here, and start another.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write autofl.yaml and score the baseline, or take a campaign up again."""
     scoring = {"metric": metric, "direction": direction, "pooling": pooling}
     running = {"env": env, "python": python, "startup_kit": startup_kit, "study": study, "parallel": parallel}
-    wishes = _wishes(job_args, candidates=candidates, allow=allow or [], timeout=timeout, **scoring, **running)
+    wishes = _wishes(
+        job_args, pass_env, candidates=candidates, allow=allow or [], timeout=timeout, **scoring, **running
+    )
     with _campaign(job, wishes, fresh) as campaign:
-        from biobank_agent.autofl.report import write_report
+        from biobank_agent.autofl.report import way_of_scoring, write_report
 
         write_report(campaign)
         state, file = campaign.state, campaign.workspace.config_file
-        _emit_state(as_json, state, f"Review {file}. {state}", score=state.baseline_score, config=file)
+        more = {"score": state.baseline_score, "config": file, "scoring": way_of_scoring(campaign.record.first_run)}
+        _emit_state(as_json, state, f"Review {file}. {state}", checks=campaign.checks.listed(), **more)
 
 
 @app.command()
@@ -121,6 +142,9 @@ def prepare(
     hypothesis: Annotated[str, typer.Option(help="What the candidate tests, and why it should help.")],
     values: Annotated[list[str] | None, typer.Option("--set", help="A tunable's value, as in lr=0.05.")] = None,
     like: Annotated[str | None, typer.Option(help="Start from this earlier candidate's edits.")] = None,
+    algorithm: Annotated[
+        list[str] | None, typer.Option(help="Add a ready-made one: fedprox, fedopt, scaffold.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make a candidate's own source tree, from the best so far."""
@@ -128,7 +152,8 @@ def prepare(
         from biobank_agent.autofl.reading.settings import typed
 
         given = {key: typed(value) for key, _, value in (pair.partition("=") for pair in values or [])}
-        candidate, tree = campaign.prepare(name, hypothesis, given, like), campaign.workspace.draft(name)
+        candidate = campaign.prepare(name, hypothesis, given, like, [it.lower() for it in algorithm or []])
+        tree = campaign.workspace.draft(name)
         emit(as_json, {"dir": tree, "name": name, "base": candidate.base}, str(tree))
 
 
@@ -181,21 +206,22 @@ def stop(job: Job, as_json: JsonOption = False) -> None:
 
 
 def _conclude(campaign: "Campaign", as_json: bool, seeds: int, plainly: bool = False) -> None:
-    from biobank_agent.autofl import report
+    from biobank_agent.autofl import report, verdicts
 
     if campaign.stopped():
         campaign.abandon(reason="The campaign was stopped.")
         campaign.heeds_stop = False
     try:
         with working("Measuring the best on fresh seeds"):
-            verdict = report.measure(campaign, seeds)
-            plain = report.reproduce(campaign) if plainly else None
+            verdict = verdicts.measure(campaign, seeds)
+            plain = verdicts.reproduce(campaign) if plainly else None
     finally:
         report.write_report(campaign)
     path, model = campaign.workspace.folder / "autofl_report.md", report.best_model(campaign)
     text = f"{report.conclusion(campaign)}\nReport: {path}" + (f"\nModel: {model}" if model else "")
     text += f"\n{campaign.record.plain_run.finding}" if plainly and campaign.record.plain_run else ""
-    _emit_state(as_json, campaign.state, text, report=path, model=model, fresh_seeds=verdict, plain_score=plain)
+    more = {"report": path, "model": model, "fresh_seeds": verdict, "plain_score": plain}
+    _emit_state(as_json, campaign.state, text, checks=campaign.checks.listed(), **more)
 
 
 Seeds = Annotated[int, typer.Option(min=2, max=999, help="Fresh seeds for the final measurement.")]
@@ -223,14 +249,15 @@ def run(
     python: Python = None,
     job_args: JobArgs = None,
     parallel: Parallel = None,
+    pass_env: PassEnv = None,
     seeds: Seeds = 6,
     conclude: Annotated[bool, typer.Option("--report/--no-report", help="End with the final measurement.")] = True,
     as_json: JsonOption = False,
 ) -> None:
-    """Search the job's tunables, with no coding agent."""
+    """Search the job's tunables and ready-made algorithms, with no coding agent."""
     require_extra("optuna", "autofl", "A search")
     workspace = _workspace(job)
-    wishes = _wishes(job_args, metric=metric, direction=direction, python=python, parallel=parallel)
+    wishes = _wishes(job_args, pass_env, metric=metric, direction=direction, python=python, parallel=parallel)
     # Only `init` lifts a stop or accepts new terms, so a campaign that exists is taken as it is unless asked.
     as_it_is = workspace.record_file.exists() and (workspace.stop_file.exists() or wishes == _wishes(None))
     with _campaign(job, None if as_it_is else wishes) as campaign:
@@ -265,3 +292,4 @@ def restore(
 
 
 app.command()(training.scaffold)
+app.command()(training.predict)

@@ -1,4 +1,4 @@
-"""`biobank-agent autofl scaffold`: from an approved study to a training job."""
+"""`biobank-agent autofl scaffold` and `predict`: from an approved study to a training job, and its model's use."""
 
 import shlex
 from pathlib import Path
@@ -40,3 +40,27 @@ def scaffold(
     text = f"Wrote {job}. Train and tune it with: biobank-agent autofl run {shlex.quote(str(job))} --candidates 10"
     text += f"\nFirst the stewards of {', '.join(waiting)} must approve {plan.digest[:12]}." * bool(waiting)
     emit(as_json, {"job": job, "digest": plan.digest, "features": plan.features, "waiting": waiting}, text)
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A scaffolded job that has been run, or its autofl_model.json.")],
+    data: Annotated[Path, typer.Argument(help="A CSV file with a row for each person, and the model's columns.")],
+    at: Annotated[list[float] | None, typer.Option(help="A time by which to give the risk, for survival.")] = None,
+    site: Annotated[str | None, typer.Option(help="Whose baseline hazard. By default, the mean of all.")] = None,
+    keep: Annotated[list[str] | None, typer.Option(help="A column to copy into the result, such as an id.")] = None,
+    output: Annotated[Path | None, typer.Option(help="A new CSV file. By default, standard output.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Apply a study's trained model to a table of people."""
+    from biobank_agent.autofl import predicting
+    from biobank_agent.core.files import write_atomic
+
+    if output and output.exists():
+        raise UserError(f"{output} already exists and will not be overwritten. Choose another name.")
+    rows = predicting.predict(predicting.open_card(model), data, at or [], site, keep or [])
+    if incomplete := sum(bool(row["missing"]) for row in rows):
+        say(f"{incomplete} of {len(rows)} rows lack a value, which counts as the term's centre, as in training.")
+    text = predicting.as_csv(rows)
+    if output:
+        write_atomic(output, text)
+    emit(as_json, {"predictions": rows}, f"Wrote {output}." if output else text.rstrip("\n"))

@@ -86,7 +86,8 @@ class Training(Model):
                 f"  From:     {', '.join(map(contract.label, self.features))}",
                 f"  People:   {people}",
                 f"  Sites:    {', '.join(self.sites)}",
-                "Each site sends its own model weights in every round of every run, with its scores, its rounded size",
+                "In every round of every run, each site sends what updates the model weights: its likelihood, with the",
+                "gradient and curvature. It also sends its scores, baseline hazard and calibration, its rounded size,",
                 "and each number's rounded median and spread. These are not masked, and the minimum cell does not",
                 "cover them. The training code may be edited until the approval expires, and runs beside the rows.",
             ]

@@ -1,6 +1,5 @@
 """Submit a job with the user's kit, wait for it, and download its result."""
 
-import json
 import signal
 import time
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import NoReturn
 from nvflare.fuel.flare_api.api_spec import InvalidJobDefinition
 from nvflare.fuel.flare_api.flare_api import Session, new_secure_session
 
-from biobank_agent.autofl.harness.steps import finish, numbers
+from biobank_agent.autofl.harness.steps import finish, last_reports
 from biobank_agent.flare.endings import why_ended
 
 # The federation would not run these, or a person ended them. They say nothing about the candidate.
@@ -30,13 +29,7 @@ def federate(folder: str, kit: str, user: str, study: str, download: str) -> NoR
         raise
     except Exception as error:
         finish(hindrance=f"The federation did not serve {user}: {str(error).rstrip('.') or type(error).__name__}.")
-    rounds = [json.loads(line) for log in result.rglob("round_metrics.jsonl") for line in log.read_text().splitlines()]
-    sites = rounds[-1].get("sites", []) if rounds else []
-    finish(
-        metrics={site["name"]: numbers({each["name"]: each["value"] for each in site["metrics"]}) for site in sites},
-        weights={site["name"]: site.get("weight") or 1 for site in sites},
-        rounds=len(rounds),
-    )
+    finish(**last_reports(result))
 
 
 def _await_completion(session: Session, job_id: str) -> None:

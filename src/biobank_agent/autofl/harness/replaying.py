@@ -15,24 +15,37 @@ from nvflare.client.in_process.api import InProcessClientAPI
 from nvflare.fuel.data_event.data_bus import DataBus
 
 from biobank_agent.autofl.harness.steps import finish, numbers
-
-
-class _Examiner(InProcessClientAPI):  # type: ignore[misc]
-    def send(self, model: Any, clear_cache: bool = True) -> NoReturn:
-        finish(metrics=numbers(model.metrics), weights=numbers(model.meta).get("NUM_STEPS_CURRENT_ROUND", 1))
+from biobank_agent.autofl.harness.watching import watch
 
 
 def replay(
-    site: str, task: str, folder: str, custom: str, command: list[str], formats: list[str], model_file: str, rounds: int
+    site: str,
+    task: str,
+    folder: str,
+    custom: str,
+    command: list[str],
+    formats: list[str],
+    model_file: str,
+    task_file: str,
+    orders: dict[str, Any],
 ) -> NoReturn:
+    """`task_file` holds what came with the model in the last round, such as SCAFFOLD's controls."""
+    notes = watch(site, orders, scoring=True)
+
+    class Examiner(InProcessClientAPI):  # type: ignore[misc]
+        def send(self, model: Any, clear_cache: bool = True) -> NoReturn:
+            notes.end_round(task, model.metrics)
+            finish(metrics=numbers(model.metrics), weights=numbers(model.meta).get("NUM_STEPS_CURRENT_ROUND", 1))
+
     server_format, script_format = formats
     exchange = {"exchange_format": script_format, "server_expected_format": server_format, "transfer_type": "FULL"}
     exchange |= {"train_task_name": "train", "eval_task_name": "validate", "submit_model_task_name": "submit_model"}
     meta = {"site_name": site, "job_id": "simulate_job", "TASK_NAME": task}
-    api = _Examiner(meta | {"TASK_EXCHANGE": exchange | {"train_with_eval": True}})
+    api = Examiner(meta | {"TASK_EXCHANGE": exchange | {"train_with_eval": True}})
     api.init()
     params = convert_params(_load(Path(model_file), server_format), server_format, script_format, {})
-    api.fl_model = FLModel(ParamsType.FULL, params, current_round=max(rounds - 1, 0), total_rounds=rounds, meta=meta)
+    last_task = pickle.loads(Path(task_file).read_bytes())
+    api.fl_model = FLModel(ParamsType.FULL, params, **last_task | {"meta": last_task["meta"] | meta})
     DataBus().put_data(CLIENT_API_KEY, api)
     Path(folder).mkdir(parents=True)
     os.chdir(folder)
@@ -46,6 +59,7 @@ def _load(path: Path, server_format: str) -> Any:
     if path.suffix == ".npy":
         return {"numpy_key": np.load(path)}
     if path.suffix == ".pt":
-        weights = __import__("torch").load(path, map_location="cpu", weights_only=True)["model"]
+        # NVFlare puts arrays beside the weights. The job has just written the file, with this process's rights.
+        weights = __import__("torch").load(path, map_location="cpu", weights_only=False)["model"]
         return convert_params(dict(weights), "pytorch", server_format, {})
     return pickle.loads(path.read_bytes())

@@ -28,7 +28,11 @@ def finish(**result: Any) -> NoReturn:
 def fail_with(error: BaseException) -> NoReturn:
     traceback.print_exception(error)
     text = f"{type(error).__name__}: {error}"
-    finish(error=text if len(text) < 500 else f"{text[:200]} ... {text[-300:]}")  # NVFlare puts the cause last
+    if len(text) > 500:
+        text = f"{text[:200]} ... {text[-300:]}"  # NVFlare puts the cause last
+    # Every module's call passes through a watcher, so this only says that one may be to blame.
+    trace = "".join(traceback.format_exception(error))
+    finish(error=text, in_watcher=f"{os.sep}watching{os.sep}" in trace or "FromModel" in trace)
 
 
 def after(owner: Any, name: str, observe: Callable[..., None]) -> None:
@@ -49,3 +53,15 @@ def numbers(metrics: Any) -> dict[str, float]:
         with suppress(TypeError, ValueError, RuntimeError):
             found[str(name)] = float(value)
     return found
+
+
+def last_reports(workspace: Path) -> dict[str, Any]:
+    """What sites sent in the last round, from the log that NVFlare's recipes keep at the server."""
+    rounds: list[dict[str, Any]] = []
+    for log in workspace.rglob("round_metrics.jsonl"):
+        rounds += map(json.loads, log.read_text().splitlines())
+    metrics, weights = {}, {}
+    for site in rounds[-1].get("sites", []) if rounds else []:
+        metrics[site["name"]] = numbers({each["name"]: each["value"] for each in site["metrics"]})
+        weights[site["name"]] = site.get("weight") or 1
+    return {"metrics": metrics, "weights": weights, "rounds": len(rounds)}

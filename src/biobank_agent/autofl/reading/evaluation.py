@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 from biobank_agent.autofl.reading import names
@@ -31,6 +32,12 @@ class Evaluation:
     all_seen: bool = True
     code: dict[str, str] = field(default_factory=dict)
     """Each function, class, constant and statement, under a name that a person can find it by."""
+    measuring: dict[str, str] = field(default_factory=dict)
+    """The part of that code which turns a model into the metric, with the data that it is given left blank."""
+    lines: set[tuple[str, int]] = field(default_factory=set)
+    """Where the received model is evaluated."""
+    building: set[str] = field(default_factory=set)
+    """The code that makes the model which the weights are loaded into."""
     options: set[str] = field(default_factory=set)
     model_options: set[str] = field(default_factory=set)
     """Those that shape the model, so that its weights load only with the same values."""
@@ -38,6 +45,8 @@ class Evaluation:
     """The file and lines of the code that loads and splits the evaluation's data."""
     other_uses: dict[str, int] = field(default_factory=dict)
     """How often the rest of the script uses each name that holds or loads the evaluation's data."""
+    label_uses: dict[str, int] = field(default_factory=dict)
+    """How often the whole script uses each name that holds the evaluation's labels."""
     separate: bool = False
     """Whether the metric has statements of its own, apart from the training's."""
     after_training: bool = False
@@ -94,7 +103,11 @@ def read_evaluation(sources: Sources, job: Job, wanted: list[str]) -> Evaluation
     for name, file in job.models.items():  # as in Lightning, where a model scores itself
         for owner in (it for it in sources.syntax(file).body if isinstance(it, ast.ClassDef) and it.name == name):
             methods = (it for it in owner.body if isinstance(it, Function) and names.is_for_evaluation(it.name))
-            found.code |= {f"{file}: {name}.{method.name}": meaning(method) for method in methods}
+            scoring = {f"{file}: {name}.{method.name}": meaning(method) for method in methods}
+            found.code |= scoring
+            found.measuring |= scoring
+            if file == job.script:
+                found.building.add(meaning(owner))
     return found
 
 
@@ -106,7 +119,7 @@ class _Slice:
         self._options = {"args"}.union(*parsed)
 
     def read(self, wanted: list[str]) -> None:
-        found, sent = self._found, [(step, call) for step in self._steps for call in step.calls("FLModel")]
+        sent = [(step, call) for step in self._steps for call in step.calls("FLModel")]
         if not sent:
             return
         received = self._received()
@@ -114,29 +127,60 @@ class _Slice:
         training = {step for step in self._behind(params, set()) if (step.reads | step.replaces) & received}
         building = {step for step in self._steps if step.calls(*self._job.models)}
         ends = [end for step, call in sent for end in self._metric_values(step, keyword(call, "metrics"), wanted)]
-        own = self._behind(ends, training | building)
-        for step in [*ends, *sorted(own, key=lambda step: step.node.lineno)]:
+        own = sorted(self._behind(ends, training | building), key=lambda step: step.node.lineno)
+        loading = [step for step in own if not (step.reads | step.replaces) & received]
+        self._read_code([*ends, *own], loading, received)
+        self._read_building(building, training, received)
+        self._read_order(ends, own, training | building, received)
+        self._read_data(ends, own, loading)
+
+    def _read_code(self, steps: list[_Step], loading: list[_Step], received: set[str]) -> None:
+        found = self._found
+        data = {name for step in loading for name in step.replaces}
+        for step in steps:
             found.options |= step.attributes(self._options)
             if not any(names.is_batch_size(name) or names.is_seed(name) for name in step.replaces):
                 found.code[f"{self._file}: `{step}`"] = str(step)
             for name in step.reads - self._options:
-                self._freeze(self._file, name)
+                self._freeze(self._file, name, found.code)
+            if step not in loading:
+                blanked = _Step(step.node, [_without_data(part, data, received) for part in step.parts], step.within)
+                text = ", ".join(map(ast.unparse, blanked.parts))
+                found.measuring[f"{self._file}: `{text}`"] = text
+                for name in blanked.reads - self._options - data:
+                    self._freeze(self._file, name, found.measuring)
         found.options = {name for name in found.options if not names.is_batch_size(name)}
+
+    def _read_building(self, building: set[_Step], training: set[_Step], received: set[str]) -> None:
+        # A factory hides the class, but its result is still where the received weights go.
+        building = building | {it for it in training if not it.reads & received and not it.calls("receive")}
         for step in building | self._behind(list(building), training):
-            found.model_options |= step.attributes(self._options)
+            self._found.model_options |= step.attributes(self._options)
+            self._found.building.add(ast.unparse(step.node.value) if isinstance(step.node, ast.Assign) else str(step))
+
+    def _read_order(self, ends: list[_Step], own: list[_Step], modelling: set[_Step], received: set[str]) -> None:
+        found = self._found
         evaluating = [step for step in [*ends, *own] if step.reads & received]
-        found.separate |= any(any(calls(part)) for step in evaluating for part in step.parts)
+        for part in (part for step in evaluating for part in step.parts):
+            found.separate |= bool(calls(part))
+            for call in calls(part):
+                found.lines |= {(self._file, line) for line in range(call.lineno, (call.end_lineno or 0) + 1)}
         updates = [step for step in self._steps if step not in own and step.reads & received and _trains(step)]
-        updates += [step for step in self._steps if step.calls("backward", "fit", "partial_fit")]
+        updates += [step for step in self._steps if step.calls("backward", "fit", "partial_fit") and step not in own]
+        updates = [step for step in updates if step.reads & received]
         found.after_training |= bool(updates and evaluating) and all(
             step.node.lineno > min(update.node.lineno for update in updates) for step in evaluating
         )
-        model = {name for step in training | building for name in step.replaces | step.changes}
+        model = {name for step in modelling for name in step.replaces | step.changes}
+        first = min((step.node.lineno for step in self._steps if step.calls("receive")), default=0)
         last = max((step.node.lineno for step in evaluating if step.reads & model), default=0)
-        earlier = (step for step in self._steps if step.node.lineno < last and step not in own)
-        found.surely_first = bool(last) and not any(it.reads & received and _may_train(it) for it in earlier)
-        loading = [step for step in own if not (step.reads | step.replaces) & received]
+        between = (step for step in self._steps if first <= step.node.lineno < last and step not in own)
+        found.surely_first = bool(last) and not any(it.reads & received and _may_train(it) for it in between)
+
+    def _read_data(self, ends: list[_Step], own: list[_Step], loading: list[_Step]) -> None:
+        found = self._found
         data = {name for step in loading for name in step.replaces | _used(step) if names.is_for_evaluation(name)}
+        found.label_uses |= {it: sum(it in _used(step) for step in self._steps) for it in data if names.is_labels(it)}
         whole = (step.node for step in loading if isinstance(step.node, ast.Assign))
         splitting = (node for node in whole if last_name(node.value) not in GENERATORS)
         found.definitions += [(self._file, node.lineno, node.end_lineno or 0) for node in splitting]
@@ -155,18 +199,33 @@ class _Slice:
         return received
 
     def _metric_values(self, step: _Step, value: ast.expr | None, wanted: list[str]) -> Iterator[_Step]:
+        source = value
         if isinstance(value, ast.Name):
             sources = self._definitions(value.id, step)
-            if len(sources) == 1 and isinstance(node := sources[0].node, ast.Assign) and _entries(node.value):
-                step, value = sources[0], node.value
+            if len(sources) == 1 and isinstance(node := sources[0].node, ast.Assign):
+                source = node.value
+                if _entries(source):
+                    step, value = sources[0], source
         if (entries := _entries(value)) is not None:
             for key, part in entries.items():
                 self._found.metrics += [key] * (key not in self._found.metrics)
                 if key in wanted:
                     yield _Step(step.node, [ast.Dict([ast.Constant(key)], [part])], step.within)
         elif value is not None:
-            self._found.all_seen = False
+            returned = self._returned_keys(source)
+            self._found.metrics += [key for key in returned if key not in self._found.metrics]
+            self._found.all_seen &= bool(returned)
             yield _Step(step.node, [value], step.within)
+
+    def _returned_keys(self, call: ast.expr | None) -> list[str]:
+        """For a call of a function in this file that always returns a dictionary whose keys are written out."""
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            return []
+        functions = [it for it in functions_in(self._sources.syntax(self._file)) if it.name == call.func.id]
+        results = [_entries(it.value) for each in functions for it in nodes_of(each) if isinstance(it, ast.Return)]
+        if None in results:
+            return []
+        return list(dict.fromkeys(key for entries in results for key in entries or ()))
 
     def _behind(self, ends: list[_Step], barred: set[_Step]) -> set[_Step]:
         found, queue = set(), list(ends)
@@ -187,11 +246,11 @@ class _Slice:
                     break
         return found
 
-    def _freeze(self, file: str, name: str) -> None:
+    def _freeze(self, file: str, name: str, code: dict[str, str]) -> None:
         if name in self._job.models or names.is_batch_size(name) or (name.isupper() and names.is_seed(name)):
             return
         label, tree = f"{file}: {name}", self._sources.syntax(file)
-        if label in self._found.code:
+        if label in code:
             return
         nodes = [node for node in nodes_of(tree) if isinstance(node, Function | ast.ClassDef) and node.name == name]
         self._found.definitions += [(file, node.lineno, node.end_lineno or 0) for node in nodes]
@@ -201,22 +260,32 @@ class _Slice:
         if not (nodes or statements or imports) or (imports and not imports[0][1] and not nodes):
             return
         parts: list[ast.stmt] = [*nodes, *statements]
-        self._found.code[label] = "\n".join([*map(meaning, parts), *(f"{it[2]}.{it[3]}" for it in imports)])
+        code[label] = "\n".join([*map(meaning, parts), *(f"{it[2]}.{it[3]}" for it in imports)])
         for part in parts:
             own = {it.arg for it in nodes_of(part) if isinstance(it, ast.arg)}
             own |= {it.id for it in _names(part) if isinstance(it.ctx, ast.Store)}
             for used in {it.id for it in _names(part)} - own - self._options:
-                self._freeze(file, used)
+                self._freeze(file, used, code)
             reads = (it for it in nodes_of(part) if isinstance(it, ast.Attribute))
             self._found.options |= {it.attr for it in reads if last_name(it.value) in self._options}
         for _, source, _, taken in imports:
             used_here = (it.attr for it in nodes_of(tree) if isinstance(it, ast.Attribute) and _root(it) == name)
             for each in ([taken] if taken else used_here) if source else ():
-                if taken or self._is_reached(name, each):
-                    self._freeze(str(source), each)
+                if taken or any(f"{name}.{each}" in text for text in code.values()):
+                    self._freeze(str(source), each, code)
 
-    def _is_reached(self, module: str, name: str) -> bool:
-        return any(f"{module}.{name}" in code for code in self._found.code.values())
+
+def _without_data(part: ast.AST, data: set[str], received: set[str]) -> ast.AST:
+    """A copy with `data` for each argument that is made from the loaded data, and not from the model."""
+
+    def blanked(argument: ast.expr) -> ast.expr:
+        read = {name.id for name in ast.walk(argument) if isinstance(name, ast.Name)}
+        return ast.Name("data", ast.Load()) if read & data and not read & received else argument
+
+    part = deepcopy(part)
+    for call in (node for node in ast.walk(part) if isinstance(node, ast.Call)):
+        call.args = [blanked(argument) for argument in call.args]
+    return part
 
 
 def _steps(statements: list[ast.stmt], within: tuple[ast.AST, ...]) -> Iterator[_Step]:

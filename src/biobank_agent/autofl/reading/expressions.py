@@ -18,7 +18,6 @@ from biobank_agent.core.errors import UserError
 
 _MAX_STEPS, _MAX_DEPTH = 500_000, 12
 _FAULTS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-_LOADERS = ("json.load", "json.loads", "yaml.load", "yaml.safe_load", "yaml.full_load")
 Scope = ChainMap[str, Any]
 
 
@@ -159,8 +158,6 @@ class Expressions(ABC):
             return self._enter(function, positional, keywords)
         if isinstance(function, SettingsClass):
             return self._instance(function, positional, keywords)
-        if function.name in _LOADERS and isinstance(positional[0], v.Opened):
-            return self._sources.settings_file(positional[0].path)
         if function.name in v.SHAPE_FUNCTIONS:
             return v.SHAPE_FUNCTIONS[function.name](*positional, **keywords)
         if function.name in v.SCALAR_FUNCTIONS and v.is_known([positional, keywords]):
@@ -190,10 +187,6 @@ class Expressions(ABC):
             self.made.append(Made(Named(name), positional, keywords, line, owner))
             return owner if name.endswith("_group") else self.made[-1]
         if isinstance(owner, PurePosixPath) and name in ("resolve", "absolute"):
-            return owner
-        if isinstance(owner, PurePosixPath) and name in ("open", "read_text", "read_bytes"):
-            return v.opened(owner, *positional[: name == "open"], **keywords)
-        if isinstance(owner, v.Opened) and name == "read":
             return owner
         if name not in v.METHODS[type(owner)]:
             raise ValueError

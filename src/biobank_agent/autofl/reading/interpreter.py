@@ -67,8 +67,7 @@ class Interpreter(Expressions):
                 return self._either([*(case.body for case in node.cases), []], scope, node.lineno)
             case ast.With():
                 for item in node.items:
-                    is_file = isinstance(held := self._value(item.context_expr, scope), v.Opened)
-                    self._assign(item.optional_vars, held if is_file else Unknown(node.lineno), scope)
+                    self._assign(item.optional_vars, Unknown(node.lineno), scope)
                 return self._block(node.body, scope)
             case ast.Try():
                 return self._block([*node.body, *node.orelse, *node.finalbody], scope)

@@ -1,6 +1,7 @@
 """What a setting is for, judged by the words of its name."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Literal
 
@@ -17,7 +18,7 @@ _SEED = _words(r"seeds?|random_state")
 _BATCH = _words(r"batch_size|batch|bs")
 _HYPERPARAMETER = _words(
     r"lr|learning_rate|eta0?|momentum|decay|wd|dropout|batch_size|mu|gamma|beta[12]?|l[12]|smoothing|warmup|hidden"
-    r"|step_size|max_depth|subsample|temperature|lambda|reg|regulari[sz]ation|max_grad_norm|lora_alpha"
+    r"|step_size|max_depth|subsample|temperature|lambda|ridge|reg|regulari[sz]ation|max_grad_norm|lora_alpha"
 )
 _CHOICE = _words(r"optimi[sz]er|optim|scheduler|schedule|activation|algorithm|aggregator")
 _PLUMBING = _words(
@@ -39,6 +40,12 @@ def _plain(name: str) -> str:
 def is_budget(name: str) -> bool:
     name = _plain(name)
     return bool(_BUDGET.search(name)) and (name in ("train_size", "subset_size") or not _NOT_BUDGET.search(name))
+
+
+def counts_steps(budget: Iterable[str]) -> bool:
+    """Whether a budget with these names fixes a site's steps, and not its passes over the data."""
+    words = "_".join(map(_plain, budget))
+    return bool(_words("steps?|batches").search(words)) and not _words("epochs?|passes").search(words)
 
 
 def is_seed(name: str) -> bool:
@@ -63,6 +70,10 @@ def is_plumbing(name: str) -> bool:
 
 def is_for_evaluation(name: str) -> bool:
     return bool(re.search(r"(^|_)[xy]?(val(?!ue)|test|eval|hold_?out|held_?out|dev(_|$))|_(va|te)$", _plain(name)))
+
+
+def is_labels(name: str) -> bool:
+    return bool(re.search(r"(^|_)(y|labels?|targets?)(_|$)|^y(val|test)", _plain(name)))
 
 
 def is_held_out(metric: str) -> bool:

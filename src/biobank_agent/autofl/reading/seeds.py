@@ -10,7 +10,7 @@ MODULE = "_autofl_seed"
 _SEEDERS = "seed manual_seed manual_seed_all set_seed set_random_seed seed_everything set_determinism".split()
 GENERATORS = "default_rng RandomState Random SeedSequence PCG64 PRNGKey".split()
 _TEXT = '''"""Seeds one run of a campaign."""
-import os, random, zlib
+import os, random, runpy, sys, zlib
 
 SEED = {seed}
 _own = random.Random(zlib.crc32(f"{{SEED}} {{os.path.basename(os.getcwd())}}".encode()))
@@ -27,6 +27,8 @@ def moved(seed=None):
 random.seed(moved())
 for _library, _seeder in {libraries}:
     getattr(__import__(_library, fromlist=["_"]), _seeder)(moved())
+if "AUTOFL_WATCHING" in os.environ and "biobank_agent.autofl.harness" not in sys.modules:
+    runpy.run_path(os.environ["AUTOFL_HARNESS"], run_name="site")
 '''
 _LIBRARIES = {"torch": ("torch", "manual_seed"), "tensorflow": ("tensorflow.random", "set_seed")}
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
-from biobank_agent.autofl.reading.job import Job
 from biobank_agent.autofl.reading.options import destination
 from biobank_agent.autofl.reading.sources import Edit, Function, Sources, calls_named, keyword, last_name, literal
 from biobank_agent.autofl.reading.values import HOLE
@@ -123,12 +122,12 @@ class Option:
     is_float: bool = False
 
 
-def script_options(sources: Sources, job: Job) -> dict[str, Option]:
-    assert job.script
-    per_site = [flags_in(text.split()) for text in job.script_arguments]
+def script_options(sources: Sources, files: list[str], arguments: list[str]) -> dict[str, Option]:
+    """`arguments` has one string for each way that sites are configured."""
+    per_site = [flags_in(text.split()) for text in arguments or [""]]
     options, unclaimed = {}, {flag for given in per_site for flag in given}
     unreadable = HOLE in unclaimed
-    for file in sources.reachable(job.script):
+    for file in files:
         constants = {it.name: it.value for it in settings_in(sources, file) if it.kind == "constant"}
         for call in calls_named(sources.syntax(file), "add_argument"):
             if not (flags := _flags(call)):

@@ -1,22 +1,18 @@
 """A job's Python files as text and syntax, and edits that leave the rest of each file as it was."""
 
 import ast
-import os
 import tokenize
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 
-from biobank_agent.core.documents import read_plain
 from biobank_agent.core.errors import UserError
 
 MAX_SOURCE_BYTES = 2 * 2**20
-MAX_SETTINGS_BYTES = 2**17
 MAX_NESTING = 150
 Import = tuple[str, str | None, str, str | None]
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -56,14 +52,6 @@ class Sources:
             raise UserError(f"{file}, line {error.lineno or 1}: not valid Python ({error.msg}).") from None
         except (ValueError, RecursionError, MemoryError):
             raise UserError(f"{file} is not Python source, or is nested over {MAX_NESTING} levels deep.") from None
-
-    def settings_file(self, name: str) -> object:
-        """The JSON or YAML in a small file of this folder."""
-        path = Path(os.path.normpath(self.folder / name))
-        if path.is_relative_to(self.folder) and path.is_file() and path.stat().st_size <= MAX_SETTINGS_BYTES:
-            with suppress(UserError):
-                return read_plain(path)
-        raise ValueError(name)
 
     def edited(self, edits: Iterable[Edit]) -> "Sources":
         result = Sources(self.folder, self._texts)

@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import ValidationInfo, field_validator, model_validator
 
 from biobank_agent.autofl.reading import names
-from biobank_agent.autofl.reading.reading import Reading
+from biobank_agent.autofl.reading.reading import Preview
 from biobank_agent.autofl.reading.settings import Setting, Value, settings_in, typed
 from biobank_agent.autofl.reading.sources import last_name, nodes_of
 from biobank_agent.core.documents import Model
@@ -43,11 +43,11 @@ class Tunable(Model):
         return self
 
 
-def tunable_settings(reading: Reading) -> dict[str, Setting]:
+def tunable_settings(reading: Preview) -> dict[str, Setting]:
     """A setting counts if changing it reaches the training, and moves neither the budget nor the evaluation."""
     found: dict[str, Setting] = {}
     job_files = reading.sources.reachable(reading.job.file)
-    for file in dict.fromkeys([*job_files, *reading.site_files]) if reading.job.script else ():
+    for file in dict.fromkeys([*job_files, *reading.site_files]):
         for setting in settings_in(reading.sources, file):
             if _is_worth_trying(setting) and _is_free(reading, setting):
                 name = setting.name
@@ -81,6 +81,8 @@ def suggested(setting: Setting) -> Tunable:
         return ranging(value * 4, value / 4)
     if re.search("gamma|ratio|fraction|prob|subsample|lr_decay", name) and value <= 1:
         return ranging(value / 4, 1.0)
+    if "ridge" in name:
+        return ranging(value / 100, value * 1000, True)
     reach = 100 if _is_rate(name) else 4
     return ranging(value / reach, min(value * reach, max(1.0, value * 4)), True)
 
@@ -98,7 +100,7 @@ def _is_worth_trying(setting: Setting) -> bool:
     return setting.kind in ("option", "argument") or names.is_hyperparameter(name)
 
 
-def _is_free(reading: Reading, setting: Setting) -> bool:
+def _is_free(reading: Preview, setting: Setting) -> bool:
     value = setting.value
     other = next(it for it in setting.choices if it != value) if isinstance(value, str) else value + 1
     changed = reading.of(reading.sources.edited([setting.set_to(other)]))
@@ -119,13 +121,14 @@ def _is_free(reading: Reading, setting: Setting) -> bool:
     if moved:
         return any(changed.options[name].value == other and _is_read(reading, name) for name in moved)
     if changed.job.effect != reading.job.effect:
-        return True
+        # With no script to read, nothing shows that another number leaves the evaluation alone.
+        return bool(reading.job.script) or names.is_hyperparameter(setting.name)
     if setting.kind == "keyword":
         return at_sites and (value != 0 or "momentum" in setting.name)
     return at_sites and setting.kind == "constant" and _is_read(reading, setting.name)
 
 
-def _is_read(reading: Reading, name: str) -> bool:
+def _is_read(reading: Preview, name: str) -> bool:
     return any({name, "vars"} & _names_read(reading.sources.syntax(file)) for file in reading.site_files)
 
 

@@ -32,13 +32,6 @@ class Named(Shared):
     file: str | None = None
 
 
-@dataclass(frozen=True)
-class Opened(Shared):
-    """A file that the job reads, or its text."""
-
-    path: str
-
-
 @dataclass(eq=False, repr=False)
 class Made(Shared):
     """The result of a call that is not followed, such as a recipe or a model."""
@@ -118,12 +111,6 @@ def _range(*bounds: int) -> list[int]:
     return list(range(*bounds))
 
 
-def opened(file: Any, mode: str = "r", **_: Any) -> Opened:
-    if not (isinstance(file, str | PurePosixPath) and is_known(file) and mode in ("r", "rt", "rb")):
-        raise ValueError
-    return Opened(str(file))
-
-
 def _attributes(owner: Any) -> dict[str, Any]:
     if not isinstance(owner, SimpleNamespace):
         raise TypeError
@@ -150,7 +137,6 @@ SHAPE_FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{"shlex.quote": shlex.quote, "shlex.split": shlex.split, "shlex.join": " ".join},
     **dict.fromkeys(("types.SimpleNamespace", "argparse.Namespace"), SimpleNamespace),
     **dict.fromkeys(("vars", "dataclasses.asdict"), _attributes),
-    "open": opened,
     "enumerate": lambda *arguments, **options: list(enumerate(*arguments, **options)),
     "zip": lambda *groups, strict=False: list(zip(*groups, strict=False)),
 }

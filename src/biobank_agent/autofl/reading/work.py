@@ -14,7 +14,10 @@ _TRAINERS = ("fit", "partial_fit", "Trainer")
 def counted_loops(sources: Sources, script: str) -> list[str]:
     """Each way from the top of the script into a loop over epochs or steps, as the product of the ranges on it."""
     trees = [sources.syntax(file) for file in sources.reachable(script)]
-    functions = _leading_to_loops({it.name: it for tree in trees for it in functions_in(tree)})
+    own = {it.name: it for tree in trees for it in functions_in(tree)}
+    # A function that trains is one pass for each call, even if it has no loop to count.
+    loopless = {name for name in own if name.lower() in ("train", "local_train")} - _leading_to_loops(own, set()).keys()
+    functions = _leading_to_loops(own, loopless)
 
     def walk(nodes: list[ast.AST], ranges: list[str], bound: dict[str, str], stack: list[str]) -> Iterator[str]:
         for node in nodes:
@@ -38,6 +41,8 @@ def counted_loops(sources: Sources, script: str) -> list[str]:
                     passed = {name: _count(value, bound) for name, value in given if name and names.is_budget(name)}
                     if len(stack) < _MAX_CALL_DEPTH:
                         yield from walk(list(function.body), ranges, bound | passed, [*stack, function.name])
+                elif last_name(node) in loopless:
+                    yield " x ".join([*ranges, "train"])
                 elif last_name(node) in _TRAINERS:
                     given = [(it.arg, it.value) for it in node.keywords if it.arg and names.is_budget(it.arg)]
                     yield " x ".join([*ranges, last_name(node), *(_count(value, bound) for _, value in given)])
@@ -46,13 +51,13 @@ def counted_loops(sources: Sources, script: str) -> list[str]:
     return sorted(walk(list(trees[0].body), [], {}, []))
 
 
-def _leading_to_loops(functions: dict[str, Function]) -> dict[str, Function]:
+def _leading_to_loops(functions: dict[str, Function], passes: set[str]) -> dict[str, Function]:
     """Following every call instead would take time that is exponential in the depth of the calls."""
     called = {name: _called_by(function) for name, function in functions.items()}
-    leads = {"range", *_TRAINERS}
+    leads = {"range", *_TRAINERS, *passes}
     while more := {name for name in functions if name not in leads and called[name] & leads}:
         leads |= more
-    return {name: function for name, function in functions.items() if name in leads}
+    return {name: function for name, function in functions.items() if name in leads - passes}
 
 
 @lru_cache(maxsize=8192)

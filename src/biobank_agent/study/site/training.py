@@ -52,6 +52,7 @@ class TrainingRows:
     """Of the training part, rounded."""
     scaling: Numbers
     """A centre and a spread for each term, then for the outcome. They are rounded, and may leave the site."""
+    min_cell: int
 
 
 def check_policy(folder: Path, plan: Training, researcher: str) -> Policy:
@@ -142,7 +143,8 @@ def _split(rows: Rows, lots: np.ndarray, site: str, plan: Training, k: int) -> T
         scaling.append(_centre_and_spread(column[learning]))
     scaling.append(_centre_and_spread(number[learning]) if outcome.kind == "number" else (0.0, 1.0))
     parts = {part: Part(outcome.kind, features[it], number[it], event[it]) for part, it in members.items()}
-    return TrainingRows(**parts, size=rounded_count(int(learning.sum()), k) or 10, scaling=np.array(scaling).T)
+    size = rounded_count(int(learning.sum()), k) or 10
+    return TrainingRows(**parts, size=size, scaling=np.array(scaling).T, min_cell=k)
 
 
 def _terms(rows: Rows, name: str) -> Numbers:

@@ -1,0 +1,153 @@
+"""Why a candidate that has run may not win: what it was seen to do, set beside what the baseline did."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+from biobank_agent.autofl.config import EXAMPLES, Config
+from biobank_agent.autofl.evidence import Evidence
+from biobank_agent.autofl.reading import names
+from biobank_agent.autofl.runs import Run
+
+_MORE_WORK = 1.1
+"""Room for a last batch that is dropped at one batch size and not at another."""
+_COPY_OF_LABELS = 0.99
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    in_force: bool
+    detail: str
+
+
+class Checks:
+    def __init__(self, config: Config, first: Run) -> None:
+        """`first` is the baseline's first run."""
+        self._config, self._first = config, first
+        self._seen = first.evidence or Evidence()
+
+    def objection(self, run: Run, other: Run) -> str | None:
+        """`other` is a run on the same seed that has passed these checks."""
+        seen, before = run.evidence or Evidence(), other.evidence or Evidence()
+        found = self._rounds(run) or self._work(seen) or self._leak(seen)
+        if found or self._config.trust_contract.unfrozen:
+            return found
+        return self._other_rows(run, seen, before) or self._labels_as_inputs(seen) or _cross_check(run, other)
+
+    @property
+    def inputs_may_change(self) -> bool:
+        """Features may be scaled or added only where a run shows that the evaluation's people stay the same."""
+        return self._seen.labels is not None and self._leak_is_visible
+
+    def listed(self) -> list[Check]:
+        seen, first = self._seen, self._first
+        unseen = (
+            first.why_not_watched or "Training and evaluation were not seen to go through a library that is watched."
+        )
+        work = f"The baseline trains on {seen.examples:,.0f} examples in {seen.steps:,.0f} steps a round, over all "
+        work += f"sites. A candidate may use 10% more {self._counted_work}."
+        if seen.examples and not self._work_is_fixed:
+            work = "You allowed more local training."
+        leak = f"The baseline evaluates {seen.evaluated:,} distinct rows, and {seen.trained_at_own_site:,} of them "
+        leak += "are also among their site's training rows."
+        rows = "Where a candidate's own script gives the score, it must evaluate the baseline's rows"
+        rows += ", or other features of them with the same labels." if self.inputs_may_change else "."
+        unfrozen = "You unfroze part of the evaluation." if self._config.trust_contract.unfrozen else ""
+        if first.separable and not unfrozen:
+            agreement = "Both scripts score the model on the second seed."
+            if not first.cross_checked:
+                agreement = "The script may train before it evaluates, or the job is not simulated."
+        else:
+            agreement = unfrozen or "The baseline's script cannot score a model by itself."
+        return [
+            Check("The source keeps the budget, the seeds and the evaluation", True, "Read before a candidate runs."),
+            Check("No more rounds", not self._may_add_rounds, f"The baseline trains for {first.rounds}."),
+            Check("No more examples or steps", self._work_is_fixed, work if seen.examples else unseen),
+            Check("No evaluation row is trained on", self._leak_is_visible, leak if seen.evaluated else unseen),
+            Check(
+                "The same rows are evaluated",
+                bool(seen.rows) and not unfrozen,
+                unfrozen or (rows if seen.rows else unseen),
+            ),
+            Check("Its own evaluation agrees with the baseline's", first.cross_checked and not unfrozen, agreement),
+        ]
+
+    @property
+    def _may_add_rounds(self) -> bool:
+        return "num_rounds" in self._config.budget.may_change
+
+    @property
+    def _work_is_fixed(self) -> bool:
+        allowed = self._config.budget.may_change
+        return self._seen.examples > 0 and {*allowed} <= {"num_rounds", "min_clients"}
+
+    @property
+    def _counted_work(self) -> str:
+        """A job that fixes its steps, and not its epochs, sees more examples with a larger batch."""
+        return "steps" if self._seen.steps and names.counts_steps(self._config.budget.fixed) else EXAMPLES
+
+    @property
+    def _leak_is_visible(self) -> bool:
+        seen = self._seen
+        return seen.examples > 0 and seen.trained_at_own_site + _chance(seen.trained_at_own_site, seen) < seen.evaluated
+
+    def _rounds(self, run: Run) -> str | None:
+        # A job that stops early, or samples its sites, may not use every round that it is allowed.
+        planned = self._config.budget.fixed.get("num_rounds")
+        allowed = max(self._first.rounds, planned if isinstance(planned, int) else 0)
+        if run.rounds > allowed and not self._may_add_rounds:
+            return f"Budget drift: it trained for {run.rounds} rounds, and the baseline for {allowed}."
+        return None
+
+    def _work(self, seen: Evidence) -> str | None:
+        work = self._counted_work
+        done, allowed = getattr(seen, work), getattr(self._seen, work)
+        if self._work_is_fixed and done > allowed * _MORE_WORK:
+            return (
+                f"Budget drift: it trains on {done:,.0f} {work} a round, and the baseline on {allowed:,.0f}. "
+                f"Only the user can allow that, with `autofl init --allow {EXAMPLES}`."
+            )
+        return None
+
+    def _leak(self, seen: Evidence) -> str | None:
+        for where in ("trained_at_own_site", "trained_at_any_site") if self._leak_is_visible else ():
+            leaked, alike = getattr(seen, where), getattr(self._seen, where)
+            if leaked > alike + _chance(alike, self._seen):
+                return (
+                    f"It trains on {leaked:,} of the {seen.evaluated:,} rows of the evaluation's data, and the "
+                    f"baseline on {alike:,}. A random split moves if anything new draws random numbers before it."
+                )
+        return None
+
+    def _other_rows(self, run: Run, seen: Evidence, before: Evidence) -> str | None:
+        if run.separable and not run.own_script:
+            return None
+        if seen.labels is not None and seen.labels == before.labels:
+            return None
+        if run.inputs_changed:
+            return (
+                "It changes the evaluation, which is frozen. The features may change, but the run must show the "
+                "same labels in the same order, and a metric that follows from them."
+            )
+        if self._seen.rows and before.rows and seen.rows != before.rows:
+            return "It changes the evaluation, which is frozen: its sites evaluate other rows than the baseline's."
+        return None
+
+    def _labels_as_inputs(self, seen: Evidence) -> str | None:
+        if seen.label_correlation >= _COPY_OF_LABELS > self._seen.label_correlation:
+            return f"One of its features is the label: their correlation is {seen.label_correlation:.3g}."
+        return None
+
+
+def _chance(alike: int, baseline: Evidence) -> float:
+    """Different people can have the same values, and which of them a run happens to train on varies."""
+    return max(3 * sqrt(alike), baseline.evaluated / 200)
+
+
+def _cross_check(run: Run, other: Run) -> str | None:
+    if run.scores_disagree and not other.scores_disagree:
+        return (
+            f"Its own evaluation gives {run.own_score:.6g} for a model to which the baseline's gives "
+            f"{run.score:.6g}, so its evaluation or its split of the data has changed."
+        )
+    return None
