@@ -183,3 +183,17 @@ def test_a_delivery_is_of_one_person_and_one_build(vcf, array):
         api.import_genome([first, array("rs1 1 5 AG")])
     api.delete_all_genomes()
     assert (api.list_genomes(), api.selected_id()) == ([], None)
+
+
+def test_a_deletion_is_a_second_hit_and_no_sign_of_the_alleles_under_it(vcf, load):
+    small, large = vcf("2 1300 C T 0/1", "2 1210 TA T 0/1"), vcf("2 1000 N <DEL> 0/1 INFO=END=1250")
+    (finding,) = api.screen_clinvar(load([small, large])).findings
+    assert (finding.pos, finding.standing) == (1300, "possibly_two_copies")
+
+
+def test_clinvar_gives_the_consequence_where_nothing_else_does(vcf, load):
+    api.add_reference(
+        "clinvar", vcf("1 9 C T 0 INFO=CLNSIG=Benign;GENEINFO=DEMO1:0;MC=SO:1|intron_variant,SO:2|nonsense")
+    )
+    (call,) = api.query(load(vcf("1 9 C T 0/1")), ["1:9"]).calls
+    assert (call.gene, call.consequence) == ("DEMO1", "stop_gained")

@@ -23,6 +23,7 @@ _STAND_ALONE, _ABOVE_EXPECTED = 0.05, 0.01
 _RARE_DOMINANT, _RARE_RECESSIVE = 0.0001, 0.001
 _INTOLERANT_PLI, _INTOLERANT_Z = 0.9, 3.09
 _KNOWN_NULL_VARIANTS = 3
+_DEEP_ENOUGH, _SAME_STRETCH = 0.002, 300
 _NEARBY = 100_000  # bases within which to seek a gene's other records
 
 
@@ -60,9 +61,11 @@ def acmg_evidence(
 def _by_frequency(sources: Sources, hit: Candidate, modes: list[str]) -> dict[str, str]:
     frequency, rare = hit.known.frequency, _RARE_RECESSIVE if is_recessive(modes) else _RARE_DOMINANT
     if frequency is None:
-        lowest = lowest_listed(sources)
-        # A lifted reference, or one of common alleles, lacks many that are not rare.
-        if lowest and lowest <= _RARE_RECESSIVE and not sources.is_lifted("frequencies"):
+        lowest, table, (chrom, pos, *_) = lowest_listed(sources), sources.table("frequencies"), hit.variant
+        # A reference lacks common alleles too if it was lifted, lists few rare ones, or skips this stretch.
+        if not (table and lowest) or lowest > _DEEP_ENOUGH or sources.is_lifted("frequencies"):
+            return {}
+        if table.overlapping(chrom, pos - _SAME_STRETCH, pos + _SAME_STRETCH).height:
             return {"PM2": f"not in the frequencies reference, which lists alleles down to {lowest:.1g}"}
         return {}
     if frequency > _STAND_ALONE:

@@ -12,6 +12,7 @@ from biobank_agent.genome.support import NO_GENOTYPE, TOO_FEW_READS
 State = Literal["carried", "not_carried", "uncertain", "not_assayed"]
 Zygosity = Literal["heterozygous", "homozygous", "hemizygous"]
 Parent = Literal["mother", "father", "both", "neither"]
+COVERED = "a deletion or a longer change covers this site"
 _METHODS = {"array": "read by an array, whose rare calls are often false", "imputed": "imputed, and not read"}
 
 
@@ -89,7 +90,7 @@ def call_from_row(
     elif state == "carried":
         zygosity = _zygosity(row.copies, row.ploidy)
     if doubt in (NO_GENOTYPE, TOO_FEW_READS) and fraction is not None:
-        doubt = f"{doubt} (the allele is in {100 * fraction:.3g}% of reads)"
+        doubt = f"{doubt}: the allele is in {100 * fraction:.3g}% of reads"
     remarks = [doubt or note, row.detail, _METHODS.get(row.method or "") if state == "carried" else None]
     chrom, pos, ref, alt = variant or (row.chrom, row.pos, row.ref, row.alt)
     return Call(
@@ -199,7 +200,7 @@ def _call_on_sequence(variant: Variant, rows: list[Row], *, gvcf: bool) -> Call:
     own_records = {row.line for row in exact}
     for row in here:
         if row.copies and row.line not in own_records and _hides(row, variant):
-            return _without_record(variant, "uncertain", "a deletion or a longer change covers this site")
+            return _without_record(variant, "uncertain", COVERED)
     if exact:
         return call_from_row(min(exact, key=lambda row: row.doubt is not None), variant)
     if variant.alt.startswith("<"):

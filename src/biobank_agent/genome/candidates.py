@@ -10,6 +10,7 @@ from biobank_agent.genome.alleles import Variant
 from biobank_agent.genome.clinvar import harmful_carried
 from biobank_agent.genome.consequences.annotator import Annotator, Site
 from biobank_agent.genome.consequences.effect import UNDECIDED, Effect
+from biobank_agent.genome.describe import with_known_effects
 from biobank_agent.genome.index import Genome, Row, as_rows
 from biobank_agent.genome.intervals import places_of
 from biobank_agent.genome.population import COMMON, Known, look_up, lowest_listed
@@ -50,6 +51,7 @@ def find_candidates(genome: Genome, sources: Sources, genes: Collection[str]) ->
     sites = [Site(row.chrom, row.pos, row.end, row.ref or "", row.alt or "", row.effects) for row in rows]
     variants = [Variant(site.chrom, site.pos, site.ref, site.alt) for site in sites]
     known = look_up(sources, variants, [row.frequency for row in rows])
+    sites = with_known_effects(sites, known)
     found, wanted = defaultdict(list), set(genes)
     for row, variant, own, by_gene in zip(rows, variants, known, annotator.effects(sites), strict=True):
         if record := classified.get(variant):

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from biobank_agent.genome.alleles import REPEAT_WINDOW, Variant
-from biobank_agent.genome.calls import Call, call_from_row, call_variant, opposite_copies
+from biobank_agent.genome.calls import COVERED, Call, call_from_row, call_variant, opposite_copies
 from biobank_agent.genome.describe import described
 from biobank_agent.genome.index import Genome, Row
 from biobank_agent.genome.references.hpo import Hpo, is_recessive, open_hpo
@@ -85,8 +85,12 @@ def screen_clinvar(genome: Genome, *, genes: Sequence[str] = (), include_benign:
     shown = matches if include_benign else matches.filter(pl.col("category") != "benign")
     findings = [_finding(genome, record, hpo, names) for record in shown.iter_rows(named=True)]
     best = {f.clinvar_id: f for f in sorted(findings, key=lambda f: f.state == "carried") if f.state != "not_carried"}
-    listed_findings = [finding for finding in best.values() if finding.state != "not_assayed"]
-    findings = _with_standing(described(sources, listed_findings, lambda each: "".join(each.genes[:1])))
+    # A near match under a deletion is no sign of that allele: the deletion is the finding.
+    findings = [each for each in best.values() if each.state != "not_assayed" and each.reason != COVERED]
+    harmful = records.filter(pl.col("category").is_in(HARMFUL))
+    repeats = [each for each in expansions(genome, sources) if not genes or each.genes[0].upper() in asked.values()]
+    structural = structural_findings(genome, sources, harmful) + repeats
+    findings = _with_standing(described(sources, findings, lambda each: "".join(each.genes[:1])), structural)
     findings.sort(key=lambda f: (CATEGORIES.index(f.category), f.state != "carried", -f.stars, f.label))
     sources.gap("Only alleles in both this file and ClinVar are found. No finding does not mean no risk.")
     if genome.info.kind == "array":
@@ -94,11 +98,8 @@ def screen_clinvar(genome: Genome, *, genes: Sequence[str] = (), include_benign:
     if genome.info.kind != "array":
         for limit in genome.info.limits:
             sources.gap(limit)
-    harmful = records.filter(pl.col("category").is_in(HARMFUL))
     if uncalled := _count_uncalled(genome, harmful, findings):
         sources.gap(f"Pathogenic alleles that the file lists with an uncertain call and no sign of a copy: {uncalled}.")
-    repeats = [each for each in expansions(genome, sources) if not genes or each.genes[0].upper() in asked.values()]
-    structural = structural_findings(genome, sources, harmful) + repeats
     benign = matches.filter(pl.col("category") == "benign", "exact")["clinvar_id"].n_unique()
     return ClinVarResult(**dict(sources.answer()), findings=findings, structural=structural, benign=benign)
 
@@ -218,8 +219,11 @@ def _finding(genome: Genome, record: dict[str, Any], hpo: Hpo | None, names: Gen
     )
 
 
-def _with_standing(findings: list[Finding]) -> list[Finding]:
-    hits: dict[str, list[Finding]] = defaultdict(list)
+def _with_standing(findings: list[Finding], structural: list[StructuralFinding]) -> list[Finding]:
+    hits: dict[str, list[Call]] = defaultdict(list)
+    for large in structural:
+        for gene in large.genes if large.state == "carried" else []:
+            hits[gene].append(large)
     for finding in findings:
         if finding.category in HARMFUL and finding.state == "carried":
             hits["".join(finding.genes[:1])].append(finding)
@@ -238,7 +242,7 @@ def _with_standing(findings: list[Finding]) -> list[Finding]:
     return judged
 
 
-def _standing(finding: Finding, in_gene: list[Finding]) -> Standing:
+def _standing(finding: Finding, in_gene: list[Call]) -> Standing:
     if finding.zygosity is None or finding.chrom == "MT":
         return "unknown"
     if finding.zygosity != "heterozygous":

@@ -7,7 +7,7 @@ from biobank_agent.genome.alleles import Variant
 from biobank_agent.genome.calls import Call
 from biobank_agent.genome.consequences.annotator import Annotator, Site
 from biobank_agent.genome.consequences.effect import Effect
-from biobank_agent.genome.population import look_up
+from biobank_agent.genome.population import Known, look_up
 from biobank_agent.genome.references.store import Sources
 
 C = TypeVar("C", bound=Call)
@@ -22,7 +22,7 @@ def described(sources: Sources, calls: Sequence[C], gene_of: Callable[[C], str |
             sites[index] = Site(call.chrom, call.pos, end, call.ref, call.alt, call.written_effects)
     variants = [Variant(site.chrom, site.pos, site.ref, site.alt) for site in sites.values()]
     known = look_up(sources, variants, [calls[index].frequency for index in sites])
-    effects = Annotator(sources).effects(list(sites.values()))
+    effects = Annotator(sources).effects(with_known_effects(list(sites.values()), known))
     result = list(calls)
     for index, variant, own, by_gene in zip(sites, variants, known, effects, strict=True):
         asked = gene_of(calls[index])
@@ -30,6 +30,10 @@ def described(sources: Sources, calls: Sequence[C], gene_of: Callable[[C], str |
         update = effect_fields(variant, symbol, by_gene.get(symbol or "", Effect(())))
         result[index] = calls[index].model_copy(update=update | {"frequency": own.frequency, "clinvar": own.clinvar})
     return result
+
+
+def with_known_effects(sites: list[Site], known: list[Known]) -> list[Site]:
+    return [site._replace(written=site.written or own.effects) for site, own in zip(sites, known, strict=True)]
 
 
 def most_harmed(by_gene: dict[str, Effect]) -> str | None:

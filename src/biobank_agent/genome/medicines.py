@@ -69,11 +69,15 @@ def by_advice(guidance: list[Guidance]) -> list[list[Guidance]]:
 
 def _fits(wanted: str, outcome: Outcome | None) -> bool:
     if outcome is None:
-        return wanted.lower() in _NO_RESULT
-    return wanted.lower() in (outcome.phenotype.lower(), outcome.activity_score)
+        return _plain(wanted) in _NO_RESULT
+    return _plain(wanted) in (_plain(outcome.phenotype), outcome.activity_score)
+
+
+def _plain(words: str) -> str:
+    return " ".join(words.lower().split()).removesuffix(".")
 
 
 def _closeness(recommendation: Recommendation) -> tuple[int, int]:
     """First those that name more genes, then "no result" before "indeterminate"."""
-    words = [each.lower() for each in recommendation.conditions.values()]
+    words = [_plain(each) for each in recommendation.conditions.values()]
     return -len(words), sum(_NO_RESULT.index(each) for each in words if each in _NO_RESULT)

@@ -1,5 +1,6 @@
 """What the references say of an allele: how common it is, and ClinVar's category."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,11 +15,15 @@ COMMON = 0.01
 
 
 class Known(NamedTuple):
-    """`frequency` is the highest in any population or source. None is "not listed", which need not mean rare."""
+    """`frequency` is the highest in any population or source. None is "not listed", which need not mean rare.
+
+    `effects` has ClinVar's consequence, written as a stored row's would be.
+    """
 
     frequency: float | None
     clinvar: str | None = None
     stars: int = 0
+    effects: str | None = None
 
 
 def look_up(sources: Sources, variants: Sequence[Variant], in_file: Sequence[float | None]) -> list[Known]:
@@ -37,10 +42,12 @@ def look_up(sources: Sources, variants: Sequence[Variant], in_file: Sequence[flo
             if lifted and len(ref) == len(alt):  # This build's reference may have the other allele.
                 frequencies[chrom, pos, alt, ref] = 1 - frequency
     if table := sources.table("clinvar"):
-        for *key, frequency, category, stars in (
-            table.at(sites).select(*Variant._fields, "frequency", "category", "stars").rows()
-        ):
-            classified[tuple(key)] = Known(frequency, category, stars)
+        records = table.at(sites).select(*Variant._fields, "frequency", "category", "stars", "genes", "consequence")
+        for *key, frequency, category, stars, genes, consequences in records.rows():
+            terms = "&".join(re.findall(r"\|(\w+)", consequences or ""))
+            # Where two genes overlap, ClinVar does not say which term is whose.
+            effects = f"{genes.partition(':')[0]}={terms}" if terms and genes and "|" not in genes else None
+            classified[tuple(key)] = Known(frequency, category, stars, effects)
     found = []
     for variant, written in zip(variants, in_file, strict=True):
         known = classified.get(variant, Known(None))

@@ -10,7 +10,7 @@ from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
 from biobank_agent.genome.alleles import Variant
 from biobank_agent.genome.builds import CHROMOSOMES, LENGTHS, chromosome
-from biobank_agent.genome.calls import Call, call_from_row, call_variant
+from biobank_agent.genome.calls import COVERED, Call, call_from_row, call_variant
 from biobank_agent.genome.clinvar import HARMFUL
 from biobank_agent.genome.consequences.effect import ALTERING, term_rank
 from biobank_agent.genome.describe import described
@@ -29,7 +29,8 @@ _MOST_ORDERED = 50_000
 class Region(Model):
     """Only the `read_bases` were shown by a confident record. Of the other bases the file says nothing.
 
-    `calls` counts all its records and `carried` those with a copy. `next_offset` is None on the last page.
+    `calls` counts all its records and `carried` those with a copy, unless they are an array's.
+     `next_offset` is None on the last page.
     """
 
     target: str
@@ -38,7 +39,7 @@ class Region(Model):
     end: int
     read_bases: int
     calls: int
-    carried: int
+    carried: int | None
     next_offset: int | None
 
 
@@ -152,7 +153,7 @@ def _by_region(genome: Genome, sources: Sources, target: str, span: _Span, page:
             pl.col("line").is_in(frame.sort("pos")["line"].unique(maintain_order=True)[page].implode())
         )
         calls = described(sources, _calls(genome, sources, as_rows(frame.sort("pos", "line")), target), lambda _: gene)
-        carried = sum(call.state == "carried" for call in calls)
+        carried = None
     else:
         total, carried = frame.height, int((frame["copies"] > 0).sum())
         calls = _page_of_calls(genome, sources, frame, target, gene, page)
@@ -220,7 +221,7 @@ def _calls(
         def doubt(row: Row) -> str | None:
             if row.alt and readings[row.pos, row.ref, row.alt] > 1:
                 return "records of this site disagree"
-            return "a deletion or a longer change covers this site" if hidden and row in hidden else None
+            return COVERED if hidden and row in hidden else None
 
         return [call_from_row(row, target=target, doubt=doubt(row)) for row in rows]
     markers: dict[int, list[Row]] = {}

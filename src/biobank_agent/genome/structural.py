@@ -7,6 +7,7 @@ from biobank_agent.genome.contents import is_repeat, is_structural
 from biobank_agent.genome.describe import described
 from biobank_agent.genome.index import Genome, as_rows
 from biobank_agent.genome.intervals import Intervals, places_of
+from biobank_agent.genome.references.names import gene_names
 from biobank_agent.genome.references.store import Sources
 from biobank_agent.genome.repeats import EXPANSION
 
@@ -44,16 +45,20 @@ def structural_findings(genome: Genome, sources: Sources, harmful: pl.LazyFrame)
         pl.len(), pl.col("gene").drop_nulls().unique(maintain_order=True)
     )
     found, stored = [], as_rows(rows)
-    for index, count, genes in by_row.rows():
+    for index, count, symbols in by_row.rows():
         row = stored[index]
-        kind = next((word for start, word in _KINDS.items() if (row.alt or "").startswith(start)), "deletion")
+        alt = row.alt or ""
+        kind = next((word for start, word in _KINDS.items() if alt.startswith(start)), "structural change")
+        if alt.isalpha() and len(alt) < len(row.ref or ""):
+            kind = "deletion"
+        genes = list(dict.fromkeys(map(gene_names(sources).current, symbols)))
         meaning = (
-            f"A {kind} of {row.end - row.pos:,} bases, over the places of {count:,} of ClinVar's small pathogenic "
-            "variants. This change itself is not classified here: have a laboratory confirm and assess it."
+            f"This {kind} of {row.end - row.pos:,} bases spans the places of {count:,} of ClinVar's small pathogenic "
+            "variants. It is not itself classified here: have a laboratory confirm and assess it."
         )
         call = call_from_row(row)
         found.append(StructuralFinding(**dict(call), kind=kind, genes=genes, pathogenic_inside=count, meaning=meaning))
-    return described(sources, found)
+    return described(sources, found, lambda each: "".join(each.genes[:1]))
 
 
 def expansions(genome: Genome, sources: Sources) -> list[StructuralFinding]:

@@ -29,6 +29,8 @@ def software_lines(reader: VcfReader) -> list[str]:
 
 def with_support(reader: VcfReader, rows: pl.DataFrame, fields: SampleFields) -> pl.DataFrame:
     """Add `fraction` and `method`, and a `doubt` where they do not bear the genotype out."""
+    if fields.has("AD"):  # A column of its own, so that it is parsed once.
+        rows = rows.with_columns(reads=fields.text("AD").str.split(",").cast(pl.List(pl.Int32), strict=False))
     rows = rows.with_columns(fraction=_fraction(fields), method=_method(reader, rows, fields))
     doubts = [pl.when(~fields.declares("GT")).then(pl.lit(NO_GENOTYPE)), pl.col("doubt"), _unbalanced()]
     if (rows["method"] == "imputed").any():
@@ -47,9 +49,9 @@ def _fraction(fields: SampleFields) -> pl.Expr:
     allele, alleles = pl.col("allele"), pl.col("alleles")
     shares = [pl.lit(None, pl.Float32)]
     if fields.has("AD"):
-        reads = fields.text("AD").str.split(",").cast(pl.List(pl.Int32), strict=False)
+        reads = pl.col("reads")
         own = reads.list.get(allele, null_on_oob=True)
-        shares.append(pl.when(reads.list.len() == alleles + 1).then(own / reads.list.sum()))
+        shares.append(pl.when(reads.list.len() == alleles + 1).then(_share(own, reads.list.sum())))
     if fields.has("LAD"):
         # LAD counts the reference, then only the alleles that LAA names.
         local = fields.text("LAA").str.split(",").cast(pl.List(pl.Int32), strict=False)
@@ -57,13 +59,17 @@ def _fraction(fields: SampleFields) -> pl.Expr:
         for place in range(2):
             own = reads.list.get(place + 1, null_on_oob=True)
             named = local.list.get(place, null_on_oob=True) == allele
-            shares.append(pl.when(named).then(own / reads.list.sum()))
+            shares.append(pl.when(named).then(_share(own, reads.list.sum())))
     if fields.has("AF", "VAF", "VF"):
         stated = fields.decimals("AF", "VAF", "VF").list.get(allele - 1, null_on_oob=True)
         shares.append(pl.when(stated.is_between(0, 1)).then(stated))
     if fields.has("AU", "TIR"):
         shares.append(_strelka_fraction(fields))
-    return pl.coalesce(share.cast(pl.Float32).fill_nan(None) for share in shares)
+    return pl.coalesce(shares).cast(pl.Float32)
+
+
+def _share(reads: pl.Expr, total: pl.Expr) -> pl.Expr:
+    return reads / total.replace(0, None)
 
 
 def _strelka_fraction(fields: SampleFields) -> pl.Expr:
@@ -71,8 +77,8 @@ def _strelka_fraction(fields: SampleFields) -> pl.Expr:
         return fields.counts(key).list.first()
 
     own = pl.coalesce(pl.when(pl.col("alt") == base).then(reads(f"{base}U")) for base in "ACGT")
-    of_bases = own / pl.sum_horizontal(reads(f"{base}U") for base in "ACGT")
-    return pl.coalesce(reads("TIR") / (reads("TIR") + reads("TAR")), of_bases)
+    of_bases = _share(own, pl.sum_horizontal(reads(f"{base}U") for base in "ACGT"))
+    return pl.coalesce(_share(reads("TIR"), reads("TIR") + reads("TAR")), of_bases)
 
 
 def _unbalanced() -> pl.Expr:

@@ -1,7 +1,7 @@
 """Parquet tables of genome positions, with a map of their row groups so that a look-up reads only one or two."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -86,7 +86,7 @@ class PositionTable:
     def with_rsid(self, rsid: str) -> pl.DataFrame:
         low = min(int(rsid[2:]), 2**32) << _PLACE_BITS
         bounds = np.array([low, low + 2**_PLACE_BITS])
-        places = {int(entry) - low for part in self._rsids for entry in part[slice(*part.searchsorted(bounds))]}
+        places = {int(entry) - low for part in self._rsids() for entry in part[slice(*part.searchsorted(bounds))]}
         groups = (self._group(place).filter(pl.col("id").str.contains(rsid, literal=True)) for place in sorted(places))
         return self._joined([rows.filter(pl.col("id").str.split(";").list.contains(rsid)) for rows in groups])
 
@@ -102,16 +102,25 @@ class PositionTable:
         zones = pl.read_parquet(self.folder / "zones.parquet", glob=False).partition_by("chrom", as_dict=True)
         return {chrom: rows.select("place", "pos", "end").to_numpy().T for (chrom,), rows in zones.items()}
 
+    def _rsids(self) -> Iterable[NDArray[np.int64]]:
+        """Each map holds a file open, so those of a very large table are not kept."""
+        return map(_mapped, self._rsid_paths) if len(self._rsid_paths) > 200 else self._kept_rsids
+
     @cached_property
-    def _rsids(self) -> list[NDArray[np.int64]]:
-        paths = [path for path in self.folder.glob("*.rsids") if path.stat().st_size]
-        if len(paths) > 200:  # Each map holds a file open.
-            return [np.fromfile(path, np.int64) for path in paths]
-        return [np.asarray(np.memmap(path, np.int64, "r")) for path in paths]
+    def _rsid_paths(self) -> list[Path]:
+        return [path for path in self.folder.glob("*.rsids") if path.stat().st_size]
+
+    @cached_property
+    def _kept_rsids(self) -> list[NDArray[np.int64]]:
+        return list(map(_mapped, self._rsid_paths))
 
     def _read_group(self, place: int) -> pl.DataFrame:
         part = pl.scan_parquet(_part_path(self.folder, place >> 8), glob=False)
         return self._view(part.slice((place & 255) * GROUP_ROWS, GROUP_ROWS)).collect()
+
+
+def _mapped(path: Path) -> NDArray[np.int64]:
+    return np.asarray(np.memmap(path, np.int64, "r"))
 
 
 def _part_path(folder: Path, part: int) -> Path:

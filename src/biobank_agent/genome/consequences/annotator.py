@@ -1,6 +1,6 @@
 """Each variant's effect on each gene, from the best source at hand.
 
-In order: the `transcripts` reference, the file's own annotation, the `exons` reference, and gene spans.
+In order: the `transcripts` reference, the file's own annotation or ClinVar's, the `exons` reference, and gene spans.
 """
 
 from collections.abc import Sequence
@@ -71,5 +71,9 @@ class Annotator:
         for symbol, effect in written_effects(text).items():
             gene = self.names.current(symbol)
             computed = own.get(gene)
-            if computed is None or UNDECIDED in computed.terms or not (computed.hgvs or computed.protein):
+            if computed is None:
                 own[gene] = effect
+            elif UNDECIDED in computed.terms or not (computed.hgvs or computed.protein):
+                # Names from two sources could be those of two transcripts.
+                hgvs = effect.hgvs if effect.hgvs or effect.protein else computed.hgvs
+                own[gene] = effect._replace(hgvs=hgvs, escapes_decay=computed.escapes_decay)

@@ -44,8 +44,10 @@ _QUIET = (
     "intron_variant",
 )
 _RANKS = {term: rank for rank, term in enumerate((*ALTERING, *_QUIET))}
-# How bcftools, SnpEff and older VEP spell some of them.
+# How bcftools, ClinVar, SnpEff and older VEP spell some of them.
 _SPELLINGS = {term.lower().removesuffix("_variant"): term for term in _RANKS} | {
+    "nonsense": "stop_gained",
+    "inframe_indel": "protein_altering_variant",
     "initiator_codon": "start_lost",
     "inframe_altering": "protein_altering_variant",
     "non_coding": "non_coding_transcript_variant",
