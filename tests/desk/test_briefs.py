@@ -132,3 +132,13 @@ def test_a_correction_makes_stale_what_rested_on_it(desk, approved, records):
     with pytest.raises(UserError, match="needs a change_summary"):
         approved.submit_brief(brief=second)
     assert approved.submit_brief(brief=second | {"change_summary": "Onset."})["investigation_response"]["version"] == 2
+
+
+def test_the_table_of_variants_keeps_a_calls_doubt(desk, agent, patient):
+    agent.begin(genes=["DEMO3"])
+    approve(desk)
+    (gene,) = agent.round(agent.gene_request("DEMO3"))
+    published = agent.submit_brief(brief=brief_of(claim("3:1600:T:C is doubtful.", gene["id"])))
+    page = patient.get(f"/briefs/{published['investigation_response']['brief_id']}").text
+    table = page.partition('class="variants"')[2].partition("</table>")[0]
+    assert "Uncertain call" in table and "failed filter" in table and "3:1300" not in table

@@ -18,6 +18,8 @@ pytestmark = pytest.mark.slow
 # Without these, Codex has a shell, or looks for updates and plugins.
 OFF = "shell_tool shell_snapshot plugins remote_plugin apps daemon_auto_start daemon_updates".split()
 SETTINGS = ["analytics.enabled=false", "feedback.enabled=false", "check_for_update_on_startup=false"]
+# Otherwise Codex starts its first turn without a server that is slow to start.
+SETTINGS += ["mcp_servers.desk.required=true", "mcp_servers.desk.startup_timeout_sec=120"]
 
 
 def as_patient(link):

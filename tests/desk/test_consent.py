@@ -154,6 +154,16 @@ def test_written_guesses_do_not_find_out_a_fact(desk, agent):
     assert agent.inspect_investigation()["current_round"]["focus_question"] == "Seizures? Deafness?"
 
 
+def test_the_desks_own_words_are_not_cut_since_a_rerun_would_show_why(desk, agent, patient):
+    agent.begin(WEAKNESS, SEIZURES | {"label": "Seizure"})
+    approve(desk, withheld=agent.facts[1:])
+    (diseases,) = agent.round(("investigation.disease_relations", {"genes": ["DEMO4"]}))
+    patient.post("/profile", data=WEAKNESS | {"value": "mild", "supersedes_observation_revision_id": agent.facts[0]})
+    renew(desk, agent)
+    seen = agent.inspect_investigation(record_id=diseases["id"])["record"]
+    assert seen["stale"] and seen["items"] == diseases["items"] and "seizure" in str(seen["items"])
+
+
 def test_only_its_own_session_or_an_approved_one_forms_the_board(desk, agent):
     agent.id = agent.send("genomilab_create_investigation", {"question": "Why?"})["investigation_id"]
     desk.leave()

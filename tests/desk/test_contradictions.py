@@ -46,6 +46,9 @@ AGREEING = [
     "Alder syndrome is autosomal dominant, while Birch disease is recessive.",
     "The mother is heterozygous for X:900:A:G.",
     "Whether 4:100:A:G is heterozygous is not known.",
+    "A second pathogenic variant in AAA1 was not found.",
+    "Pathogenic variants in AAA1 cause Alder syndrome.",
+    "Alder syndrome is often de novo, but here 1:1500:C:T came from the mother.",
     "DDD4 is tied to a dominant condition.",
 ]
 CONTRADICTING = {
@@ -72,6 +75,12 @@ CONTRADICTING = {
     "1:1500:C:T is found in 1 in 100 people.": "1 in 100",
     "1:1500:C:T is absent from gnomAD.": "absent from gnomAD",
     "1:1500:C:T is a common variant.": "common",
+    "The patient needs a referral, as 1:1500:C:T is homozygous.": "homozygous",
+    "AAA1 has two pathogenic variants.": "pathogenic",
+    "Both alleles carry c.10C>T.": "Both alleles",
+    "The genotype is 1/1 at 1:1500:C:T.": "1/1",
+    "1:1500:C:T is harmless.": "harmless",
+    "The patient carries 4:100:A:G.": "carries",
     "rs77 is very rare.": "rare",
     "rs77 has a frequency below 0.01.": "0.01",
     "X:900:A:G has a frequency of 0.001.": "0.001",

@@ -130,7 +130,7 @@ def test_a_refusal_has_no_command_line_words(patient, other_genome):
     text = other_genome.read_text()
     other_genome.write_text(text.replace("OTHER", "ANNA\tBEN").replace("1/1", "1/1\t0/1"))
     refused = patient.post("/setup/genome", data={"path": str(other_genome)}).text
-    assert "ANNA, BEN" in refused and "--sample" not in refused
+    assert "ANNA, BEN" in refused and "More details" in refused and "--sample" not in refused
     other_genome.write_text(text.replace("##reference=GRCh38\n", ""))
     refused = patient.post("/setup/genome", data={"path": str(other_genome)}).text
     assert "build" in refused and "--build" not in refused

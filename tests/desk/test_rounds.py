@@ -207,7 +207,7 @@ def test_what_the_scope_names_is_open(desk, agent):
     )
 
 
-def test_an_unsettled_medicine_gene_still_shows_its_certain_alleles(desk, agent, other_genome):
+def test_an_unsettled_medicine_gene_shows_what_is_certain_apart_from_what_is_assumed(desk, agent, other_genome):
     other_genome.write_text(other_genome.read_text() + "chr5\t1100\t.\tG\tA\t.\tPASS\t.\tGT\t./1\n")
     genomes.add_reference("pgx", genomes.DEMO_SCORING_FILE.parent / "pgx")
     genomes.import_genome(other_genome)
@@ -215,6 +215,8 @@ def test_an_unsettled_medicine_gene_still_shows_its_certain_alleles(desk, agent,
     approve(desk)
     (medicines,) = agent.round("genomi.pharmacogenomics.call")
     assert "includes *2" in medicines["items"][0]["text"] and "DEMOCYP1" in medicines["unassayed"]
+    rated = [each for each in medicines["items"] if each["name"] in medicines["unassayed"] and "rating" in each]
+    assert rated and all(each["rating"].startswith("If unlisted sites are reference") for each in rated)
 
 
 def test_what_was_not_read_cannot_count_against(desk, agent):
@@ -284,14 +286,3 @@ def test_a_genes_variants_come_in_pages_and_a_deletion_names_only_open_genes(des
     assert (first["total"], second["total"]) == (50, 11) and "50 of 61 are listed" in str(first["limits"])
     assert screen["items"][0]["gene"] == "DEMO1" and "deletion" in screen["items"][0]["text"]
     assert "CLOSED1" not in json.dumps([first, second, screen])
-
-
-def test_what_would_follow_from_unlisted_sites_is_kept_apart(desk, agent, other_genome):
-    other_genome.write_text(other_genome.read_text() + "chr5\t1100\t.\tG\tA\t.\tPASS\t.\tGT\t0/1\n")
-    genomes.add_reference("pgx", genomes.DEMO_SCORING_FILE.parent / "pgx")
-    genomes.import_genome(other_genome)
-    agent.begin(pharmacogenomics=True)
-    approve(desk)
-    (medicines,) = agent.round("genomi.pharmacogenomics.call")
-    rated = [each for each in medicines["items"] if each["name"] in medicines["unassayed"] and "rating" in each]
-    assert rated and all(each["rating"].startswith("If unlisted sites are reference") for each in rated)

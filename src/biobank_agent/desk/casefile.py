@@ -1,8 +1,9 @@
 """One investigation's records as one reader may see them, and which of them are stale."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar, cast
+from typing import Self, TypeVar, cast
 
 from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
@@ -136,30 +137,34 @@ class Case(CaseFile):
     def _conceal(self, grant: Decision) -> None:
         """Readable work was done under no wider approval, but its writer may have known more."""
         store, context = self._store, self.context
+        shared = {each.id for each in context.observations}
+        for revision in self.all(Observation):
+            if revision.id not in shared:
+                self.records[revision.id] = redaction.blanked(revision)
         witnesses = redaction.Witnesses(store.all(Observation), store.all(Candidate), store.all(Decision))
         reader = witnesses.writer(grant)
-        secrets = {}
+        unshared = {}
         for session, knew in witnesses.knew.items():
-            if session != reader and (secret := _unshared(context, knew.values())):
-                secrets[session] = secret
+            if session != reader and not shared.issuperset(knew):
+                unshared[session] = _Unshared.of(context, knew.values())
         if self.board and _was_formed_on_more(store, self.board, context):
             self._hide_board(self.board, keep_ids=self.board.session_id == reader)
-        shared = {each.id for each in context.observations}
-        for record in [*filter(None, [self.board]), *self.records.values()]:
-            if isinstance(record, Observation) and record.id not in shared:
-                self.records[record.id] = redaction.blanked(record)
-                continue
-            secret = secrets.get(witnesses.writer(record))
-            # The desk's evidence holds only what was shared, though perhaps in an earlier wording.
-            if secret and (not isinstance(record, Evidence) or record.id in self.stale):
-                for name in filter(secret.found_in, redaction.chosen_ids(record)):
-                    self._aliases.setdefault(name, f"hidden-{len(self._aliases) + 1}")
-                record = redaction.redact(record, secret)
-            record = redaction.renamed(record, self._aliases)
-            if isinstance(record, Board):
-                self.board = record
-            else:
-                self.records[record.id] = record
+        if not (unshared or self._aliases):
+            return
+        if self.board:
+            self.board = self._concealed(self.board, unshared.get(self.board.session_id))
+        for work in self.all(Work):
+            self.records[work.id] = self._concealed(work, unshared.get(witnesses.writer(work)))
+
+    def _concealed(self, record: R, unshared: "_Unshared | None") -> R:
+        if unshared and _is_by_agent(record):
+            for name in filter(unshared.anything.found_in, redaction.chosen_ids(record)):
+                self._aliases.setdefault(name, f"hidden-{len(self._aliases) + 1}")
+            record = redaction.redact(record, unshared.anything)
+        elif unshared and record.id in self.stale:
+            # The desk wrote only what was shared. Cutting more would show what is secret, on a rerun.
+            record = redaction.redact(record, unshared.earlier_wordings)
+        return redaction.renamed(record, self._aliases)
 
     def _hide_board(self, board: Board, keep_ids: bool) -> None:
         members = []
@@ -218,18 +223,30 @@ class Case(CaseFile):
             raise UserError(f"At {place}: cite at least one record, by an id from genomilab_inspect_investigation.")
 
 
-def _unshared(context: Context, knew: Iterable[Observation]) -> redaction.Telltales | None:
-    shared = {each.fact_id: each.id for each in context.observations}
-    hidden, reworded = [], []
-    for revision in knew:
-        if revision.fact_id not in shared:
-            hidden.append(revision)
-        elif shared[revision.fact_id] != revision.id:
-            reworded.append(revision)
-    if not (hidden or reworded):
-        return None
-    known = f"{context.question} | {context.purpose} | {redaction.all_phrases(context.observations)}"
-    return redaction.telltales(hidden, reworded, known)
+@dataclass(frozen=True)
+class _Unshared:
+    """What another session knew, and the reader may not."""
+
+    anything: redaction.Telltales
+    earlier_wordings: redaction.Telltales
+
+    @classmethod
+    def of(cls, context: Context, knew: Iterable[Observation]) -> Self:
+        shared = {each.fact_id: each.id for each in context.observations}
+        hidden, reworded = [], []
+        for revision in knew:
+            if revision.fact_id not in shared:
+                hidden.append(revision)
+            elif shared[revision.fact_id] != revision.id:
+                reworded.append(revision)
+        known = f"{context.question} | {context.purpose} | {redaction.all_phrases(context.observations)}"
+        return cls(redaction.telltales(hidden, reworded, known), redaction.telltales((), reworded, known))
+
+
+def _is_by_agent(record: Record) -> bool:
+    if isinstance(record, Gap):
+        return record.cause == "noted_by_agent"
+    return not isinstance(record, Evidence)
 
 
 def _was_formed_on_more(store: Store, board: Board, context: Context) -> bool:

@@ -16,8 +16,9 @@ from biobank_agent.desk.spellings import names_in, names_of
 _SENTENCES = re.compile(r"(?<=[.?!])(?<!\b[a-z]\.)\s+|\s\|\s")
 _CLAUSES = re.compile(r";|,? (?:and|but|while|whereas) (?!(?:likely )?(?:pathogenic|benign))")
 _SUPPOSED = re.compile(
-    r"\b(?:if|whether|unless|would|could|needs?|requires?|usually|typically|evidence (?:for|of|towards?)"
-    r"|(?:people|patients|those|carriers) (?:with|who))\b|\b(?:may|might|can) (?:\w+ )?be (?:an? )?$|\bpossibly $",
+    r"\b(?:if|whether|unless|would|could|often|usually|typically|evidence (?:for|of|towards?)"
+    r"|(?:people|patients|those|carriers) (?:with|who))\b|\b(?:may|might|can) (?:\w+ )?be (?:an? )?$"
+    r"|\b(?:needs?|requires?|supports?|possibly|second|another) (?:\w+ )?$",
     re.I,
 )
 _DENIED = re.compile(
@@ -26,8 +27,14 @@ _DENIED = re.compile(
 _OF_RELATIVE = re.compile(
     r"\b(?:mother|father|parents?|sister|brother|siblings?|relatives?) (?:is|are|has|have|carr)", re.I
 )
-_CLASS = r"(?:likely[ _])?(?:pathogenic|benign)|uncertain[ _]significance|conflicting|VUS|disease-causing"
-_SAME_CLASS = {"vus": "uncertain significance", "disease-causing": "pathogenic"}
+_OF_VARIANTS_AT_LARGE = re.compile(r"(?: \w+){0,2} (?:variants|mutations|changes)\b", re.I)
+_SAME_CLASS = {
+    "vus": "uncertain significance",
+    "unknown significance": "uncertain significance",
+    "disease-causing": "pathogenic",
+    "harmless": "benign",
+}
+_CLASS = "|".join([r"(?:likely[ _])?(?:pathogenic|benign)|uncertain[ _]significance|conflicting", *_SAME_CLASS])
 _NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?(?:e-?\d+)?"
 _OF_POPULATION = re.compile(r"frequen|gnomAD|population|people|alleles|\bM?AF\b", re.I)
 _OF_OTHER_THINGS = re.compile(
@@ -81,12 +88,22 @@ def check_agreement(text: str, cited: Sequence[Record], place: str) -> None:
 def _check_variants(clause: str, lead: str, subjects: list[_Subject], place: str) -> None:
     for kind in _KINDS if subjects else ():
         for assertion in _asserted(kind.pattern, clause, lead):
+            if _OF_VARIANTS_AT_LARGE.match(clause, assertion.end()) and not (
+                names_in(clause) or _is_counted(assertion)
+            ):
+                continue
             if not any(kind.holds(assertion, each.allele) for each in subjects):
                 first = subjects[0]
                 raise UserError(
                     f"At {place}: '{assertion[0]}' is not what the cited record says. For {first.name} it gives "
                     f"{kind.recorded(first.allele)}. Say what the record says, and name the variant that you mean."
                 )
+
+
+def _is_counted(assertion: re.Match[str]) -> bool:
+    """The patient's own are "two pathogenic variants", or are had; "pathogenic variants cause it" are anyone's."""
+    before = assertion.string[: assertion.start()]
+    return bool(re.search(r"\b(?:two|three|both|these|\d|has|shows|carries) (?:\w+ )?$", before, re.I))
 
 
 def _check_modes(clause: str, lead: str, rows: list[Item], place: str) -> None:
@@ -136,9 +153,11 @@ def _has_zygosity(said: re.Match[str], allele: Allele) -> bool:
     words = said[0].lower()
     if words.startswith(("one", "a single")):
         return allele.zygosity != "homozygous"
-    if "copies" in words:
+    if words.startswith(("two", "both", "biallelic", "1")):
         return allele.zygosity == "homozygous"
-    return allele.zygosity is not None and allele.zygosity[:4] == words[:4]
+    if words.startswith("0"):
+        return allele.zygosity == "heterozygous"
+    return allele.zygosity is not None and allele.zygosity[:3] == words[:3]
 
 
 def _classes(text: str) -> set[str]:
@@ -203,12 +222,13 @@ def _state_in_words(allele: Allele) -> str:
 
 _KINDS = (
     _Kind(
-        r"(?:homo|hetero|hemi)zygo(?:us|te|sity)|(?<!at least )(?:one|a single) copy"
+        r"(?:homo|hetero|hemi)zygo(?:us|te|sity)|hom|het|[01][/|]1|(?<=is )biallelic"
+        r"|(?<!at least )(?:one|a single) copy|both (?:alleles|copies of \w+)(?= (?:carry|have) (?:[cp]\.|rs\d|\w+:))"
         r"|(?:two|both) copies(?! of (?:the |this )?gene| of (?-i:[A-Z][A-Z\d]+)\b(?! c\.))",
         _has_zygosity,
         _state_in_words,
     ),
-    _Kind(r"carries|is carried", lambda said, allele: allele.state != "not_carried", _state_in_words),
+    _Kind(r"carries|is carried", lambda said, allele: allele.state == "carried", _state_in_words),
     _Kind(
         rf"(?:{_CLASS})(?:(?:/|,? or |,? and )(?:{_CLASS}))*",
         _has_class,
@@ -229,7 +249,7 @@ _KINDS = (
         r"rare(?! (?:\w+ )?(?:disease|disorder|condition|syndrome|cause|form))"
         r"|common(?= (?:\w+ )?(?:variant|allele|polymorphism)| in (?:the )?(?:general )?population)"
         r"|(?<=is )common(?=[.,]|$)"
-        r"|(?:absent from|not (?:seen|found|present) in) (?:gnomAD|(?:the )?population)",
+        r"|(?:absent from|(?:not|never) (?:been )?(?:seen|found|present) in) (?:gnomAD|(?:the )?population)",
         _is_as_rare,
         _frequency_in_words,
     ),

@@ -20,9 +20,9 @@ _UNFINISHED = ("approval_required", "in_progress")
 
 
 def execute_request(desk: Desk, asked: arguments.OfRequests) -> Reply:
-    with desk.store.transaction():
-        case = desk.case(asked.investigation_id)
     if not asked.request_id:
+        with desk.store.transaction():
+            case = desk.case(asked.investigation_id)
         if case.round is None:
             raise UserError("No round has started. Call genomilab_submit_plan.")
         return execute_all(desk, asked.investigation_id, asked.request_ids or [each.id for each in case.round.requests])

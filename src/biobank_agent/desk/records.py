@@ -225,6 +225,8 @@ class Allele(Model):
 
     state: Literal["carried", "not_carried", "uncertain", "not_assayed"]
     zygosity: str | None = None
+    reason: str | None = None
+    """Why the call is doubtful, or what else must be said of it."""
     hgvs: str | None = None
     protein: str | None = None
     consequence: str | None = None

@@ -72,7 +72,7 @@ def _call_in_words(call: genomes.Call, *more: str | None) -> str:
     if call.state != "carried":
         state = _STATES[call.state]
     elif call.heteroplasmy is not None:
-        state = f"Carried, heteroplasmy {100 * call.heteroplasmy:.3g}%"
+        state = "Carried"  # its reason gives the share
     elif call.zygosity:
         state = f"Carried, {_COPIES[call.zygosity]} ({call.zygosity})"
     else:
@@ -192,13 +192,18 @@ class FindGeneVariants(GenomeCapability[GeneSet]):
         for gene in genes:
             calls = [call for call in answer.calls if call.target == gene and call.copies]
             items += [rated_item(sources, call, gene=gene) for call in calls]
-            total = sum(each.carried for each in answer.regions if each.target == gene)
-            counts.append(f"{total} in {gene}")
-            if total > len(calls):
+            regions = [each for each in answer.regions if each.target == gene]
+            listed = str(len(calls))
+            if any(each.carried is None for each in regions):  # an array's markers are not counted ahead
+                is_part = asked.offset > 0 or any(each.next_offset for each in regions)
+                counts.append(f"{'at least ' if is_part else ''}{listed} in {gene}")
+            else:
+                total = sum(each.carried or 0 for each in regions)
+                is_part, listed = total > len(calls), f"{listed} of {total}"
+                counts.append(f"{total} in {gene}")
+            if is_part:
                 partly.append(gene)
-                limits.append(
-                    f"{gene}: {len(calls)} of {total} are listed, most damaging first, from offset {asked.offset}."
-                )
+                limits.append(f"{gene}: {listed} are listed, most damaging first, from offset {asked.offset}.")
         whole = {each.target for each in answer.regions}
         whole -= {each.target for each in answer.regions if each.read_bases <= each.end - each.start}
         unread = [gene for gene in genes if gene not in whole or gene in partly]

@@ -10,7 +10,7 @@ from biobank_agent.core.approvals import SigningKey
 from biobank_agent.desk import scoring_files
 from biobank_agent.desk.arguments import SelectGenome
 from biobank_agent.desk.portal.context import Here, Portal
-from biobank_agent.desk.portal.setup import import_files, note_genome
+from biobank_agent.desk.portal.setup import import_files, put_in_use
 from biobank_agent.desk.profile import Profile
 from biobank_agent.desk.records import Candidate, Context, Disclosure, GenomeChange, Investigation
 from biobank_agent.desk.relevance import genes_tied_to
@@ -91,7 +91,7 @@ def _change_genome(portal: Portal, token: str, asks: GenomeChange, key: SigningK
         event, genome = "genome_imported", import_files(wanted.paths, form)
     with portal.store.transaction():
         portal.authority.approve(portal.authority.by_link(token), key, genome_id=genome.id)
-        return note_genome(portal, event, genome.id) + " Tell your agent to go on."
+        return put_in_use(portal, event, genome.id) + " Tell your agent to go on."
 
 
 @router.post("/revoke")

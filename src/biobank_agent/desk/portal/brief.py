@@ -141,7 +141,8 @@ def _rows(evidence: Evidence, said: str) -> list[Item]:
     if evidence.capability == RankGenes.name:  # its statement names the runners-up, and their diseases would alarm
         genes = set(re.findall(r"[\w-]+", said))
         rows = [each for each in rows if (each.under or each.name) in genes or named & names_of(each)] or rows
-    return [each for at, each in enumerate(rows) if at < _ROWS_PRINTED or named & names_of(each)]
+    later = [each for each in rows[_ROWS_PRINTED:] if named & names_of(each) or each.name.lower() in said.lower()]
+    return rows[:_ROWS_PRINTED] + later
 
 
 def _parts(file: CaseFile, brief: Brief) -> dict[str, list[str]]:

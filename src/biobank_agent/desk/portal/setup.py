@@ -1,8 +1,10 @@
 """Genomes, reference data, outside sources, and how to connect an agent."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from fastapi import APIRouter
 from starlette.concurrency import run_in_threadpool
@@ -23,6 +25,7 @@ from biobank_agent.genome.references.install import FOLDER_KINDS
 from biobank_agent.web.forms import Form, Submitted
 
 router = APIRouter(prefix="/setup")
+_SEXES: dict[str, Literal["female", "male"]] = {"female": "female", "male": "male"}
 
 
 @router.get("")
@@ -75,20 +78,24 @@ def _chosen(form: Form) -> Iterator[list[Path]]:
 
 def import_files(paths: Sequence[Path], form: Form) -> genomes.GenomeInfo:
     """Stored, and not yet in use."""
-    sex = form.choice("sex")
-    return genomes.import_genome(
-        list(paths),
-        sample=form.text("sample") or None,
-        mother=form.text("mother") or None,
-        father=form.text("father") or None,
-        build=form.choice("build") or None,
-        sex="female" if sex == "female" else "male" if sex == "male" else None,
-        select=False,
-    )
+    try:
+        return genomes.import_genome(
+            list(paths),
+            sample=form.text("sample") or None,
+            mother=form.text("mother") or None,
+            father=form.text("father") or None,
+            build=form.choice("build") or None,
+            sex=_SEXES.get(form.choice("sex")),
+            select=False,
+        )
+    except UserError as error:
+        if re.search("--(sample|build|mother|father|sex)", str(error)):  # these options are fields here
+            raise UserError(f"{without_commands(str(error))} Answer under “More details”, above.") from None
+        raise
 
 
-def note_genome(portal: Portal, event: str, genome_id: str) -> str:
-    """Puts it in use, inside a transaction."""
+def put_in_use(portal: Portal, event: str, genome_id: str) -> str:
+    """Inside a transaction. Returns the notice for the patient."""
     genome = genomes.select_genome(genome_id)
     portal.store.note(event, genome_id=genome.id)
     return f"The genome {genome.source} is now in use."
@@ -99,13 +106,13 @@ def import_genome(request: Request, portal: Here, form: Submitted) -> Response:
     with _chosen(form) as paths:
         genome = import_files(paths, form)
     with portal.store.transaction():
-        return portal.done(request, "/setup", note_genome(portal, "genome_imported", genome.id))
+        return portal.done(request, "/setup", put_in_use(portal, "genome_imported", genome.id))
 
 
 @router.post("/select")
 def select_genome(request: Request, portal: Here, form: Submitted) -> Response:
     with portal.store.transaction():
-        return portal.done(request, "/setup", note_genome(portal, "genome_selected", form.choice("genome")))
+        return portal.done(request, "/setup", put_in_use(portal, "genome_selected", form.choice("genome")))
 
 
 @router.post("/reference")
