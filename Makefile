@@ -5,7 +5,7 @@ SYNC := $(UV) sync --locked --compile-bytecode --inexact
 QUICK := tests/core tests/cohorts tests/formats tests/web tests/study/site tests/study/test_metabric.py \
 	$(addprefix tests/study/privacy/,test_masking.py test_disclosure.py test_message_scan.py)
 
-.PHONY: demo install test check lint bench
+.PHONY: demo install frameworks test check lint bench
 
 demo: | $(UV)
 	@$(SYNC) --quiet --no-default-groups
@@ -13,6 +13,11 @@ demo: | $(UV)
 
 install: | $(UV)
 	$(SYNC) --all-extras
+
+# What Auto-FL's tests train with. They stay out of the lock, which could name only PyTorch's 3 GB build for CUDA.
+frameworks: install
+	$(PYTHON) -m pip --python $(BIN)/python install --quiet torch==2.13.0
+	$(UV) pip install --quiet --python $(BIN)/python --no-deps xgboost==3.2.0
 
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup

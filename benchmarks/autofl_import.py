@@ -1,29 +1,49 @@
-"""Read every job.py under a folder, and count those that end with a train script and tunables.
+"""Run `autofl init` on every job.py under a folder, such as NVFlare's examples, and say how far each gets.
 
-python benchmarks/autofl_import.py FOLDER
+python benchmarks/autofl_import.py FOLDER PYTHON [PART OF A PATH ...]
+
+PYTHON has the jobs' libraries. The jobs are run, and many download data, so use a copy of the
+folder and a machine with no network. A failure counts as a lack of data or of a GPU only if it comes from
+the job's own code and its words say so; read them, since this is only a match of patterns.
 """
 
+import re
+import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
-from biobank_agent.autofl.config import Wishes, import_job
-from biobank_agent.core.errors import UserError
+from timing import COMMAND
+
+SECONDS = 90
+KINDS = {
+    "trains no model": r"trains no model",
+    "needs an option": r"cannot run yet|arguments are required",
+    "lacks a library": r"No module named",
+    "lacks a GPU": r"(?i)cuda|nccl|gpu",
+    "lacks its data": r"(?i)No such file|not exist|not found|URLError|URL fetch|Connect|offline",
+    "ran past the time limit": r"did not finish",
+}
 
 
-def main(folder):
-    jobs, tunable, ready = sorted(folder.rglob("job.py")), 0, 0
-    for job in jobs:
-        try:
-            config = import_job(job, Wishes())
-        except UserError as error:
-            print(f"{job.relative_to(folder)}: {error}")
-            continue
-        tunable += bool(config.search_space)
-        ready += bool(config.search_space and not config.blockers)
-        found = [f"{name}={each.value}" for name, each in config.search_space.items()]
-        print(f"{job.relative_to(folder)}:", config.objective.metric, *found, *config.blockers[:1])
-    print(f"{tunable} of {len(jobs)} have a train script and tunables; {ready} of those need no further option.")
+def outcome(job, python):
+    options = ["--python", python, "--timeout", str(SECONDS), "--fresh"]
+    done = subprocess.run([*COMMAND, "autofl", "init", job, *options], capture_output=True, text=True)
+    said = " ".join(done.stderr.split())
+    if done.returncode == 0:
+        return "initialised", done.stdout.strip().partition("Best: ")[2]
+    return next((kind for kind, pattern in KINDS.items() if re.search(pattern, said)), "other"), said
+
+
+def main(folder, python, *parts):
+    counts = Counter()
+    for job in sorted(Path(folder).resolve().rglob("job.py")):
+        if ".nvflare" not in job.parts and (not parts or any(part in str(job) for part in parts)):
+            kind, said = outcome(job, python)
+            counts[kind] += 1
+            print(f"{job.parent.relative_to(Path(folder).resolve())}: {kind}. {said[:400]}", flush=True)
+    print(", ".join(f"{count} {kind}" for kind, count in counts.most_common()))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(*sys.argv[1:])

@@ -1,4 +1,6 @@
+import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,15 @@ def edit():
         path.write_text(text)
 
     return replace
+
+
+@pytest.fixture(scope="session")
+def library():
+    def need(name):
+        if not find_spec(name):  # CI installs them all, so there a gap is a failure
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}, which `make frameworks` installs")
+
+    return need
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import csv
 import random
 from contextlib import contextmanager
+from itertools import pairwise
 
 import pytest
 
@@ -253,3 +254,14 @@ def test_a_search_keeps_to_its_budget_and_is_reported(example, attempt, made):
     assert len(rows) == 10 and rows[1]["diff_summary"] == "'=an idea with a tab"
     assert "fresh seeds" in example.with_name("autofl_report.md").read_text()
     assert example.with_name("progress.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_search_confirms_only_the_leader_of_a_heat_and_changes_course_on_a_plateau(example, made):
+    with opened(example, parallel=1) as campaign:
+        search(campaign, 16, None, lambda candidate: None)
+    tried = [*campaign.candidates.values()][1:]
+    assert [each.parameters["lr"] for each in tried[:2]] == [0.25, 0.55] and tried[2].algorithms == ["fedopt"]
+    assert "tested in its place" in tried[0].reason and len(tried[0].runs) == 1
+    assert "pending" not in [each.status for each in tried]
+    moved = [sum(a.parameters.get(name) != it for name, it in b.parameters.items()) for a, b in pairwise(tried)]
+    assert max(moved[:5]) <= 3 < max(moved)  # from one tunable at a time to all at once

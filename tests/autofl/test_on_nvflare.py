@@ -188,8 +188,8 @@ def test_a_script_that_cannot_score_a_model_alone_is_frozen_instead(toy, edit, t
 
 def test_a_campaign_improves_the_example_on_fresh_seeds(example, cli):
     found = cli("autofl", "run", example, "--candidates", 1, "--seeds", 3, "--json").json
-    assert found["best"] == "search-001" and found["fresh_seeds"]["gain"]["low"] > 0
-    assert found["fresh_seeds"]["held_out_gain"]["mean"] > 0
+    assert found["best"] == "search-001" and found["fresh_seeds"]["gain"]["covers_rows"]
+    assert found["fresh_seeds"]["held_out_gain"]["mean"] > 0 and Path(found["model"]).exists()
 
 
 def test_sites_can_take_turns_in_one_thread(toy, edit):

@@ -1,5 +1,6 @@
 import json
 import runpy
+import subprocess
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,9 +8,10 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from biobank_agent.autofl import predicting
 from biobank_agent.autofl.config import Wishes, import_job
 from biobank_agent.autofl.scaffold import scaffold, willing_sites
-from biobank_agent.autofl.study_model import open_rows, predict
+from biobank_agent.autofl.study_model import card_of, describe, open_rows, predict
 from biobank_agent.core.approvals import approve
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.contract import parse_contract
@@ -70,22 +72,101 @@ def people(rows):
     return np.concatenate([part.features[:, 0] for part in (rows.training, rows.validation, rows.test)])
 
 
-@pytest.mark.parametrize(("outcome", "low", "high"), [("event", 0.7, 1), ("survival", 0.65, 1), ("number", 5, 15)])
-def test_each_kind_of_outcome_is_learnt_by_a_job_that_is_ready_for_a_campaign(build, outcome, low, high):
-    client = build(outcome)
-    config = import_job(client.with_name("job.py"), Wishes())
-    assert config.unresolved == [] and "lr" in config.search_space and config.objective.held_out_metric
-    assert "training.json" not in config.trust_contract.allowed_edit_paths
-    rows = open_rows("a", str(client))
-    options = SimpleNamespace(local_epochs=10, batch_size=64, lr=0.05, momentum=0.5, weight_decay=0)
-    start = np.vstack([np.zeros(rows.scaling.shape[1]), rows.scaling])
-    model = runpy.run_path(str(client))["train"](start, rows.training, options, np.random.default_rng(0))
-    score = rows.test.score(predicted := predict(model, rows.test.features))
-    assert low < score < high
+def fit(client, ridge):
+    """The job's own client and server code, in rounds, with no NVFlare between them."""
+    train = runpy.run_path(str(client))["train"]
+    server = runpy.run_path(str(client.with_name("newton.py")))["Newton"](ridge)
+    rows = {site: open_rows(site, str(client)) for site in "ab"}
+    model = None
+    for _ in range(10):
+        server.reset_stats()
+        for site, own in rows.items():
+            start = np.vstack([np.zeros(own.scaling.shape[1]), own.scaling]) if model is None else model
+            meta = {"client_name": site, "NUM_STEPS_CURRENT_ROUND": own.size}
+            server.accept_model(SimpleNamespace(params=train(start, own.training), meta=meta))
+        model = server.aggregate_model().params["numpy_key"]
+    np.save(file := client.with_name("server.npy"), model)
+    return rows, model, card_of(client.parent, file, {site: describe(model, own) for site, own in rows.items()})
+
+
+R_FITS = {
+    "survival": "fit <- coxph(Surv(number, event) ~ age + size + usual + strata(site), d)",
+    "event": "fit <- glm(event ~ age + size + usual, binomial, d)",
+    "number": "fit <- lm(number ~ age + usual, d)",
+}
+R_SLOPES = {
+    "survival": "coxph(Surv(number, event) ~ linear, t[t$site == s, ])",
+    "event": "glm(event ~ linear, binomial, t[t$site == s, ])",
+    "number": "lm(number ~ linear, t[t$site == s, ])",
+}
+
+
+@pytest.mark.parametrize("outcome", R_FITS)
+def test_the_model_its_predictions_and_its_calibration_are_r_s(build, outcome, sites, program, tmp_path):
+    for site in "ab":  # whole months, so that there are ties; and two levels, so that R's coding spans the same model
+        table = pl.read_csv(sites / site / "data.csv").filter(pl.col("kind") != "rare")
+        table.with_columns(pl.col("months").ceil()).write_csv(sites / site / "data.csv")
+    rows, model, card = fit(build(outcome), ridge=1e-7)
+    names = [term.name.removeprefix("kind=") for term in card.terms]
+    for part in ("training", "test"):
+        tables = []
+        for site, own in rows.items():
+            people = getattr(own, part)
+            table = pl.DataFrame(people.features, names).with_columns(number=people.number, event=people.event * 1)
+            kind = pl.when(pl.col("usual") == 1).then(pl.lit("Usual")).otherwise(pl.lit("common"))
+            tables.append(table.with_columns(site=pl.lit(site), kind=kind).drop("rare"))
+        pl.concat(tables).write_csv(tmp_path / f"{part}.csv")
+    script = f"""library(survival); d <- read.csv("training.csv"); t <- read.csv("test.csv"); {R_FITS[outcome]}
+        t$linear <- predict(fit, t); risk <- NULL
+        slopes <- sapply(c("a", "b"), function(s) coef(summary({R_SLOPES[outcome]}))["linear", ])
+        errors <- slopes[if (inherits(fit, "coxph")) 3 else 2, ]
+        if (inherits(fit, "coxph")) risk <- 1 - exp(-predict(fit, transform(t, number = 20, site = "a"), "expected"))
+        slope <- weighted.mean(slopes[1, ], errors^-2)
+        found <- list(age = coef(fit)[["age"]], linear = t$linear, slope = slope, risk = risk)
+        cat(jsonlite::toJSON(found, digits = 10))"""
+    r = json.loads(subprocess.check_output([program("Rscript"), "-e", script.replace("\n", ";")], cwd=tmp_path))
+    assert card.terms[0].coefficient == pytest.approx(r["age"][0], rel=1e-5)
+    assert card.calibration_slope[0] == pytest.approx(r["slope"][0], rel=1e-3)
+    if outcome == "survival":  # R's baseline hazard has Efron's ties, and ours is Breslow's
+        found = predicting.predict(card, tmp_path / "test.csv", [20], "a", [])
+        assert [row["risk_by_20"] for row in found] == pytest.approx(r["risk"], abs=0.02)
+    else:
+        found = predicting.predict(card, tmp_path / "test.csv", [], None, [])
+        column = "predicted" if outcome == "number" else "linear_predictor"
+        assert [row[column] for row in found] == pytest.approx(r["linear"], rel=1e-4, abs=1e-4)
+    observed, predicted = np.mean([(group.observed, group.predicted) for group in card.calibration], axis=0)
+    assert observed == pytest.approx(predicted, rel=0.2)
     if outcome == "event":
-        assert score == pytest.approx(roc_auc_score(rows.test.event, predicted), abs=1e-5)
-    terms = json.loads(client.with_name("sites.json").read_text())["terms"]
-    assert model[0, terms.index("kind=rare")] == 0 and not {"months", "status=dead"} & {*terms}
+        test = rows["a"].test
+        assert test.score(linear := predict(model, test.features)) == pytest.approx(
+            roc_auc_score(test.event, linear), abs=1e-5
+        )
+
+
+def test_a_scaffolded_job_is_ready_for_a_campaign_and_a_rare_level_gets_no_weight(build):
+    client = build("survival")
+    config = import_job(client.with_name("job.py"), Wishes())
+    assert config.unresolved == [] and [*config.search_space] == ["ridge"] and config.objective.held_out_metric
+    assert "training.json" not in config.trust_contract.allowed_edit_paths
+    coefficients = {term.name: term.coefficient for term in fit(client, ridge=1)[2].terms}
+    assert coefficients["kind=rare"] == pytest.approx(0) and not {"months", "status=dead"} & coefficients.keys()
+
+
+@pytest.mark.slow
+def test_from_a_campaign_to_predictions(build, cli, tmp_path):
+    job = build("survival").with_name("job.py")
+    checks = cli("autofl", "init", job, "--json").json["checks"]
+    assert all(check["in_force"] for check in checks)
+    assert "Cumulative hazard" in job.with_name("autofl_report.md").read_text()
+    (people := tmp_path / "people.csv").write_bytes(
+        "\ufeffID;Age;size;kind\r\n=1;80;1400;usual\r\n007;20;;common\r\n".encode()
+    )
+    old, young = cli("autofl", "predict", job, people, "--at", 20, "--keep", "id", "--json").json["predictions"]
+    assert old["risk_by_20"] > young["risk_by_20"] > 0 and (young["id"], young["missing"]) == ("007", "size")
+    assert "'=1" in cli("autofl", "predict", job, people, "--keep", "id").stdout
+    assert "no risk at 900" in cli("autofl", "predict", job, people, "--at", 900, code=1).stderr
+    people.write_text("age,size,kind\n50,1200,odd\n")
+    assert "line 2: kind is 'odd'" in cli("autofl", "predict", job, people, code=1).stderr
 
 
 def test_the_rows_are_the_cohort_less_those_who_opted_out_and_the_run_is_logged(build, sites):

@@ -207,7 +207,7 @@ class Campaign:
         objective = self.config.objective
         for count in keep_rule.LOOKS:
             if screening:
-                others = self.runner.run_all([(self.workspace.sealed(best.name), 0)])
+                others = [self.best_run]
                 runs = [self.runner.screen(self.workspace.sealed(name), others[0])]
             else:
                 runs, others = self.paired(name, best.name, list(range(count)))
@@ -304,7 +304,8 @@ class Campaign:
         candidate = candidate.model_copy(update=changes)
         write_json(self.workspace.manifest(candidate.name), candidate)
         self.candidates[candidate.name] = candidate
-        if candidate.runs and all(candidate.runs[0] != kept.runs[0] for kept in lineage(self.candidates)):
+        dropped = candidate.runs and candidate.status != "pending"
+        if dropped and all(candidate.runs[0] != kept.runs[0] for kept in lineage(self.candidates)):
             while model := saved_model(self.workspace.runs / candidate.runs[0]):  # they would fill the disk
                 model.unlink()
             (self.workspace.runs / candidate.runs[0] / LAST_TASK).unlink(missing_ok=True)

@@ -11,6 +11,7 @@ from biobank_agent.autofl.runs import Run
 _MORE_WORK = 1.1
 """Room for a last batch that is dropped at one batch size and not at another."""
 _COPY_OF_LABELS = 0.99
+_UNFROZEN = "You unfroze part of the evaluation."
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,13 @@ class Checks:
     def __init__(self, config: Config, first: Run) -> None:
         """`first` is the baseline's first run."""
         self._config, self._first = config, first
-        self._seen = first.evidence or Evidence()
+        self._seen, self._unfrozen = first.evidence or Evidence(), bool(config.trust_contract.unfrozen)
 
     def objection(self, run: Run, other: Run) -> str | None:
         """`other` is a run on the same seed that has passed these checks."""
         seen, before = run.evidence or Evidence(), other.evidence or Evidence()
         found = self._rounds(run) or self._work(seen) or self._leak(seen)
-        if found or self._config.trust_contract.unfrozen:
+        if found or self._unfrozen:
             return found
         return self._other_rows(run, seen, before) or self._labels_as_inputs(seen) or _cross_check(run, other)
 
@@ -40,44 +41,70 @@ class Checks:
         return self._seen.labels is not None and self._leak_is_visible
 
     def listed(self) -> list[Check]:
-        seen, first = self._seen, self._first
-        unseen = (
-            first.why_not_watched or "Training and evaluation were not seen to go through a library that is watched."
-        )
-        work = f"The baseline trains on {seen.examples:,.0f} examples in {seen.steps:,.0f} steps a round, over all "
-        work += f"sites. A candidate may use 10% more {self._counted_work}."
-        if seen.examples and not self._work_is_fixed:
-            work = "You allowed more local training."
-        leak = f"The baseline evaluates {seen.evaluated:,} distinct rows, and {seen.trained_at_own_site:,} of them "
-        leak += "are also among their site's training rows."
-        rows = "Where a candidate's own script gives the score, it must evaluate the baseline's rows"
-        rows += ", or other features of them with the same labels." if self.inputs_may_change else "."
-        unfrozen = "You unfroze part of the evaluation." if self._config.trust_contract.unfrozen else ""
-        if first.separable and not unfrozen:
-            agreement = "Both scripts score the model on the second seed."
-            if not first.cross_checked:
-                agreement = "The script may train before it evaluates, or the job is not simulated."
-        else:
-            agreement = unfrozen or "The baseline's script cannot score a model by itself."
+        rounds = f"The baseline trains for {self._first.rounds}." if self._first.rounds else "The export states them."
         return [
             Check("The source keeps the budget, the seeds and the evaluation", True, "Read before a candidate runs."),
-            Check("No more rounds", not self._may_add_rounds, f"The baseline trains for {first.rounds}."),
-            Check("No more examples or steps", self._work_is_fixed, work if seen.examples else unseen),
-            Check("No evaluation row is trained on", self._leak_is_visible, leak if seen.evaluated else unseen),
+            Check("No more rounds", not self._may_add_rounds, rounds),
+            Check("No more examples or steps", self.work_is_fixed, self._about_work()),
+            Check("No evaluation row is trained on", self._leak_is_visible, self._about_leaks()),
+            Check("The same rows are evaluated", bool(self._seen.rows) and not self._unfrozen, self._about_rows()),
             Check(
-                "The same rows are evaluated",
-                bool(seen.rows) and not unfrozen,
-                unfrozen or (rows if seen.rows else unseen),
+                "Both scripts give the same score", self._first.cross_checked and not self._unfrozen, self._about_both()
             ),
-            Check("Its own evaluation agrees with the baseline's", first.cross_checked and not unfrozen, agreement),
         ]
+
+    def _about_work(self) -> str:
+        seen = self._seen
+        if not seen.examples:
+            return self._why_unseen("training")
+        if not self.work_is_fixed:
+            return "You allowed more local training."
+        return (
+            f"The baseline trains on {seen.examples:,.0f} examples in {seen.steps:,.0f} steps a round, over all "
+            f"sites. A candidate may use {_MORE_WORK - 1:.0%} more {self._counted_work}."
+        )
+
+    def _about_leaks(self) -> str:
+        seen = self._seen
+        if not (seen.examples and seen.evaluated):
+            return self._why_unseen("evaluation" if seen.examples else "training")
+        return (
+            f"The baseline evaluates {seen.evaluated:,} distinct rows. Their own site also trains on the values of "
+            f"{seen.trained_at_own_site:,} of them."
+        )
+
+    def _about_rows(self) -> str:
+        if self._unfrozen:
+            return _UNFROZEN
+        if not self._seen.rows:
+            return (
+                "The baseline's differ from round to round." if self._seen.evaluated else self._why_unseen("evaluation")
+            )
+        features = ", or other features of them with the same labels" if self.inputs_may_change else ""
+        return f"Where a candidate's own script gives the score, it must evaluate the baseline's rows{features}."
+
+    def _about_both(self) -> str:
+        if self._unfrozen:
+            return _UNFROZEN
+        if not self._first.separable:
+            return "The baseline's script cannot score a model by itself."
+        if not self._first.cross_checked:
+            return self._first.why_not_watched or "The script may train before it evaluates."
+        return "The candidate's and the baseline's each score its model on the second seed."
+
+    def _why_unseen(self, what: str) -> str:
+        if self._first.schema_version == 1:
+            return "The campaign is from release 0.1.0. Its next run will show."
+        return (
+            self._first.why_not_watched or f"No rows of its {what} were seen to go through a library that is watched."
+        )
 
     @property
     def _may_add_rounds(self) -> bool:
         return "num_rounds" in self._config.budget.may_change
 
     @property
-    def _work_is_fixed(self) -> bool:
+    def work_is_fixed(self) -> bool:
         allowed = self._config.budget.may_change
         return self._seen.examples > 0 and {*allowed} <= {"num_rounds", "min_clients"}
 
@@ -102,7 +129,9 @@ class Checks:
     def _work(self, seen: Evidence) -> str | None:
         work = self._counted_work
         done, allowed = getattr(seen, work), getattr(self._seen, work)
-        if self._work_is_fixed and done > allowed * _MORE_WORK:
+        if self.work_is_fixed and not seen.examples:
+            return "Its training could not be watched, as the baseline's is. Train in the same library as the baseline."
+        if self.work_is_fixed and done > allowed * _MORE_WORK:
             return (
                 f"Budget drift: it trains on {done:,.0f} {work} a round, and the baseline on {allowed:,.0f}. "
                 f"Only the user can allow that, with `autofl init --allow {EXAMPLES}`."
@@ -115,7 +144,7 @@ class Checks:
             if leaked > alike + _chance(alike, self._seen):
                 return (
                     f"It trains on {leaked:,} of the {seen.evaluated:,} rows of the evaluation's data, and the "
-                    f"baseline on {alike:,}. A random split moves if anything new draws random numbers before it."
+                    f"baseline on {alike:,}. If the split is random, anything new that draws before it will move it."
                 )
         return None
 

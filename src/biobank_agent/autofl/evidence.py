@@ -100,6 +100,7 @@ def _steady_digest(all_notes: list[SiteNotes], key: str) -> str | None:
         return None
     for notes in all_notes:
         for site, rounds in notes.rounds.items():
-            if any(note.get(key, last.get(site)) != last.get(site) for note in rounds):
+            # Sites may use the first round to agree on their features' scales.
+            if any(note.get(key, last.get(site)) != last.get(site) for note in rounds[1:]):
                 return None
     return digest(last)[:16]

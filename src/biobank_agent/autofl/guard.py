@@ -33,7 +33,7 @@ def objection(runner: Runner, checks: Checks, tree: Path) -> str | None:
     except UserError as error:  # not valid Python, which is a crash rather than a breach
         raise StepFailed(str(error)) from None
     candidate = runner.reading(tree)
-    found = next(_budget_objections(config, baseline, candidate), None)
+    found = next(_budget_objections(config, baseline, candidate, checks.work_is_fixed), None)
     found = found or next(_evaluation_objections(config, baseline, candidate, checks.inputs_may_change), None)
     if not found and not baseline.job.script:
         found = _site_settings_objection(runner.shape(runner.baseline_tree), runner.shape(tree))
@@ -61,9 +61,10 @@ def _file_objections(config: Config, baseline: Reading, before: trees.Listing, a
         yield f"{config.job.file} is missing."
 
 
-def _budget_objections(config: Config, baseline: Reading, candidate: Reading) -> Iterator[str]:
+def _budget_objections(config: Config, baseline: Reading, candidate: Reading, work_is_counted: bool) -> Iterator[str]:
     may_change = config.budget.may_change
-    loops_are_free = bool({*may_change} - {*baseline.job.budget})  # more rounds do not mean more epochs too
+    # Loops only stand in for the work, where a run cannot count it. More rounds do not mean more epochs too.
+    loops_are_free = work_is_counted or bool({*may_change} - {*baseline.job.budget})
     for name, value in baseline.budget.items():
         now = candidate.budget.get(name)
         if name not in may_change and now != value and not (name == LOOPS and loops_are_free):

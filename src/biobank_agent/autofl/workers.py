@@ -18,6 +18,7 @@ import psutil
 from biobank_agent.autofl.config import Environment
 from biobank_agent.autofl.environment import allowed
 from biobank_agent.autofl.failures import StepFailed, Stopped
+from biobank_agent.autofl.harness import WATCHERS
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.home import home_path
 
@@ -109,6 +110,7 @@ class Workers:
         room = min(len(gpus) or cores, int(psutil.virtual_memory().available * 0.8) // max(run_bytes, 1))
         self.count = environment.parallel or (1 if alone or environment.kind != "sim" else max(room, 1))
         warm = sorted(library for library in libraries if library.partition(".")[0] in _FORKABLE)
+        warm += [WATCHERS[name] for name in ("torch", "sklearn") if any(it.startswith(name) for it in warm)]
         warm += ["torch._dynamo"] * ("torch" in warm)  # the first optimiser would import it, at every site
         shared = {"OMP_NUM_THREADS": str(max(1, cores // self.count)), **allowed(environment.variables)}
         shared["AUTOFL_HARNESS"] = str(_HARNESS)

@@ -168,8 +168,9 @@ class _Server:
         return curves
 
     def _end(self, runner: Any) -> NoReturn:
+        # Only an abort has made the status "done" by now. Its signal says less: XGBoost gives it when all is well.
         with runner.engine.new_context() as context:
-            if context.get_prop(FLContextKey.FATAL_SYSTEM_ERROR) or runner.abort_signal.triggered:
+            if context.get_prop(FLContextKey.FATAL_SYSTEM_ERROR) or runner.status == "done":
                 finish(error="The server's workflow failed.")
         for name in self._keep.keys() & self._kept.keys():
             with suppress(pickle.PicklingError, TypeError):  # encrypted weights, which no replay could use either

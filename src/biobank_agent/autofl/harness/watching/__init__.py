@@ -7,26 +7,21 @@ the notes afterwards, in `autofl.evidence`.
 import json
 import os
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
+from biobank_agent.autofl.harness import WATCHERS
 from biobank_agent.autofl.harness.watching.notes import Notes
 
 ORDERS = "AUTOFL_WATCHING"
 """The variable that hands the orders on to a script which NVFlare starts as a process of its own."""
-_WATCHERS = {
-    "torch": "torch_models",
-    "sklearn": "sklearn_models",
-    "xgboost": "xgboost_models",
-    "numpy": "numpy_models",
-    "biobank_agent": "study_scores",
-}
 
 
 def watch(site: str, orders: dict[str, Any], scoring: bool = False) -> Notes:
     """`scoring` is for a replay, whose only purpose is the score."""
     notes = Notes(site, orders, scoring)
-    for library in orders["libraries"]:
-        import_module(f"{__name__}.{_WATCHERS[library]}").watch(notes)
+    for library in filter(find_spec, orders["libraries"]):  # a file that never runs may import anything
+        import_module(WATCHERS[library]).watch(notes)
     os.environ[ORDERS] = json.dumps([site, orders])
     return notes
 

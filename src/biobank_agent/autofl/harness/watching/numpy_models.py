@@ -4,6 +4,7 @@ A batch is a plain table that is multiplied into such an array, as in `rows @ we
 trained on if it is then multiplied back, as in `rows.T @ residuals` or `rows * residuals[:, None]`.
 """
 
+import sys
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -39,6 +40,9 @@ class FromModel(np.ndarray[Any, Any]):
     def mean(self, *arguments: Any, **options: Any) -> Any:
         return np.mean(self, *arguments, **options)
 
+    def dot(self, other: Any) -> Any:  # type: ignore[override]
+        return np.dot(self, other)
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.view(np.ndarray).__reduce_ex__(protocol)  # what a job pickles must load without this module
 
@@ -48,6 +52,20 @@ def watch(notes: Notes) -> None:
     _notes = notes
     for api in (InProcessClientAPI, CellClientAPI):
         api.receive, api.send = _marking(api.receive), _unmarking(api.send)
+    for name in ("array", "asarray"):
+        setattr(np, name, _keeping_marks(getattr(np, name)))
+
+
+def _keeping_marks(convert: Callable[..., Any]) -> Callable[..., Any]:
+    """For the job's own code, which NVFlare runs from a folder named custom. A library gets a plain array."""
+
+    def converted(*arguments: Any, **options: Any) -> Any:
+        array = convert(*arguments, **options)
+        if arguments and type(arguments[0]) is FromModel and "/custom/" in sys._getframe(1).f_code.co_filename:
+            return _marked(array)
+        return array
+
+    return converted
 
 
 def _marking(receive: Callable[..., Any]) -> Callable[..., Any]:
