@@ -185,3 +185,10 @@ def test_acmg_codes(tmp_path, vcf, load):
     assert "PM2" not in codes("NSD1", "1 1501 A C 0/1 0/1 0/0")  # Absence from common alleles is not rarity.
     api.add_reference("frequencies", vcf("1 1501 A G 0 INFO=AF=0.00001"))
     assert "PM2" in codes("NSD1", "1 1501 A C 0/1 0/1 0/0")
+
+
+def test_a_gene_with_no_transcript_is_ranked_by_its_span(add, vcf, load):
+    add("genes-GRCh37", "transcripts-GRCh37")
+    genome = load(vcf("MT 3243 A G 0/1:0.8 FORMAT=GT:AF", header="##reference=GRCh37"))
+    (variant,) = api.rank_genes(["Stroke-like episode"], genome=genome).variants
+    assert (variant.name, variant.heteroplasmy) == ("MT-TL1 m.3243A>G", 0.8)

@@ -47,19 +47,21 @@ def find_candidates(genome: Genome, sources: Sources, genes: Collection[str]) ->
         return None
     _state_gaps(genome, sources, annotated=annotated, with_frequencies=with_frequencies)
     classified = harmful_carried(genome, sources)
-    rows = as_rows(_worth_reading(genome, annotator, set(genes), classified.keys(), annotated=annotated))
+    wanted = set(genes)
+    # Of these genes only the span is known, so any variant inside it may be the one.
+    by_span = set() if annotated else wanted - annotator.transcribed_genes
+    rows = as_rows(_worth_reading(genome, annotator, by_span, classified.keys()))
     sites = [Site(row.chrom, row.pos, row.end, row.ref or "", row.alt or "", row.effects) for row in rows]
     variants = [Variant(site.chrom, site.pos, site.ref, site.alt) for site in sites]
     known = look_up(sources, variants, [row.frequency for row in rows])
     sites = with_known_effects(sites, known)
-    found, wanted = defaultdict(list), set(genes)
+    found = defaultdict(list)
     for row, variant, own, by_gene in zip(rows, variants, known, annotator.effects(sites), strict=True):
         if record := classified.get(variant):
             own = own._replace(clinvar=record.category, stars=record.stars)
             by_gene.setdefault(annotator.names.current(record.gene, None, record.entrez), Effect(()))
         for gene, effect in by_gene.items():
-            # With exons known, a variant that has no effect on them is in the gene's span by chance.
-            placed = effect.terms or record or not (annotated or annotator.transcripts)
+            placed = effect.terms or record or gene in by_span
             if gene in wanted and placed and CHANGE not in effect.terms:
                 found[gene].append(Candidate(row, variant, effect, own))
     if any(each.effect.consequence == UNDECIDED for own in found.values() for each in own):
@@ -68,7 +70,7 @@ def find_candidates(genome: Genome, sources: Sources, genes: Collection[str]) ->
 
 
 def _worth_reading(
-    genome: Genome, annotator: Annotator, genes: set[str], classified: Collection[Variant], *, annotated: bool
+    genome: Genome, annotator: Annotator, by_span: set[str], classified: Collection[Variant]
 ) -> pl.DataFrame:
     """Carried alleles near exons, and those that ClinVar calls pathogenic wherever they lie."""
     found = []
@@ -78,8 +80,8 @@ def _worth_reading(
         keep = pl.col("pos").is_in(places) | pl.col("effects").str.contains(_WORTH_READING).fill_null(False)
         if transcripts := annotator.transcripts:
             keep |= pl.Series(transcripts.exons.touched(*places_of(rows)))
-        elif annotator.genes and not annotated:
-            keep |= pl.int_range(pl.len()).is_in(_some_in_each_gene(rows, annotator, genes))
+        if annotator.genes and by_span:
+            keep |= pl.int_range(pl.len()).is_in(_some_in_each_gene(rows, annotator, by_span))
         found.append(rows.filter(keep))
     return pl.concat(found)
 
@@ -88,7 +90,7 @@ def _some_in_each_gene(rows: pl.DataFrame, annotator: Annotator, genes: set[str]
     assert annotator.genes
     indexes, numbers = annotator.genes.spans.pairs(*places_of(rows))
     wanted = [each for each in set(numbers.tolist()) if annotator.names.current(*annotator.genes.gene(each)) in genes]
-    pairs = rows.select("doubt", "copies", "ref", "alt")[indexes].with_columns(index=indexes, number=numbers)
+    pairs = rows.select("doubt", "ref", "alt")[indexes].with_columns(index=indexes, number=numbers)
     plain = pl.col("ref").str.len_bytes() == pl.col("alt").str.len_bytes()
     pairs = pairs.filter(pl.col("number").is_in(wanted)).sort(pl.col("doubt").is_not_null(), plain, "index")
     return pairs.group_by("number").head(_MOST_UNANNOTATED)["index"].to_list()

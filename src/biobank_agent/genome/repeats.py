@@ -10,11 +10,12 @@ from biobank_agent.genome.vcf import info_value
 
 EXPANSION = "short_tandem_repeat_expansion"
 CHANGE = "short_tandem_repeat_change"
-# The fewest repeats that can cause disease, as in Stranger's catalogue. A file's own limit is used first.
+# The fewest repeats that can cause disease, as in Stranger's catalogue but with FMR1's premutations.
+# A file's own limit is used first.
 _DISEASE_FROM = {
     **{"AFF2": 200, "AR": 38, "ATN1": 48, "ATXN1": 40, "ATXN10": 800, "ATXN2": 33, "ATXN3": 56, "ATXN7": 36},
     **{"ATXN8OS": 80, "C9ORF72": 40, "CACNA1A": 20, "CNBP": 75, "CSTB": 30, "DMPK": 50, "FGF14": 250},
-    **{"FMR1": 200, "FXN": 51, "HTT": 36, "JPH3": 40, "NOP56": 650, "NOTCH2NLC": 66, "PHOX2B": 25},
+    **{"FMR1": 55, "FXN": 51, "HTT": 36, "JPH3": 40, "NOP56": 650, "NOTCH2NLC": 66, "PHOX2B": 25},
     **{"PPP2R2B": 51, "TBP": 49, "TCF4": 100},
 }
 
@@ -31,9 +32,9 @@ def with_repeats(rows: pl.DataFrame, fields: SampleFields) -> pl.DataFrame:
     limit = pl.coalesce(stated, locus.replace_strict(_DISEASE_FROM, default=None, return_dtype=pl.Int32))
     verdict = (
         pl.when(count >= limit)
-        .then(pl.format("in the disease range, from {}", limit))
+        .then(pl.format("in the disease range, which starts at {}", limit))
         .when(count < limit)
-        .then(pl.format("below the disease range, from {}", limit))
+        .then(pl.format("below the disease range, which starts at {}", limit))
         .otherwise(pl.lit("with no known disease range to compare"))
     )
     term = pl.when(count >= limit).then(pl.lit(EXPANSION)).otherwise(pl.lit(CHANGE))

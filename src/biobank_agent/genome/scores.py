@@ -320,9 +320,7 @@ def _observed(genome: Genome, sources: Sources, chrom: str, weights: pl.DataFram
         one_copy = single_copy(genome.info.build) & (genome.info.sex == "male")
         unlisted = unlisted.with_columns(copies=0, ref_copies=pl.when(one_copy).then(1).otherwise(2))
         left_open = pl.concat([left_open, _with_reference_base(sources, chrom, unlisted)], how="diagonal_relaxed")
-    shorter = (alt.str.len_bytes() < pl.col("ref").str.len_bytes()) & ~alt.str.starts_with("<") | alt.str.starts_with(
-        "<DEL"
-    )
+    shorter = (alt.str.len_bytes() < pl.col("ref").str.len_bytes()) | alt.str.starts_with("<DEL")
     deletions = rows.filter(copies > 0, shorter).select("pos", "end").collect().lazy()
 
     def undeleted(sites: pl.DataFrame) -> pl.DataFrame:

@@ -45,6 +45,13 @@ class Annotator:
     def names(self) -> GeneNames:
         return gene_names(self._sources)
 
+    @property
+    def transcribed_genes(self) -> set[str]:
+        if self.transcripts is None:
+            return set()
+        genes = self.transcripts.table.filter("main").select("gene", "ensembl", "entrez")
+        return {self.names.current(*ids) for ids in genes.rows()}
+
     def effects(self, sites: Sequence[Site], *, near_exons: bool = False) -> list[dict[str, Effect]]:
         """For each site, by current gene symbol. `near_exons` saves time by leaving out the depths of introns."""
         found: list[dict[str, Effect]] = [{} for _ in sites]

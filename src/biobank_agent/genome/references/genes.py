@@ -41,13 +41,15 @@ class GeneSpans:
         stored = pl.read_parquet(folder / SPANS, glob=False)
         absent = {name: pl.lit(None, pl.String) for name in ("ensembl", "entrez") if name not in stored.columns}
         self.table = stored.with_columns(**absent)  # Format 1 kept no ids.
+        self._ids = self.table.select("gene", "ensembl", "entrez")
 
     @cached_property
     def spans(self) -> Intervals:
         return Intervals(self.table.with_row_index("number"))
 
     def gene(self, number: int) -> GeneIds:
-        return self.table["gene"][number], self.table["ensembl"][number], self.table["entrez"][number]
+        symbol, ensembl, entrez = self._ids.row(number)
+        return symbol, ensembl, entrez
 
 
 @lru_cache(maxsize=4)
