@@ -197,3 +197,9 @@ def test_clinvar_gives_the_consequence_where_nothing_else_does(vcf, load):
     )
     (call,) = api.query(load(vcf("1 9 C T 0/1")), ["1:9"]).calls
     assert (call.gene, call.consequence) == ("DEMO1", "stop_gained")
+
+
+def test_spaces_at_the_ends_of_lines_hide_no_value(vcf, load):
+    path = vcf("1 1500 C T 0/1:97,3 FORMAT=GT:AD")
+    path.write_text(path.read_text().removesuffix("\n") + "  \n \n")
+    assert api.query(load(path), ["1:1500"]).calls[0].state == "uncertain"

@@ -73,6 +73,8 @@ class VcfReader:
     def numbered_chunks(self) -> Iterator[tuple[int, bytes]]:
         line = len(self.meta) + 2
         for chunk in self._chunks:
+            if b" " in chunk and b" \n" in chunk:  # A space after the last value would hide that value.
+                chunk = re.sub(rb"(?<! ) +\n", b"\n", chunk)
             if chunk and not chunk.isspace():
                 if not chunk.endswith(b"\n"):
                     self._check_last_line(line, chunk)
