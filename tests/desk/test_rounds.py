@@ -286,3 +286,14 @@ def test_a_genes_variants_come_in_pages_and_a_deletion_names_only_open_genes(des
     assert (first["total"], second["total"]) == (50, 11) and "50 of 61 are listed" in str(first["limits"])
     assert screen["items"][0]["gene"] == "DEMO1" and "deletion" in screen["items"][0]["text"]
     assert "CLOSED1" not in json.dumps([first, second, screen])
+
+
+def test_an_arrays_heterozygous_marker_is_a_variant_of_its_gene(desk, agent, tmp_path):
+    array = tmp_path / "array.txt"
+    array.write_text("# rsid\tchromosome\tposition\tgenotype\nrs1\t1\t1500\tCT\nrs2\t1\t1700\tGG\n")
+    genomes.add_reference("genes", genomes.DEMO_SCORING_FILE.parent / "genes.tsv", "GRCh38")
+    genomes.import_genome(array, build="GRCh38")
+    agent.begin(genes=["DEMO1"])
+    approve(desk)
+    (gene,) = agent.round(agent.gene_request("DEMO1"))
+    assert [each["name"] for each in gene["items"]] == ["1:1500"] and gene["unassayed"] == ["DEMO1"]

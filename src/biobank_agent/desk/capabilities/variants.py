@@ -190,7 +190,8 @@ class FindGeneVariants(GenomeCapability[GeneSet]):
         items: list[Item] = []
         limits, counts, partly = list(answer.gaps), [], []
         for gene in genes:
-            calls = [call for call in answer.calls if call.target == gene and call.copies]
+            # An array's marker can be carried with no count of copies, since its allele is not known.
+            calls = [call for call in answer.calls if call.target == gene and (call.copies or call.state == "carried")]
             items += [rated_item(sources, call, gene=gene) for call in calls]
             regions = [each for each in answer.regions if each.target == gene]
             listed = str(len(calls))
