@@ -7,6 +7,7 @@ folder and a machine with no network. A failure counts as a lack of data or of a
 the job's own code and its words say so; read them, since this is only a match of patterns.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -15,21 +16,35 @@ from pathlib import Path
 
 from timing import COMMAND
 
-SECONDS = 90
+SECONDS = 240
+# What the examples' own READMEs tell their reader to give.
+PATHS = {"cifar10/pt": "src", "cifar10/tf": "src"}
+ARGUMENTS = {
+    "llm_hf": "--client_ids dolly --data_path dataset",
+    "08.2_llm_sft": "--client_ids dolly --data_path dataset",
+    "08.3_llm_peft": "--client_ids dolly --data_path dataset --train_mode PEFT",
+    "08.4_llm_quantization": "--client_ids dolly --data_path dataset",
+}
+MOCK_METRIC = ("hello-numpy", "hello-log-streaming")
 KINDS = {
     "trains no model": r"trains no model",
     "needs an option": r"cannot run yet|arguments are required",
     "lacks a library": r"No module named",
-    "lacks a GPU": r"(?i)cuda|nccl|gpu",
-    "lacks its data": r"(?i)No such file|not exist|not found|URLError|URL fetch|Connect|offline",
+    "lacks a GPU": r"(?i)cuda|nccl|gpu|CPUAccelerator",
+    "lacks its data": r"(?i)No such file|FileNotFound|not exist|URLError|URL fetch|Connect|offline",
     "ran past the time limit": r"did not finish",
 }
 
 
 def outcome(job, python):
     options = ["--python", python, "--timeout", str(SECONDS), "--fresh"]
-    done = subprocess.run([*COMMAND, "autofl", "init", job, *options], capture_output=True, text=True)
-    said = " ".join(done.stderr.split())
+    options += ["--job-args", ARGUMENTS.get(job.parent.name, "")]
+    if job.parent.name in MOCK_METRIC:
+        options += ["--metric", "weight_mean", "--direction", "max"]
+    paths = [f"{str(job).partition(part)[0]}{part}/{name}" for part, name in PATHS.items() if part in str(job)]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")]))}
+    done = subprocess.run([*COMMAND, "autofl", "init", job, *options], capture_output=True, text=True, env=variables)
+    said = " ".join(done.stderr.split()).partition(" Its log is")[0].removeprefix("Error: ")
     if done.returncode == 0:
         return "initialised", done.stdout.strip().partition("Best: ")[2]
     return next((kind for kind, pattern in KINDS.items() if re.search(pattern, said)), "other"), said

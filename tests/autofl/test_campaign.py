@@ -260,7 +260,7 @@ def test_a_search_confirms_only_the_leader_of_a_heat_and_changes_course_on_a_pla
     with opened(example, parallel=1) as campaign:
         search(campaign, 16, None, lambda candidate: None)
     tried = [*campaign.candidates.values()][1:]
-    assert [each.parameters["lr"] for each in tried[:2]] == [0.25, 0.55] and tried[2].algorithms == ["fedopt"]
+    assert [each.parameters["lr"] for each in tried[:2]] == [0.25, 0.6] and tried[2].algorithms == ["fedopt"]
     assert "tested in its place" in tried[0].reason and len(tried[0].runs) == 1
     assert "pending" not in [each.status for each in tried]
     moved = [sum(a.parameters.get(name) != it for name, it in b.parameters.items()) for a, b in pairwise(tried)]

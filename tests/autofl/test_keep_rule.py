@@ -26,6 +26,15 @@ def test_noise_is_rarely_kept_and_a_real_gain_usually_is(noise):
     assert share_kept(2, noise) >= 0.80
 
 
+def test_the_luckiest_of_a_heat_is_rarely_kept():
+    random, outcomes = np.random.default_rng(5), []
+    for best, *heat in random.normal(size=(3000, 8, max(LOOKS))):
+        gains = (max(heat, key=lambda scores: scores[0]) - best).tolist()
+        if gains[0] > 0:
+            outcomes.append(next(filter(None, (decide(gains[:n], is_leader=True) for n in LOOKS))))
+    assert outcomes.count("keep") / len(outcomes) < 0.05
+
+
 def test_a_job_without_noise_keeps_any_gain_but_not_a_rounding_error():
     assert decide([1e-4] * 4) == "keep"
     assert decide([1e-13]) == "discard"

@@ -109,7 +109,7 @@ def test_a_random_split_that_a_candidate_shifts_is_caught(job, screen, edit):
         assert shifted.status == "rejected" and "rows of the evaluation's data" in shifted.reason
 
 
-def test_a_site_that_keeps_its_own_head_is_scored_by_what_it_reports(job, edit):
+def test_a_site_that_keeps_its_own_head_is_scored_by_what_it_reports(job, screen, edit):
     path = job("digits")
     shared = '{name: it for name, it in received.params.items() if "head" not in name}, strict=False'
     edit(path.with_name("client.py"), "received.params", shared, *RATE)
@@ -117,6 +117,10 @@ def test_a_site_that_keeps_its_own_head_is_scored_by_what_it_reports(job, edit):
         first = campaign.record.first_run
         assert not first.separable and first.score == pytest.approx(first.curve[-1])
         report.write_report(campaign)
+        step = "    torch.nn.functional.cross_entropy(model(images), labels).backward()\n    optimizer.step()\n"
+        adapt = ("def main():", f"def adapt(model, optimizer, images, labels):\n{step}\n\ndef main():")
+        early = screen(campaign, client=(*adapt, METRICS, f"        adapt(model, optimizer, *training[:9])\n{METRICS}"))
+        assert early.status == "rejected" and "trains before it evaluates" in early.reason
     assert "something that the site keeps" in path.with_name("autofl_report.md").read_text()
 
 
@@ -131,6 +135,15 @@ def test_ready_made_algorithms_run_together_and_as_a_plain_job(job, cli):
     assert sum(site["held_out_best"] for site in verdict["sites"].values()) / 2 == pytest.approx(
         verdict["best_held_out"]
     )
+
+
+def test_a_model_that_is_named_by_its_path_is_found(job, edit):
+    """The export leaves its file out of the server's app, and plain `python job.py` finds it in the job's folder."""
+    named = ("from model import Network\n", "", "Network()", '{"class_path": "server_model.Network"}')
+    edit(path := job("digits"), *named)
+    shutil.copy(path.with_name("model.py"), path.with_name("server_model.py"))
+    with opened(path, job_args=["--num_rounds", "1", "--n_clients", "1"]) as campaign:
+        assert campaign.config.job.model_files == ["server_model.py"]
 
 
 def test_a_script_in_a_process_of_its_own_is_watched_too(job, edit):

@@ -52,7 +52,7 @@ class Bench:
     def export(self, staged: Path) -> Exported:
         job, target = self.config.job, self.scratch / "exported" / staged.relative_to(self.scratch).parts[0]
         reply = self.ask("export", job=staged / job.file, arguments=job.arguments, target=target)
-        return Exported.model_validate({name: reply[name] for name in Exported.model_fields})
+        return Exported(source=staged, **{name: reply[name] for name in Exported.model_fields.keys() - {"source"}})
 
     def export_seeded(self, staged: Path, reading: Reading, seed: int) -> tuple[Exported, Reading]:
         """`reading` is of the tree that was staged. The one returned is of the source as the sites will run it."""

@@ -221,7 +221,7 @@ class Campaign:
             if objection := next(filter(None, map(self.checks.objection, runs, others)), None):
                 return found | {"status": "rejected", "reason": objection, "score": None}
             gains = [objective.gain(run.score, other.score) for run, other in zip(runs, others, strict=True)]
-            if status := keep_rule.decide(gains):
+            if status := keep_rule.decide(gains, is_leader=self.candidates[name].score is not None):
                 break
             if screening:
                 return found | {"score": runs[0].score}

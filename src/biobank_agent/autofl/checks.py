@@ -151,9 +151,11 @@ class Checks:
     def _other_rows(self, run: Run, seen: Evidence, before: Evidence) -> str | None:
         if run.separable and not run.own_script:
             return None
+        if before.evaluates_first and seen.evaluates_first is False:
+            return "It trains before it evaluates, and the baseline does not, so it would measure another model."
         if seen.labels is not None and seen.labels == before.labels:
             return None
-        if run.inputs_changed:
+        if run.inputs_changed or self._seen.labels is not None:
             return (
                 "It changes the evaluation, which is frozen. The features may change, but the run must show the "
                 "same labels in the same order, and a metric that follows from them."

@@ -14,6 +14,8 @@ _MODEL_FILES = ("FL_global_model.pt", "server.npy", "model_param.joblib", "xgboo
 
 class Exported(Model):
     folder: Path
+    source: Path
+    """Where job.py ran. A simulation finds modules there that the export leaves out, such as a model named by path."""
     clients: list[str]
     threads: int | None
     gpu: str | None
@@ -37,7 +39,7 @@ class Exported(Model):
             custom = path.parents[1] / "custom"
             command[0] = next(map(str, custom.rglob(Path(script).name)), command[0])
             formats = [given.get("server_expected_format", "numpy"), given.get("params_exchange_format", "raw")]
-            return {"custom": custom, "command": command, "formats": formats}
+            return {"custom": custom, "source": self.source, "command": command, "formats": formats}
         return None
 
     def start_from(self, model: Path) -> None:

@@ -26,13 +26,17 @@ class Interval(Model):
         return f"{self.mean:+.4g} (95% interval over {over} {self.low:+.4g} to {self.high:+.4g})"
 
 
-def decide(gains: Sequence[float]) -> Literal["keep", "discard"] | None:
-    """None asks for the seeds of the next look."""
+def decide(gains: Sequence[float], is_leader: bool = False) -> Literal["keep", "discard"] | None:
+    """None asks for the seeds of the next look. A leader was picked from several for its first gain."""
     keep_at, give_up_above = LOOKS[len(gains)]
+    if is_leader:  # so that under 5% of leaders with no gain are kept too
+        keep_at /= 2
     if fmean(gains) <= _ROUNDING:
         return "discard"
     p = p_value(gains) if len(gains) > 1 else 0
-    return "keep" if p <= keep_at else "discard" if p > give_up_above else None
+    if p <= keep_at:
+        return "keep"
+    return "discard" if p > give_up_above or len(gains) == max(LOOKS) else None
 
 
 def p_value(gains: Sequence[float]) -> float:

@@ -114,7 +114,8 @@ class Proposer:
 
     def _changed(self, **changes: Value) -> _Recipe:
         leader = self._leader
-        values = {name: _within(it, leader.ranges[name]) for name, it in (leader.recipe.values | changes).items()}
+        wanted = leader.recipe.values | changes
+        values = {name: _within(wanted[name], tunable) for name, tunable in leader.ranges.items()}
         return _Recipe(leader.recipe.algorithms, values)
 
     def _scaled(self, name: str, factor: float) -> _Recipe:
@@ -130,9 +131,12 @@ class Proposer:
         pattern = re.compile(r"(^|_)(lr|learning_rate|eta0?)$", re.IGNORECASE)
         for name in [it for it in self._leader.ranges if pattern.search(it) and not it.startswith("server")][:1]:
             start = self._leader
-            for factor in (5, 2.2, 0.3):
-                if name in self._leader.ranges and (factor > 1 or self._leader is start):
-                    yield self._scaled(name, factor)
+            rate = float(start.recipe.values[name])
+            yield self._changed(**{name: rate * 5})
+            if self._leader is not start or self._since_lead == 0:  # that helped, or is still running
+                yield self._changed(**{name: rate * 12})
+            if self._leader is start:
+                yield self._changed(**{name: rate / 4})
 
     def _algorithms(self) -> Iterator[_Recipe]:
         for name in algorithms.NAMES:

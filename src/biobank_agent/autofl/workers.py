@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import select
 import shutil
 import subprocess
@@ -68,7 +69,9 @@ class Worker:
             raise UserError(f"{reply['hindrance']} {_AGAIN}")
         if "error" in reply:
             _check_room(scratch, log.parent, error=reply["error"])
-            raise StepFailed(reply["error"], reply.get("in_watcher", False))
+            # A site that dies takes its exception with it, but has usually logged it.
+            causes = re.findall(r"\b\w+Error: .{1,300}", log.read_text(errors="replace")) if reply.get("died") else []
+            raise StepFailed(" ".join([reply["error"], *causes[:1]]), reply.get("in_watcher", False))
         return reply
 
     def close(self) -> None:

@@ -23,6 +23,7 @@ def replay(
     task: str,
     folder: str,
     custom: str,
+    source: str,
     command: list[str],
     formats: list[str],
     model_file: str,
@@ -50,7 +51,7 @@ def replay(
     Path(folder).mkdir(parents=True)
     os.chdir(folder)
     sys.argv = [str(Path(custom, command[0])), *command[1:]]
-    sys.path[:0] = [custom, str(Path(sys.argv[0]).parent)]
+    sys.path[:0] = [custom, str(Path(sys.argv[0]).parent), source]
     runpy.run_path(sys.argv[0], run_name="__main__")
     finish(error="The script ended without sending a result.")
 

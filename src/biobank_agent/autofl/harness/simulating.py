@@ -39,6 +39,7 @@ _POLLERS = (
 
 def simulate(
     folder: str,
+    source: str,
     workspace: str,
     clients: list[str],
     threads: int | None,
@@ -49,6 +50,7 @@ def simulate(
 ) -> NoReturn:
     """`keep` names files for the `final` model, the last `task` and, if wanted, the model that was `sent` with it."""
     os.environ.setdefault("NVFLARE_STREAMING_CHUNK_SIZE", str(2**17))  # a buffer of this size is filled per message
+    sys.path.append(source)
     _shorten_polls()
     _fail_with(TaskScriptRunner, "run")
     _watch_sites(orders)
@@ -128,7 +130,7 @@ class _Server:
         def served(runner: Any, client: Any, *arguments: Any, **options: Any) -> Any:
             outcome = do_one_task(runner, client, *arguments, **options)
             if outcome[0]:  # the others would wait for this site for ever
-                finish(error=f"{client.client_name} stopped before the job had ended.")
+                finish(error=f"{client.client_name} stopped before the job had ended.", died=True)
             return outcome
 
         ServerRunner._try_to_get_task, ServerRunner.process_submission = assigned, submitted
