@@ -38,7 +38,7 @@ def write_sites(root: Path, rows: int) -> None:
 
 
 def ours(task: str):
-    from biobank_agent.study.fields import Adapter, Field
+    from biobank_agent.study.model.fields import Adapter, Field
     from biobank_agent.study.site.data import open_site
 
     fields = {name: Field(type="number") for name in NUMBERS}

@@ -11,8 +11,7 @@ from biobank_agent.study import api
 from biobank_agent.study.coordinator.dispatch import dispatch
 from biobank_agent.study.coordinator.link import Link
 from biobank_agent.study.embedded import EmbeddedTransport
-from biobank_agent.study.messages import Reply, Round, Task
-from biobank_agent.study.privacy.rounds import combine
+from biobank_agent.study.messages import Reply
 
 EVERYONE = {"all": []}
 
@@ -47,23 +46,40 @@ class Recording(EmbeddedTransport):
         self.received.append(replies)
         return replies
 
-    def rounds(self):
-        """Each round with every site's shares."""
-        for message, replies in zip(self.sent, self.received, strict=True):
-            if isinstance(body := Task.model_validate_json(message).body, Round):
-                yield body, {site: Reply.model_validate_json(reply).body.shares for site, reply in replies.items()}
+    def shares(self):
+        """For each round, every site's share."""
+        for replies in self.received:
+            answers = {site: Reply.model_validate_json(reply).body for site, reply in replies.items()}
+            if all(getattr(answer, "share", None) for answer in answers.values()):
+                yield {site: answer.share for site, answer in answers.items()}
 
-    def seen(self, min_cell=5):
-        """Each request with its pooled answer: all that the coordinator learns."""
-        for round_, shares in self.rounds():
-            yield from zip(round_.requests, combine(round_.number, min_cell, round_.requests, shares), strict=True)
+
+class Meddling(EmbeddedTransport):
+    """Passes each message, as a dict, through `meddle` on its way to the sites."""
+
+    def __init__(self, root, meddle, **options):
+        super().__init__(root, **options)
+        self._meddle = meddle
+
+    def exchange(self, message, sites, progress):
+        task = json.loads(message)
+        return super().exchange(self._meddle(task, self) or json.dumps(task).encode(), sites, progress)
+
+
+class HeldForSteward(Exception):
+    pass
+
+
+def _never_wait_for_a_steward(waiting):
+    if "steward" in waiting.values():
+        raise HeldForSteward
 
 
 def release(contract, root_or_transport):
     """The results of an approved or a proposed contract, without a run folder or a report."""
     contract = api.load(contract)
     contract = contract if contract.approval else api.approve(contract, by="tester")
-    return dispatch(Link(api.connect(root_or_transport)), contract).results
+    return dispatch(Link(api.connect(root_or_transport)), contract, _never_wait_for_a_steward).results
 
 
 class Sites:
@@ -91,6 +107,11 @@ class Sites:
     def policy(self, site, **rules):
         (self.root / site / "policy.yaml").write_text(json.dumps(rules))
 
+    def protect(self, **rules):
+        for site in self.names:
+            self.policy(site, results="protected", **rules)
+        return self
+
     def contract(self, analyses, cohorts=None, **more):
         text = json.dumps([analyses, cohorts, more])
         used = [name for name in self.table.drop(columns=["site", "patient_id"], errors="ignore") if name in text]
@@ -114,7 +135,7 @@ class Sites:
         return self.study(analysis(tool, cohorts or ["all"], **parameters), cohorts).analyses["it"]
 
     def _field(self, name):
-        if self.table[name].dtype != object:
+        if pd.api.types.is_numeric_dtype(self.table[name]):
             return {"type": "number"}
         return {"type": "category", "levels": self.levels.get(name) or sorted(self.table[name].dropna().unique())}
 

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from biobank_agent.study.privacy.masking import Masks
 from every_method import every_method_contract
 from nvflare.fuel.flare_api.api_spec import AuthorizationError
 from nvflare.fuel.flare_api.flare_api import new_secure_session
@@ -30,7 +31,6 @@ from biobank_agent.study import messages as m
 from biobank_agent.study.coordinator.link import Credential, Link
 from biobank_agent.study.coordinator.machine import Coordinator
 from biobank_agent.study.coordinator.run_folder import RunFolder, State
-from biobank_agent.study.privacy.masking import Masks
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("flare")]
 SITES = ["site_a", "site_b", "site_c"]

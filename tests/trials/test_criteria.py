@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from biobank_agent.cohorts.evaluation import Categories, evaluate
 from biobank_agent.cohorts.predicates import All, fields_of, in_words
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import Field
+from biobank_agent.study.model.fields import Field
 from biobank_agent.trials import api
 
 SIGNS = {" is at least ": ">=", " is at most ": "<=", " is above ": ">", " is below ": "<", " is yes": ""}

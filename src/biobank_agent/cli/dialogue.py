@@ -16,11 +16,12 @@ from biobank_agent.core.home import home
 from biobank_agent.core.text import inert
 from biobank_agent.flare.engine import FederationEngine, FlareEngine, SimulatorEngine, engine_of
 from biobank_agent.study import api
-from biobank_agent.study.contract import Contract, OpenQuestion, at_any_site
+from biobank_agent.study.contract import Contract
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.machine import Coordinator
 from biobank_agent.study.coordinator.run_folder import Decision, RunFolder, State, Status
 from biobank_agent.study.messages import Transport
+from biobank_agent.study.model.contract import OpenQuestion, at_any_site
 from biobank_agent.study.review import Review
 
 Place = Path | FlareEngine
@@ -81,6 +82,7 @@ def brief(
     min_cell: int | None,
     guidance: list[str] | None,
     answers: list[str] | None,
+    protected: bool,
     researcher: str = "researcher",
 ) -> Brief:
     if planner != "builtin" and not consent and sys.stdin.isatty():
@@ -92,6 +94,7 @@ def brief(
         "consent": consent,
         "purpose": purpose,
         "researcher": researcher,
+        "protected": protected,
     }
     options = {"ethics_reference": ethics_reference, "min_cell": min_cell, "guidance": guidance or []}
     return parse_document({**stated, **options, "answers": parse_answers(answers)}, Brief, source="The request")
@@ -234,7 +237,11 @@ def show_outcome(run: RunFolder, as_json: bool) -> None:
     sizes = [
         f"{name}: {'withheld' if size.n is None else f'{size.n:,} people'}" for name, size in results.cohorts.items()
     ]
-    emit(as_json, outcome | {"report": str(report)} | dict(results), "\n".join([*sizes, f"Report: {report}"]))
+    emit(
+        as_json,
+        outcome | {"report": str(report)} | dict(results),
+        "\n".join([*sizes, f"The results are {results.mode or 'as first released'}.", f"Report: {report}"]),
+    )
 
 
 def plan_summary(contract: Contract, path: Path) -> str:

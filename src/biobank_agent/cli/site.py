@@ -40,7 +40,7 @@ def check(folder: Folder, as_json: JsonOption = False) -> None:
     with working("Reading the table"):
         found = steward.check()
     key, state = steward.store.identity.public, steward.store.folder
-    text = f"{found.as_text()}\n\nIts key, for other sites' peer_keys: {key}\nIts ledger, to back up: {state}"
+    text = f"{found.as_text()}\n\nIts key, for other sites' peer_keys: {key}\nIts key and ledger, to back up: {state}"
     emit(as_json, found.model_dump() | {"key": key, "state": str(state)}, text)
     if found.problems:
         raise UserError(" ".join(found.problems))
@@ -50,11 +50,12 @@ def check(folder: Folder, as_json: JsonOption = False) -> None:
 def pending(folder: Folder, as_json: JsonOption = False) -> None:
     """Show the studies and agent-written tools that wait for your decision."""
     found = _steward(folder).pending()
-    parts = [
-        f"{kind} {asked.digest}\n  Approved by {asked.by!r} with the key of {asked.researcher}\n\n{asked.review}"
-        for kind, waiting in (("STUDY", found.studies), ("TRAINING", found.trainings))
-        for asked in waiting
-    ]
+    parts = []
+    for kind, waiting in (("STUDY", found.studies), ("TRAINING", found.trainings)):
+        for asked in waiting:
+            head = f"{kind} {asked.digest}\n  Approved by {asked.by!r} with the key of {asked.researcher}"
+            signs = [f"\n  LOOKS CRAFTED: {' '.join(sign.split())}" for sign in getattr(asked, "signs", [])]
+            parts.append(f"{head}{''.join(signs)}\n\n{asked.review}")
     for digest, tool in found.tools.items():
         source = "\n".join(f"  | {line}" for line in f"{tool.row_source}\n{tool.server_source}".splitlines())
         terms = f"It sees {', '.join(tool.fields)}, and is noised unless trusted."

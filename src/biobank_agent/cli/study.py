@@ -20,6 +20,9 @@ Consent = Annotated[bool, typer.Option("--consent", help="Let a model planner se
 Purpose = Annotated[str | None, typer.Option(help="Why the study is done, for the sites' stewards.")]
 Ethics = Annotated[str | None, typer.Option(help="The reference of its ethics approval.")]
 MinCell = Annotated[int | None, typer.Option(min=3, max=1000, help="No count below this is released [default: 5].")]
+Protected = Annotated[
+    bool, typer.Option("--protected", help="Ask for protected results even where the sites would give exact ones.")
+]
 Guidance = Annotated[list[str] | None, typer.Option(help='Steer the planner, as in "only women over 50".')]
 Answers = Annotated[
     list[str] | None, typer.Option("--answer", metavar="QUESTION=CHOICE", help="Answer an open question.")
@@ -38,6 +41,10 @@ def demo(
     from biobank_agent.study import demo
 
     say("The demo's sites and patients are synthetic.")
+    say(
+        "They have stewards, as hospitals do, so their results are protected: each number carries a little noise, "
+        "which hides any one patient. On folders of your own, results are exact."
+    )
     if ui:
         from biobank_agent.cli.console import serve_sites
 
@@ -70,13 +77,16 @@ def ask(
     min_cell: MinCell = None,
     guidance: Guidance = None,
     answers: Answers = None,
+    protected: Protected = False,
     as_json: JsonOption = False,
 ) -> None:
     """Plan, review, approve and run a study."""
     from biobank_agent.cli import dialogue
 
     sites = dialogue.place(sites_root, admin_kit)
-    brief = dialogue.brief(question, planner, consent, purpose, ethics_reference, min_cell, guidance, answers, by)
+    brief = dialogue.brief(
+        question, planner, consent, purpose, ethics_reference, min_cell, guidance, answers, protected, by
+    )
     dialogue.conduct(brief, sites, output, yes, as_json)
 
 
@@ -93,13 +103,16 @@ def plan(
     min_cell: MinCell = None,
     guidance: Guidance = None,
     answers: Answers = None,
+    protected: Protected = False,
     as_json: JsonOption = False,
 ) -> None:
     """Turn a question into a proposed contract."""
     from biobank_agent.cli import dialogue
     from biobank_agent.study import api
 
-    brief = dialogue.brief(question, planner, consent, purpose, ethics_reference, min_cell, guidance, answers)
+    brief = dialogue.brief(
+        question, planner, consent, purpose, ethics_reference, min_cell, guidance, answers, protected
+    )
     with working("Planning"), dialogue.connect(dialogue.place(sites_root, admin_kit)) as sites:
         contract = api.plan(sites=sites, prompts=output.with_suffix(".prompts"), **brief.model_dump())
     api.save(contract, output)
@@ -200,17 +213,19 @@ def approve_run(
 
 @app.command()
 def verify(run: Path, as_json: JsonOption = False) -> None:
-    """Check a run's digests, checksums and audit chain."""
+    """Check a run's digests, checksums and audit chain, and the sites' signatures on its results."""
     from biobank_agent.study.coordinator import verification
 
     found = verification.verify(run)
     sealer = "your key" if found.sealed_by_you else f"the key {found.sealed_by_key}"
-    emit(
-        as_json,
-        found,
+    lines = [
         f"Verified: {found.files} files and {found.audit_entries} log entries are unchanged. "
-        f"Approved by {found.approved_by}; sealed with {sealer}.",
-    )
+        f"Approved by {found.approved_by}; sealed with {sealer}."
+    ]
+    lines += [f"The results are signed by {site}, with the key {key}." for site, key in found.site_keys.items()]
+    if not found.site_keys:
+        lines.append("No site has signed the results: the run is from before sites did.")
+    emit(as_json, found, "\n".join(lines))
 
 
 @app.command()

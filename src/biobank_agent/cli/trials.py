@@ -269,6 +269,7 @@ def feasibility(
     purpose: study.Purpose = None,
     ethics_reference: study.Ethics = None,
     min_cell: study.MinCell = None,
+    protected: study.Protected = False,
     answers: study.Answers = None,
     demo: Annotated[bool, typer.Option("--demo", help="Use the invented trials, such as NCT99900005.")] = False,
     http: HttpOption = Http.live,
@@ -282,7 +283,9 @@ def feasibility(
 
     question = f"How many of our patients could join {records.nct_id(nct_id)}?"
     guidance = [f"loosen {each}" for each in loosen or []]
-    brief = dialogue.brief(question, "builtin", False, purpose, ethics_reference, min_cell, guidance, answers, by)
+    brief = dialogue.brief(
+        question, "builtin", False, purpose, ethics_reference, min_cell, guidance, answers, protected, by
+    )
     registry = Registry(http="demo" if demo else http.value, cache=cache and cache.resolve())
     sites = dialogue.place(sites_root, admin_kit)
     dialogue.conduct(brief.model_copy(update={"registry": registry}), sites, output, yes, as_json)

@@ -13,12 +13,14 @@ from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predic
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.float64]
 """NaN is missing."""
+UNNAMED = "(other)"
+"""The level of everyone whose code is too rare for a site's profile, and so for an adapter to name."""
 
 
 @dataclass(frozen=True)
 class Categories:
     codes: NDArray[np.int16]
-    """Positions in `levels`; -1 is missing."""
+    """Positions in `levels`. -1 is missing, and the position after the last level is the unnamed one."""
     levels: Sequence[str]
 
 

@@ -80,6 +80,13 @@ def conversion(from_unit: str, to_unit: str, concept: str | None = None) -> Conv
     return found and Conversion(float(f"{found.multiplier:.15g}"), float(f"{found.offset:.15g}") + 0.0)
 
 
+def conversions_to(unit: str, concept: str | None = None) -> list[Conversion]:
+    """From each known unit that converts to this one."""
+    names = dict.fromkeys(known.name for known in _units().values())
+    found = (conversion(name, unit, concept) for name in names)
+    return [change for change in found if change]
+
+
 def _within_dimension(from_unit: str, to_unit: str) -> Conversion | None:
     source, target = _units().get(_key(from_unit)), _units().get(_key(to_unit))
     if _key(from_unit) == _key(to_unit) or (source and source == target):

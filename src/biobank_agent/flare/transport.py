@@ -95,7 +95,7 @@ class JobTransport:
                 return self._exchange(self._running or self._start_job(), kind, message, sites, progress)
             finally:
                 # A job is never idle in the middle of a release.
-                self._used = math.inf if kind in ("open", "begin", "round") else time.monotonic()
+                self._used = math.inf if kind in ("open", "begin", "round", "sign") else time.monotonic()
 
     def _exchange(
         self, running: _Running, kind: str, message: bytes, sites: Sequence[str], progress: Progress

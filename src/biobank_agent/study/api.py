@@ -17,7 +17,7 @@ from biobank_agent.study.coordinator.link import Link
 from biobank_agent.study.coordinator.machine import Coordinator, keep_prompts_in
 from biobank_agent.study.coordinator.run_folder import RunFolder, State, Status, new_name
 from biobank_agent.study.messages import Transport
-from biobank_agent.study.results import Results
+from biobank_agent.study.model.results import Results
 from biobank_agent.study.review import Review, build_review
 
 __all__ = ["Contract", "Results", "Review", "approve", "load", "plan", "review", "run", "save", "verify"]
@@ -28,7 +28,7 @@ ContractLike = Contract | dict[str, Any] | str | Path
 
 
 def plan(question: str, sites: Sites, *, prompts: Path | None = None, **options: Any) -> Contract:
-    """`options` are planner, consent, guidance, answers, purpose, ethics_reference and min_cell."""
+    """`options` are planner, consent, guidance, answers, purpose, ethics_reference, min_cell and protected."""
     brief, link = parse_document({"question": question, **options}, Brief, source="The request"), Link(connect(sites))
     keep_prompt = keep_prompts_in(prompts or home("prompts") / new_name())
     return proposing.propose(link, brief, proposing.discover_for(link, brief), keep_prompt)

@@ -20,7 +20,7 @@ _RECEPTORS = ("er", "pr", "her2")
 
 def demo_sites() -> Path:
     """The demo's sites root, written on first use."""
-    root = home("demo") / "sites"
+    root = home("demo") / "stewarded-sites"
     if not root.exists():
         write_demo_sites(root)
     return root
@@ -33,7 +33,7 @@ def write_demo_sites(root: Path, people: int = 1200) -> None:
             table, catalog = layout(_patients(np.random.default_rng(seed), people * (5 - seed) // 4))
             write_json(draft / site / "catalog.json", catalog)
             table.write_csv(draft / site / "data.csv")
-            (draft / site / "policy.yaml").write_text("min_cell_count: 5\n")
+            (draft / site / "policy.yaml").write_text("min_cell_count: 5\nresults: protected\n")
 
 
 def _patients(random: np.random.Generator, size: int) -> pl.DataFrame:

@@ -117,7 +117,8 @@ class StudyTools:
             if analysis in (None, name)
         }
         cohorts = found.model_dump()["cohorts"]
-        return {"cohorts": cohorts, "analyses": analyses, "report": str(run.path / "report.html"), "note": _DATA}
+        report = str(run.path / "report.html")
+        return {"mode": found.mode, "cohorts": cohorts, "analyses": analyses, "report": report, "note": _DATA}
 
     def _discover(self, words: str) -> Discovery:
         with self.connect(None) as transport:
@@ -128,7 +129,7 @@ class StudyTools:
         open_ = {profile.site for profile in self._discover("").profiles if not profile.withheld}
         if closed := sorted(contract.adapters.keys() - open_):
             raise UserError(f"{closed[0]} does not let {self.agent} see its profile. Leave it out of the contract.")
-        return contract
+        return contract.protected()
 
     def _plan(self, run: RunFolder) -> Reply:
         with self.connect(run) as transport:

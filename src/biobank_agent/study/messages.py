@@ -1,4 +1,8 @@
-"""The messages between a coordinator and its sites. Every transport carries these same bytes."""
+"""The messages between a coordinator and its sites. Every transport carries these same bytes.
+
+No message asks a site for a number. A release is Open, Begin, as many Rounds as the sites' own
+analysis takes, Sign and Collect, and the coordinator only relays what the sites say to each other.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal, Protocol
@@ -7,11 +11,11 @@ from pydantic import Field as Key
 
 from biobank_agent import __version__
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.fields import Adapter, Field
-from biobank_agent.study.privacy.requests import Request, Wire
-from biobank_agent.study.privacy.rounds import Shares
-from biobank_agent.study.profile import FieldCheck, Profile
-from biobank_agent.study.results import Results, SiteSummary
+from biobank_agent.study.model.fields import Adapter, Field
+from biobank_agent.study.model.profile import FieldCheck, Profile
+from biobank_agent.study.model.results import Results, SiteSignature, SiteSummary
+from biobank_agent.study.pooling.rounds import Share, Total, Wire
+from biobank_agent.study.terms import Standing
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 Progress = Callable[[str, str], None]
@@ -51,48 +55,54 @@ class Open(Wire):
     contract: Contract
 
 
-class SiteKey(Wire):
-    """A key for one release, signed with the site's lasting one."""
+class Offer(Wire):
+    """A site's terms and its key for one release, signed with its lasting key."""
 
+    standing: Standing
     public: str
-    identity: str
     signature: str
 
-
-class Terms(Wire):
-    """What all sites must agree on for their masks to cancel."""
-
-    min_cell: int = Key(ge=3, le=1000)
-    trusted_sources: list[str]
-    collected: dict[str, list[str]]
+    def statement(self, session: str, release: str, site: str) -> list[object]:
+        return [session, release, site, self.public, self.standing]
 
 
 class Begin(Wire):
     kind: Literal["begin"] = "begin"
-    keys: dict[str, SiteKey]
-    terms: Terms
+    offers: dict[str, Offer]
 
 
 class Round(Wire):
     kind: Literal["round"] = "round"
-    number: int
-    requests: list[Request] = Key(max_length=50_000)
-    envelopes: dict[str, str] = {}
-    """In the first round: the sites' shared secret, encrypted for each."""
+    total: Total | None = None
+    """Of the round before."""
+    envelopes: dict[str, bytes] = {}
+    """In the first round: the sites' shared secret, sealed for each."""
+
+
+class Sign(Wire):
+    kind: Literal["sign"] = "sign"
+    proposal: bytes
+    """The leader's results, sealed for the sites. Processors differ in the last bits, and all must sign the same."""
+
+
+class Collect(Wire):
+    kind: Literal["collect"] = "collect"
+    signatures: dict[str, SiteSignature]
 
 
 class Close(Wire):
+    """Ends a release that did not finish."""
+
     kind: Literal["close"] = "close"
-    results: Results | None = None
-    """What the researcher gets, for the stewards to see. None if the release did not finish."""
 
 
-Body = Annotated[Discover | Adapt | Check | Open | Begin | Round | Close, Key(discriminator="kind")]
+Body = Annotated[Discover | Adapt | Check | Open | Begin | Round | Sign | Collect | Close, Key(discriminator="kind")]
 
 
 class Task(Wire):
     version: str = __version__
     session: str = Key(max_length=64)
+    """A public key, for which results are sealed, so that a server on the way cannot read them."""
     sequence: int
     researcher: str = Key(max_length=64)
     signature: str = Key(max_length=128)
@@ -120,11 +130,12 @@ class Adapted(Wire):
 class Checked(Wire):
     kind: Literal["checked"] = "checked"
     display_name: str
-    min_cell: int
+    standing: Standing
     fields: dict[str, FieldCheck] = {}
     refusals: list[str] = []
-    trusted_sources: list[str] = []
     steward_approval: bool = False
+    signs: list[str] = []
+    """Why the contract looks crafted, and would wait for the steward."""
 
 
 class Wait(Wire):
@@ -134,31 +145,46 @@ class Wait(Wire):
 
 class Ready(Wire):
     kind: Literal["ready"] = "ready"
-    key: SiteKey
-    min_cell: int
-    trusted_sources: list[str]
-    collected: list[str]
-    released: Results | None
-    """Set if this approval has had its release. Nothing new is then answered."""
-    summary: SiteSummary | None
-    """Set if it has answered every round of this approval before."""
+    offer: Offer | None
+    """None once this approval has had its release. Nothing new is then computed."""
+    signed: SiteSignature | None
+    """Set if it has signed results for this approval before."""
 
 
 class Begun(Wire):
     kind: Literal["begun"] = "begun"
-    envelopes: dict[str, str]
+    envelopes: dict[str, bytes]
 
 
-class Answered(Wire):
-    kind: Literal["answered"] = "answered"
-    shares: Shares
+class Shared(Wire):
+    kind: Literal["shared"] = "shared"
+    share: Share | None
+    """None when its analysis has ended."""
+    proposal: bytes = b""
+
+
+class Signed(Wire):
+    kind: Literal["signed"] = "signed"
+    signature: SiteSignature
+
+
+class Findings(Wire):
+    summary: SiteSummary
+    results: Results | None
+    """From the leader only, since all have signed the same."""
+
+
+class Released(Wire):
+    kind: Literal["released"] = "released"
+    public: str
+    sealed_findings: bytes
 
 
 class Closed(Wire):
     kind: Literal["closed"] = "closed"
 
 
-Answer = Refused | Discovered | Adapted | Checked | Wait | Ready | Begun | Answered | Closed
+Answer = Refused | Discovered | Adapted | Checked | Wait | Ready | Begun | Shared | Signed | Released | Closed
 
 
 class Reply(Wire):

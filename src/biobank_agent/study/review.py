@@ -7,11 +7,14 @@ from typing import Literal
 from biobank_agent.core.digests import digest
 from biobank_agent.core.documents import Model
 from biobank_agent.core.text import listed
-from biobank_agent.study.contract import Contract, OpenQuestion, Unavailable
+from biobank_agent.study.contract import Contract
+from biobank_agent.study.disclosure.modes import MODE_WORDS
+from biobank_agent.study.disclosure.pool import Terms
 from biobank_agent.study.messages import Checked
 from biobank_agent.study.methods.dynamic import Dynamic
-from biobank_agent.study.privacy.catalogue import Catalogue
+from biobank_agent.study.model.contract import OpenQuestion, Unavailable
 from biobank_agent.study.templating import render
+from biobank_agent.study.terms import objections, settle
 from biobank_agent.study.wording import adapter_words, changes_between, derivation_words, said_once
 
 _UNITS_APART = 5
@@ -43,8 +46,12 @@ class AnalysisReview(Model):
 
 
 class Review(Model):
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 2
     contract_digest: str
+    mode: Literal["exact", "protected"] | None = None
+    """None until the sites have been asked."""
+    site_keys: dict[str, str] = {}
+    """The keys with which the sites will sign the results."""
     question: str
     purpose: str | None
     ethics_reference: str | None
@@ -68,7 +75,13 @@ class Review(Model):
 
     @property
     def digest(self) -> str:
-        return digest(self)
+        added = {"mode", "site_keys"} if self.schema_version == 1 else set()
+        return digest(self.model_dump(exclude=added))
+
+    @property
+    def mode_words(self) -> str:
+        undecided = "Each site decides whether results are exact or protected, and the strictest wins."
+        return MODE_WORDS[self.mode] if self.mode else undecided
 
     @property
     def approvable(self) -> bool:
@@ -85,22 +98,30 @@ def build_review(
     checked: Mapping[str, Checked] | None = None,
     declined: Mapping[str, str] | None = None,
     previous: Contract | None = None,
+    protected: bool = False,
 ) -> Review:
     """Without `checked`, the sites have not been asked. `declined` has the reasons of sites that sent no profile."""
     checked = checked or {}
     fields = {name: _field_review(contract, name, checked) for name in contract.fields}
-    collected = {
-        site: {name for name in contract.fields_at(site) if fields[name].sites[site].status != "not_collected"}
-        for site in contract.adapters
-    }
-    trusted = set.intersection(*[set(reply.trusted_sources) for reply in checked.values()] or [set()])
-    sites = Catalogue(contract, trusted).sites_by_analysis(collected)
+    standings = {site: reply.standing for site, reply in checked.items()}
+    terms = settle(contract, standings)
+    sites = {name: terms.participation.contributing_to_any_part(it) for name, it in contract.analyses.items()}
+    mode: Literal["exact", "protected"] | None = "exact" if checked else None
+    if protected or terms.protected:
+        mode = "protected"
+
     blockers = list(_blockers(contract, checked, sites))
+    for site in standings:
+        blockers += [f"{site} refuses. {reason}" for reason in objections(site, contract, terms, standings)]
     warnings = [f"{site} does not take part. {reason}" for site, reason in (declined or {}).items()]
     warnings += _warnings(contract, checked, sites)
+    signs = dict.fromkeys(sign for reply in checked.values() for sign in reply.signs)
+    warnings += [f"The study will wait for the stewards. {sign}" for sign in signs]
     names = {site: checked[site].display_name if site in checked else site for site in contract.adapters}
     return Review(
         contract_digest=contract.digest,
+        mode=mode,
+        site_keys={site: standing.key for site, standing in standings.items()},
         **contract.model_dump(include={"question", "purpose", "ethics_reference", "planner"}),
         assumptions=said_once(contract.assumptions, names.values()),
         recommendation=_recommendation(contract, blockers, warnings, bool(checked)),
@@ -112,7 +133,7 @@ def build_review(
         cohorts={name: contract.in_words(predicate) for name, predicate in contract.cohorts.items()},
         fields=fields,
         analyses={name: _analysis_review(contract, name, sites[name]) for name in contract.analyses},
-        privacy=list(_privacy(contract, checked, trusted)),
+        privacy=list(_privacy(contract, checked, terms)),
         unavailable=contract.unavailable,
         not_understood=contract.not_understood,
         questions=contract.questions,
@@ -214,23 +235,17 @@ def _recommendation(contract: Contract, blockers: list[str], warnings: list[str]
     return f"{lead} {support}{gaps} {contract.recommendation or ''}".strip()
 
 
-def _privacy(contract: Contract, checked: Mapping[str, Checked], trusted: set[str]) -> Iterator[str]:
-    min_cell = max([contract.privacy.min_cell, *(reply.min_cell for reply in checked.values())])
+def _privacy(contract: Contract, checked: Mapping[str, Checked], terms: Terms) -> Iterator[str]:
     strictest = "the strictest of this contract and the sites" if checked else "or more if a site demands it"
-    yield f"No count below {min_cell} is released ({strictest}). Smaller cells are merged or withheld."
-    yield "Rows stay at their sites. " + (
-        "Sites send masked sums, so only totals over sites can be read."
-        if len(contract.adapters) != 1
-        else "With one site, the totals are that site's own."
-    )
-    yield f"A group within {min_cell - 1} people of one released before is answered on the earlier rows, and marked."
-    if stewards := [site for site, reply in checked.items() if reply.steward_approval]:
+    yield f"No count below {terms.min_cell} is released ({strictest})."
+    if len(contract.adapters) == 1:
+        yield "Rows stay at the site. With one site, the results are that site's own."
+    else:
+        yield "Rows stay at their sites, which run the analyses together. Only results that all have signed leave."
+    if stewards := [site for site, reply in checked.items() if reply.steward_approval or reply.signs]:
         yield f"After your approval, the study waits for the steward of {listed(stewards)}."
     for name, method in contract.analyses.items():
-        if isinstance(method, Dynamic):
-            exact = method.source_digest in trusted
-            yield f"'{name}' is " + (
-                "exact: every steward trusts its source."
-                if exact
-                else "clipped and noised, unless every steward trusts its source."
-            )
+        if method.runs_untrusted_code(terms.trusted_sources):
+            yield f"'{name}' is clipped and noised, unless every steward trusts its source."
+        elif isinstance(method, Dynamic):
+            yield f"'{name}' gets no Laplace noise: every steward trusts its source."

@@ -11,7 +11,7 @@ from biobank_agent.core.digests import digest
 from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.methods.base import unknown
+from biobank_agent.study.model.contract import unknown
 
 
 class Outcome(Model):

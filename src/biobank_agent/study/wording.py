@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.core.text import listed
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.fields import Adapter, Cases, Cut, Field, FirstEvent, Genotype, Lookup, Product, Sum
+from biobank_agent.study.model.fields import Adapter, Cases, Cut, Field, FirstEvent, Genotype, Lookup, Product, Sum
 
 
 def adapter_words(adapter: Adapter) -> str:

@@ -20,7 +20,7 @@ from biobank_agent.study.console.editing.variables import Variables
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.coordinator import bundle
 from biobank_agent.study.engines import EmbeddedEngine
-from biobank_agent.study.fields import Adapter, Field
+from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.web.forms import Form
 
 MODEL = "Does chemotherapy affect survival, adjusted for age?"

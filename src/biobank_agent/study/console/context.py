@@ -11,8 +11,8 @@ from biobank_agent.study.console.holdings import Survey
 from biobank_agent.study.console.progress import STEPS, badge
 from biobank_agent.study.console.review_layout import marked_change, sorted_changes, supplies
 from biobank_agent.study.console.studies import Studies
-from biobank_agent.study.contract import MAX_QUESTION
 from biobank_agent.study.coordinator.run_folder import RunFolder
+from biobank_agent.study.model.contract import MAX_QUESTION
 from biobank_agent.study.report.tables import sentence_case
 from biobank_agent.web.pages import Pages
 

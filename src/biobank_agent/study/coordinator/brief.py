@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from biobank_agent.core.documents import Model
-from biobank_agent.study.contract import MAX_QUESTION
+from biobank_agent.study.model.contract import MAX_QUESTION
 from biobank_agent.study.planning.request import Registry
 
 
@@ -21,6 +21,8 @@ class Brief(Model):
     purpose: str | None = Field(None, max_length=2000)
     ethics_reference: str | None = Field(None, max_length=200)
     min_cell: int | None = Field(None, ge=3, le=1000)
+    protected: bool = False
+    """Ask for protected results even where the sites would give exact ones."""
     guidance: list[str] = []
     answers: dict[str, str] = {}
     registry: Registry = Field(default_factory=Registry)

@@ -29,15 +29,16 @@ _PACKAGE = Path(biobank_agent.__file__).parent
 _ANALYSIS_CODE = (
     "cohorts/evaluation.py",
     "cohorts/predicates.py",
-    "study/rows.py",
-    "study/coordinator/analyses.py",
+    "study/model/rows.py",
+    "study/site/analysis.py",
     "study/site/release.py",
     "study/site/data/adapters.py",
     "study/site/data/deriving.py",
     "study/site/data/genotypes.py",
     "study/site/data/harmonising.py",
     "study/methods/**/*.py",
-    "study/privacy/*.py",
+    "study/disclosure/*.py",
+    "study/pooling/*.py",
 )
 
 

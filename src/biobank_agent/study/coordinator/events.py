@@ -16,8 +16,8 @@ SITE_CODES: dict[str, tuple[str, Status, str]] = {
     "adapters_started": ("planning", "started", "Checking the proposal against its own data"),
     "adapters_finished": ("planning", "finished", "Returned its checks"),
     "waiting_for_steward": ("analysis", "waiting", "Waiting for its steward"),
-    "analysis_started": ("analysis", "started", "Computing masked sums"),
-    "analysis_finished": ("analysis", "finished", "Returned its last masked sums"),
+    "analysis_started": ("analysis", "started", "Running the analyses"),
+    "analysis_finished": ("analysis", "finished", "Signed and released the results"),
 }
 SERVER_CODES: dict[str, tuple[str, Status, str]] = {
     "STARTING": ("start", "started", "Starting"),

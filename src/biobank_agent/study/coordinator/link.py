@@ -1,6 +1,5 @@
 """The coordinator's end of a transport: typed messages out, typed answers back."""
 
-import secrets
 from collections.abc import Iterable
 from itertools import count
 from typing import TypeVar
@@ -8,34 +7,28 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from biobank_agent.core.approvals import own_key
-from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.messages import Answer, Body, Progress, Refused, Reply, Task, Transport
+from biobank_agent.study.messages import Answer, Body, Findings, Progress, Refused, Released, Reply, Task, Transport
+from biobank_agent.study.pooling.keys import KeyPair, unseal
 
 A = TypeVar("A", bound=Answer)
 
 
-class Credential(Model):
-    """A researcher's signature over one session. It lets a coordinator on another machine ask in their name."""
-
-    session: str
-    researcher: str
-    signature: str
-
-    @classmethod
-    def own(cls) -> "Credential":
-        key, session = own_key(), secrets.token_hex(16)
-        return cls(session=session, researcher=key.public, signature=key.sign("session", session))
-
-
 class Link:
-    def __init__(
-        self, transport: Transport, progress: Progress = lambda site, code: None, credential: Credential | None = None
-    ) -> None:
+    def __init__(self, transport: Transport, progress: Progress = lambda site, code: None) -> None:
         self.sites = list(transport.sites)
         self._transport, self._progress = transport, progress
-        self._credential = credential or Credential.own()
+        self._session, researcher = KeyPair(), own_key()
+        self._credential = {
+            "session": self._session.public,
+            "researcher": researcher.public,
+            "signature": researcher.sign("session", self._session.public),
+        }
         self._sequence = count()
+
+    def unsealed(self, released: Released) -> Findings:
+        key = self._session.shared_with(released.public, b"findings")
+        return Findings.model_validate_json(unseal(key, released.sealed_findings))
 
     def send(self, body: Body, sites: Iterable[str]) -> dict[str, Answer]:
         sites = sorted(sites)
@@ -44,7 +37,7 @@ class Link:
                 f"The contract names the site '{absent[0]}', but the sites here are {', '.join(self.sites)}. "
                 "Correct 'adapters' or the sites root."
             )
-        task = Task(**self._credential.model_dump(), sequence=next(self._sequence), body=body)
+        task = Task(**self._credential, sequence=next(self._sequence), body=body)
         replies = self._transport.exchange(task.model_dump_json().encode(), sites, self._progress)
         return {site: _parse(site, replies.get(site)) for site in sites}
 

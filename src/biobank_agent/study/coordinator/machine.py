@@ -17,7 +17,7 @@ from biobank_agent.study.coordinator import edits, outputs, proposing
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.dispatch import dispatch
 from biobank_agent.study.coordinator.events import Participants
-from biobank_agent.study.coordinator.link import Credential, Link
+from biobank_agent.study.coordinator.link import Link
 from biobank_agent.study.coordinator.run_folder import Decision, RunFolder, State, Status
 from biobank_agent.study.messages import Transport
 from biobank_agent.study.report.names import file_stem
@@ -40,13 +40,12 @@ class Coordinator:
         transport: Transport,
         *,
         patience: timedelta = PATIENCE,
-        credential: Credential | None = None,
         stopped: Callable[[], bool] = lambda: False,
         on_status: Callable[[Status], None] = lambda status: None,
     ) -> None:
         """`patience` bounds each wait for a person. `stopped` lets a host abort the study."""
         self.run = run
-        self.link = Link(transport, lambda site, code: run.add_event(code, site), credential)
+        self.link = Link(transport, lambda site, code: run.add_event(code, site))
         self._patience, self._stopped, self._on_status = patience, stopped, on_status
         self._discovery: proposing.Discovery | None = None
 
@@ -149,7 +148,9 @@ class Coordinator:
         decision, proposal = run.decision(attempt), run.proposal(attempt)
         assert decision
         brief = run.brief() or Brief(
-            question=proposal.question, **proposal.model_dump(include={"purpose", "ethics_reference"})
+            question=proposal.question,
+            protected=proposal.privacy.results is not None,
+            **proposal.model_dump(include={"purpose", "ethics_reference"}),
         )
         if decision.edited:
             edited = decision.edited.model_copy(update={"status": "proposed", "approval": None})
@@ -189,9 +190,9 @@ class Coordinator:
                 self._check_patience(f"an answer from {', '.join(waiting)}")
 
         outputs.load_drawing_early()
-        findings = dispatch(self.link, contract, watch)
+        outcome = dispatch(self.link, contract, watch)
         self.run.add_event("reporting")
-        outputs.write(self.run, contract, findings)
+        outputs.write(self.run, contract, outcome)
         return State.COMPLETED
 
     def _request(self) -> Brief | Contract | None:

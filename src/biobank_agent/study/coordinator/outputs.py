@@ -8,13 +8,22 @@ from biobank_agent.core.files import new_folder, write_json
 from biobank_agent.core.seals import write_manifest
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.coordinator import bundle
-from biobank_agent.study.coordinator.dispatch import Findings
+from biobank_agent.study.coordinator.dispatch import Outcome
 from biobank_agent.study.coordinator.run_folder import RunFolder
 from biobank_agent.study.report.names import file_stems
 from biobank_agent.study.report.writing import write_report
 
 # Results come last: a folder that has them has everything.
-_OUTPUTS = ("figures", "tables", "sites", "report.md", "report.html", "manifest.json", "results.json")
+_OUTPUTS = (
+    "figures",
+    "tables",
+    "sites",
+    "report.md",
+    "report.html",
+    "signatures.json",
+    "manifest.json",
+    "results.json",
+)
 
 
 def load_drawing_early() -> None:
@@ -22,14 +31,15 @@ def load_drawing_early() -> None:
     Thread(target=import_module, args=["biobank_agent.study.report.figures"]).start()
 
 
-def write(run: RunFolder, contract: Contract, findings: Findings) -> None:
+def write(run: RunFolder, contract: Contract, outcome: Outcome) -> None:
     discard(run)
     draft = run.server / ".outputs"
     with new_folder(draft) as folder:
-        write_report(folder, contract, findings.results, findings.sites)
-        for site, stem in file_stems(findings.sites).items():
-            write_json(folder / "sites" / f"{stem}.json", findings.sites[site])
-        write_json(folder / "results.json", findings.results)
+        write_report(folder, contract, outcome.results, outcome.sites)
+        for site, stem in file_stems(outcome.sites).items():
+            write_json(folder / "sites" / f"{stem}.json", outcome.sites[site])
+        write_json(folder / "signatures.json", outcome.signatures)
+        write_json(folder / "results.json", outcome.results)
     last = run.audit.append("completed", contract=contract.digest)
     facts = {"contract": contract.digest, "audit": last.digest}
     bundle.write(run, contract, draft, facts)

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.contract import Contract, Privacy
+from biobank_agent.study.contract import Contract
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.link import Link, expect
 from biobank_agent.study.messages import Adapt, Adapted, Check, Checked, Discover, Discovered, Refused
+from biobank_agent.study.model.contract import Privacy
+from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.planning.genetics.mentions import loci_in
-from biobank_agent.study.profile import Profile
 from biobank_agent.study.review import Review, build_review
 
 
@@ -61,7 +62,9 @@ def propose(
     contract = planning.propose(request, brief.planner)
     privacy = Privacy(min_cell=brief.min_cell) if brief.min_cell else contract.privacy
     stated = {"purpose": brief.purpose, "ethics_reference": brief.ethics_reference, "privacy": privacy}
-    return contract.model_copy(update=stated).stamped()
+    contract = contract.model_copy(update=stated).stamped()
+    # An agent reads the results, and may not see the rows.
+    return contract.protected() if brief.protected or brief.agent else contract
 
 
 def review(

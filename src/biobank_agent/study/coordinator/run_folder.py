@@ -13,10 +13,11 @@ from biobank_agent.core.audit import AuditLog
 from biobank_agent.core.documents import Model, now, parse_document, read_document
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.files import write_atomic, write_json
-from biobank_agent.study.contract import MAX_QUESTION, Contract, at_any_site, read_contract
+from biobank_agent.study.contract import Contract, read_contract
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.events import SITE_CODES, Event, Events, Participants
-from biobank_agent.study.results import Results
+from biobank_agent.study.model.contract import MAX_QUESTION, at_any_site
+from biobank_agent.study.model.results import Results
 from biobank_agent.study.review import Review
 
 M = TypeVar("M", bound=Model)

@@ -2,12 +2,16 @@
 
 from pathlib import Path
 
-from biobank_agent.core.approvals import own_key
+from biobank_agent.core.approvals import Approval, own_key
 from biobank_agent.core.documents import Model, read_document
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.seals import Manifest, check_manifest
+from biobank_agent.study.contract import Contract
 from biobank_agent.study.coordinator import bundle
 from biobank_agent.study.coordinator.run_folder import RunFolder, State
+from biobank_agent.study.model.results import Signatures, SiteSummary
+from biobank_agent.study.report.names import file_stems
+from biobank_agent.study.review import Review
 
 
 class Verified(Model):
@@ -19,6 +23,8 @@ class Verified(Model):
     approver_key: str
     sealed_by_key: str
     sealed_by_you: bool
+    site_keys: dict[str, str]
+    """Of the sites that signed the results. Empty for a run from before sites signed."""
 
 
 def verify(path: Path) -> Verified:
@@ -59,8 +65,27 @@ def _verify_one(path: Path) -> tuple[Verified, tuple[str, str]]:
         approver_key=contract.approval.key,
         sealed_by_key=manifest.key,
         sealed_by_you=_is_yours(manifest.key),
+        site_keys=_signers(run, contract, contract.approval),
     )
     return found, (manifest.key, entries[-1].digest)
+
+
+def _signers(run: RunFolder, contract: Contract, approval: Approval) -> dict[str, str]:
+    results, path = run.results(), run.path / "signatures.json"
+    reviews = [*run.path.glob("feasibility.json"), *run.path.glob("server/attempts/*/review.json")]
+    approved = [it for it in (read_document(each, Review) for each in reviews) if it.digest == approval.review_digest]
+    reviewed_keys = approved[0].site_keys if approved else {}
+    if results.schema_version == 1 and not path.exists() and not reviewed_keys:
+        return {}
+    signatures = read_document(path, Signatures)
+    stems = file_stems(sorted(contract.adapters))
+    summaries = {site: read_document(run.path / "sites" / f"{stem}.json", SiteSummary) for site, stem in stems.items()}
+    signatures.check(approval.release, stems, results, summaries)
+    keys = {site: signatures.sites[site].key for site in stems}
+    for site, key in reviewed_keys.items():
+        if keys.get(site) != key:
+            raise UserError(f"The results are signed with another key than {site} had in the approved review.")
+    return keys
 
 
 def _is_yours(key: str) -> bool:

@@ -1,28 +1,20 @@
 """A category by cohort. R: chisq.test(table(cohort, field))."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
-from biobank_agent.study.charts import Bars, Chart
-from biobank_agent.study.methods.base import Method, levels
-from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE, merged_note
-from biobank_agent.study.methods.shared.tables import (
-    absent_levels,
-    in_level_order,
-    independence_tests,
-    level_names,
-    on_common_cuts,
-)
-from biobank_agent.study.privacy.groups import Group, Groups
-from biobank_agent.study.privacy.release_plan import Bins
-from biobank_agent.study.privacy.steps import Steps
-from biobank_agent.study.results import Result, Row
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.cohorts.evaluation import UNNAMED, Numbers
+from biobank_agent.study.disclosure.cells import Cells
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.base import Method, withheld_note
+from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE, by_level, goes_unmentioned
+from biobank_agent.study.methods.shared.independence import independence_tests, testable_table
+from biobank_agent.study.model.charts import Bars, Chart
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.results import Result
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import COHORT, MAIN, PERCENT, Layout, N, label
+from biobank_agent.study.pooling.tasks import both, gather_by_key
 
 
 class Contingency(Method):
@@ -30,45 +22,81 @@ class Contingency(Method):
 
     field: str
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"{contract.label(self.field)} by cohort" if len(self.cohorts) > 1 else contract.label(self.field)
 
-    def explain(self, contract: Contract) -> str:
-        test = " and compared by the chi-square test, or Fisher's exact test if an expected count was below 5"
-        return f"Levels of {contract.label(self.field)} were counted{test * (len(self.cohorts) > 1)}."
+    def explain(self, contract: Definitions) -> str:
+        counted = f"Levels of {contract.label(self.field)} were counted"
+        if len(self.cohorts) == 1:
+            return f"{counted}."
+        return (
+            f"{counted} and compared by the chi-square test, or Fisher's exact test if an expected count was below 5."
+        )
 
-    def groups(self, contract: Contract) -> Groups:
-        return {(cohort, self.field): Group(cohort, levels(contract, self.field)) for cohort in self.cohorts}
+    def parts(self, contract: Definitions) -> list[Inputs]:
+        contract.field(self.field, "category")
+        return [[self.field]]
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        return (yield from tabulate(pool, self.cohorts, self.field))[0]
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        result, _ = await tabulate(pool, self.cohorts, self.field)
+        return result
 
-    def charts(self, contract: Contract, result: Result) -> list[Chart]:
-        series = {name: {row["level"]: row["percent"] for row in rows} for name, rows in result.by("cohort").items()}
-        order = [row["level"] for row in in_level_order(contract.fields[self.field].levels, result.rows)]
+    def layout(self, result: Result) -> Layout:
+        return {MAIN: [COHORT, label("level", "Level"), N, PERCENT]}
+
+    def charts(self, contract: Definitions, result: Result) -> list[Chart]:
+        series = {}
+        for cohort, rows in result.by("cohort").items():
+            series[cohort] = {row["level"]: row["percent"] for row in rows if row["percent"] is not None}
+        drawn = {level for shares in series.values() for level in shares}
+        order = [level for level in (*contract.fields[self.field].levels, UNNAMED) if level in drawn]
         return [Bars(series, f"{contract.label(self.field)}, % of those with a value", order)]
 
 
-def tabulate(pool: Pool, cohorts: Sequence[str], field: str) -> Steps[tuple[Result, list[Bins]]]:
-    """Needs a group of the field's levels under the key (cohort, field)."""
-    keys, every = [(cohort, field) for cohort in cohorts], pool.contract.fields[field].levels
-    planned = yield from pool.bins(keys)
-    rows: list[Row] = []
-    notes = pool.withheld_notes(keys)
-    for (cohort, _), bins in planned.items():
-        absent = absent_levels(every, field, pool.contract.cohorts[cohort])
-        for level, n in zip(level_names(every, bins.points, absent), bins.counts, strict=True):
-            rows.append({"cohort": cohort, "level": level, "n": n, "percent": 100 * n / bins.total})
-        if len(bins.counts) < len(every) - len(absent):
-            notes.append(merged_note(cohort, pool.contract.label(field), pool.min_cell))
-    tests = []
-    if len(planned) > 1 and (yield from pool.overlap(planned)):
-        notes.append(OVERLAP_NOTE)
-    elif len(planned) > 1:
-        points, table = on_common_cuts(list(planned.values()))
-        tests = independence_tests(table, field)
-        if not tests:
-            notes.append(f"After merging, no division of {pool.contract.label(field)} is left to test.")
-        elif len(points) - 1 < len(every):
-            notes.append(f"The test compares these merged levels: {'; '.join(level_names(every, points))}.")
-    return Result(rows=rows, tests=tests, notes=notes), list(planned.values())
+async def tabulate(pool: Pool, cohorts: Sequence[str], field: str) -> tuple[Result, Numbers | None]:
+    """Also gives the counts that were tested, as cohorts by levels."""
+    groups = {cohort: pool.cohort(cohort, [field]) for cohort in cohorts}
+    parts = {cohort: by_level(pool.contract, group, field) for cohort, group in groups.items()}
+    tables, overlap = await both(
+        gather_by_key({cohort: pool.table(list(parts[cohort].values())) for cohort in cohorts}),
+        pool.overlap(list(groups.values())),
+    )
+    mentioned = set()
+    for cohort, cells in tables.items():
+        for level, is_empty in zip(parts[cohort], cells.empty, strict=True):
+            if not goes_unmentioned(pool, level, is_empty):
+                mentioned.add(level)
+
+    rows, notes, name = [], [], pool.contract.label(field)
+    for cohort, cells in tables.items():
+        for level, n in zip(parts[cohort], cells.shown, strict=True):
+            if level in mentioned:
+                percent = 100 * n / cells.total if isinstance(n, int) and cells.total else None
+                rows.append({"cohort": cohort, "level": level, "n": n, "percent": percent})
+        if None in cells.shown:
+            notes.append(f"In {cohort}, a further count of {name} is withheld, or a small one would follow.")
+    result = Result(rows=rows, notes=notes)
+    if len(cohorts) < 2:
+        return result, None
+    if overlap:
+        result.notes.append(OVERLAP_NOTE)
+        return result, None
+
+    levels = [level for level in (*pool.contract.fields[field].levels, UNNAMED) if level in mentioned]
+    counts = testable_table([_on_levels(cells, list(parts[cohort]), levels) for cohort, cells in tables.items()])
+    if counts is None:
+        reason = pool.reason("it would give a small count away, or there is nothing to compare")
+        result.notes.append(withheld_note(f"The test of {name}", reason))
+        return result, None
+    result.tests.extend(independence_tests(counts, pool.count_variance, field))
+    if pool.protected and counts.shape[1] < len(levels):
+        result.notes.append(f"The test of {name} leaves out each level that few people of some cohort have.")
+    return result, counts
+
+
+def _on_levels(cells: Cells, own_levels: list[str], levels: list[str]) -> Cells:
+    """A level that a cohort's definition excludes has nobody."""
+    if cells.for_tests is None:
+        return cells
+    counts = dict(zip(own_levels, cells.for_tests, strict=True))
+    return replace(cells, for_tests=[counts.get(level, 0) for level in levels])

@@ -1,63 +1,84 @@
 """Cox regression. R: coxph(Surv(entry, time, event) ~ covariates + strata(site)), cox.zph(transform = "identity")."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from biobank_agent.cohorts.evaluation import Mask, Numbers, recorded
-from biobank_agent.cohorts.predicates import Predicate
+from biobank_agent.cohorts.evaluation import Mask, Numbers
+from biobank_agent.cohorts.predicates import Comparison, Predicate
 from biobank_agent.core.text import listed
-from biobank_agent.study.charts import Chart
-from biobank_agent.study.methods.base import SiteModel, indicator, levels, numbers
+from biobank_agent.study.disclosure.life_tables import FollowUpTimes
+from biobank_agent.study.disclosure.models import Fit, Model
+from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.disclosure.score_tests import Scores
+from biobank_agent.study.methods.base import is_known, number_fields, withheld_note
 from biobank_agent.study.methods.shared.cross_site import agreement_between_sites
-from biobank_agent.study.methods.shared.design import Covariates, Design, Layout
-from biobank_agent.study.methods.shared.distributions import chi_square_test, format_p
-from biobank_agent.study.methods.shared.follow_up import Event, Horizon, Time, by_horizon, follow_up_words
-from biobank_agent.study.methods.shared.likelihoods import CoxLikelihood
-from biobank_agent.study.methods.shared.newton import Fit, inverse, maximise
-from biobank_agent.study.methods.shared.regression import Prepared, Regression, term_results
+from biobank_agent.study.methods.shared.design import Design, Sample
+from biobank_agent.study.methods.shared.distributions import (
+    chi_square_test,
+    format_p,
+)
+from biobank_agent.study.methods.shared.follow_up import (
+    Event,
+    Horizon,
+    Time,
+    by_horizon,
+    follow_up_words,
+)
+from biobank_agent.study.methods.shared.formula import Covariates, Formula, knots_of
+from biobank_agent.study.methods.shared.likelihoods import CoxLikelihood, cox_model
+from biobank_agent.study.methods.shared.regression import Cases, CompleteCases, Regression, overall_test, term_results
 from biobank_agent.study.methods.shared.risk_sets import RiskSets
-from biobank_agent.study.methods.shared.site_regression import SiteRegression
-from biobank_agent.study.privacy.steps import Steps, together
-from biobank_agent.study.results import Result, Row
-from biobank_agent.study.rows import Rows, Sample
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-
-
-@dataclass(frozen=True)
-class FittedCox:
-    """What a validation of this model is handed."""
-
-    prepared: Prepared
-    coefficients: Numbers
+from biobank_agent.study.model.charts import Chart
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.results import Result, Test
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import (
+    Layout,
+)
+from biobank_agent.study.pooling.tasks import gather
 
 
 class TimeToEventRegression(Regression):
+    """Such a model compares people only with others at their own site."""
+
     time: Time
     event: Event
     horizon: Horizon | None = None
 
-    within_sites: ClassVar[bool] = True
+    @property
+    def counted_event(self) -> Predicate:
+        return by_horizon(self.time, self.event, self.horizon)
 
-    def outcome_fields(self, contract: Contract) -> list[str]:
-        return [*numbers(contract, self.time).fields, *indicator(contract, self.event).fields]
+    def outcome_inputs(self, contract: Definitions) -> Inputs:
+        return [*number_fields(contract, self.time), self.counted_event]
 
-    def has_outcome(self, rows: Rows) -> Mask:
-        return (rows.numbers(self.time) >= 0) & rows.truth(self.classes()["events"]).known
+    def limits(self) -> list[tuple[str, float]]:
+        return [(self.time, self.horizon)] if self.horizon else []
 
-    def classes(self) -> dict[str, Predicate]:
-        return {"events": by_horizon(self.time, self.event, self.horizon)}
+    def has_outcome(self, pool: Pool) -> list[Predicate]:
+        return [Comparison(field=self.time, op="ge", value=0), is_known(self.counted_event)]
 
-    def follow_up(self, sample: Sample) -> tuple[Numbers, Mask]:
-        people, events = sample.members[:2]
-        return np.minimum(sample.rows.numbers(self.time)[people], self.horizon or np.inf), events[people]
+    def cases(self) -> Cases:
+        return Cases("events", self.counted_event)
+
+    def sorted_by(self) -> str:
+        return self.time  # sums over risk sets then walk through memory in order
+
+    def follow_up(self, rows: Rows, sample: Sample) -> tuple[Numbers, Mask]:
+        return np.minimum(rows.numbers(self.time)[sample.people], self.horizon or np.inf), sample.outcomes[0]
+
+    def outcome_key(self, pool: Pool, *further: str) -> str:
+        return pool.identify(f"time to {self.horizon}", self.time, self.event, *further)
+
+
+@dataclass(frozen=True)
+class FittedCox:
+    complete: CompleteCases
+    design: Design
+    model: Model
+    fit: Fit
 
 
 class Cox(TimeToEventRegression):
@@ -67,119 +88,131 @@ class Cox(TimeToEventRegression):
     strata: list[str] = Field([], max_length=5, description="Category fields with their own baseline hazards.")
     entry: str | None = Field(None, description="A number field: the time at which a person comes under observation.")
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Cox regression of {contract.label(self.time)}"
 
-    def explain(self, contract: Contract) -> str:
+    def explain(self, contract: Definitions) -> str:
         strata = listed(["site", *map(contract.label, self.strata)])
         entry = f" People entered at {contract.label(self.entry)}." if self.entry else ""
         return (
-            f"A Cox model on {self.design(contract).words()}, stratified by {strata}, was fitted to complete cases "
+            f"A Cox model on {self.formula(contract).words()}, stratified by {strata}, was fitted to complete cases "
             f"with Efron's ties. {follow_up_words(contract, self.time, self.event, self.horizon)}{entry} "
             "Proportional hazards were checked by a score test for a linear trend in time."
         )
 
-    def design(self, contract: Contract, layout: Layout | None = None) -> Design:
-        return Design.of(contract, self.covariates, layout)
+    def formula(self, contract: Definitions) -> Formula:
+        return Formula.of(contract, self.covariates)
 
-    def outcome_fields(self, contract: Contract) -> list[str]:
-        entry = numbers(contract, self.entry).fields if self.entry else ()
-        return [*super().outcome_fields(contract), *entry, *(levels(contract, name).fields[0] for name in self.strata)]
+    def limits(self) -> list[tuple[str, float]]:
+        return super().limits() + knots_of(self.covariates)
 
-    def has_outcome(self, rows: Rows) -> Mask:
-        known = super().has_outcome(rows)
+    def outcome_inputs(self, contract: Definitions) -> Inputs:
         for name in self.strata:
-            known &= recorded(rows.column(name))
-        if self.entry:
-            known &= rows.numbers(self.entry) < np.minimum(rows.numbers(self.time), self.horizon or np.inf)
-        return known
+            contract.field(name, "category")
+        entry = number_fields(contract, self.entry) if self.entry else []
+        return [*super().outcome_inputs(contract), *entry, *self.strata]
 
-    def fit(self, prepared: Prepared) -> Steps[Result]:
-        terms = prepared.design.terms
-        fit = yield from maximise(lambda at: prepared.compute("fit", at), np.zeros(len(terms)), terms)
-        if len(self.cohorts) == 1:
-            prepared.pool.publish(FittedCox(prepared, fit.coefficients))
-        gain = 2 * (fit.log_likelihood - fit.initial_log_likelihood)
-        overall = Result(
-            tests=[chi_square_test("Likelihood ratio test", gain, len(terms), prepared.cohort)],
-            tables={"model": [(yield from prepared.summary())]},
-        )
-        checks = yield from together(
+    def has_outcome(self, pool: Pool) -> list[Predicate]:
+        conditions = [*super().has_outcome(pool), *map(has_value, self.strata)]
+        if self.entry:
+            end = np.minimum(pool.rows.numbers(self.time), self.horizon or np.inf)
+            key = pool.identify(f"time observed up to {self.horizon}", self.time, self.entry)
+            observed = pool.define(key, end - pool.rows.numbers(self.entry))
+            conditions.append(Comparison(field=observed, op="gt", value=0))
+        return conditions
+
+    async def fitted(self, pool: Pool, cohort: str) -> FittedCox:
+        """A validation of this model shares its fit."""
+        return await pool.once(f"{self.model_dump_json()} {cohort}", lambda: self._fit(pool, cohort))
+
+    async def _fit(self, pool: Pool, cohort: str) -> FittedCox:
+        complete = await self.complete_cases(pool, cohort)
+        sample, rows = complete.sample, pool.rows
+        design = await Design.of(pool, self.formula(pool.contract), sample, intercept=False)
+        if not design.terms:
+            raise pool.withheld("every covariate is constant")
+        entry = rows.numbers(self.entry)[sample.people] if self.entry else None
+        codes = [rows.categories(name).codes[sample.people] for name in self.strata]
+        stratum = np.unique(codes, axis=1, return_inverse=True)[1].ravel() if codes else None
+        sets = RiskSets.of(*self.follow_up(rows, sample), entry, stratum)
+        strata = sorted(self.strata, key=lambda name: pool.identify("stratum", name))
+        key = self.outcome_key(pool, *strata, *filter(None, [self.entry]))
+        model = cox_model(key, design.keys, design.columns(rows, sample.people), sets)
+        fit = await pool.fit(sample.group, model, await design.unsupported(pool, sample, pool.protected))
+        return FittedCox(complete, design, model, fit)
+
+    async def fit_cohort(self, pool: Pool, cohort: str) -> Result:
+        fitted = await self.fitted(pool, cohort)
+        complete, design, fit = fitted.complete, fitted.design, fitted.fit
+        checks = await gather(
             [
-                _proportional_hazards(prepared, fit),
-                agreement_between_sites(prepared.compute, prepared.cohort, terms, True),
+                self._proportional_hazards(pool, fitted),
+                agreement_between_sites(pool, complete.sample, design, fitted.model, fit, ratio=True),
             ]
         )
-        return Result.joined(
-            [overall, term_results(prepared, fit.coefficients, inverse(fit.information), True), *checks]
+        overall = Result(
+            tests=overall_test(cohort, design, fit), notes=[complete.note], tables={"model": [complete.summary]}
         )
+        return Result.joined([overall, term_results(cohort, design, fit, ratio=True), *checks])
 
-    def at_site(self, contract: Contract, sample: Sample, setup: Any) -> SiteModel:
-        return SiteCox(self, self.design(contract, setup), sample)
+    async def _proportional_hazards(self, pool: Pool, fitted: FittedCox) -> Result:
+        fit, group = fitted.fit, fitted.complete.sample.group
+        likelihood, at = fit.likelihood, fit.centred_coefficients
+        assert isinstance(likelihood, CoxLikelihood)
+        time = likelihood.sets.times[likelihood.sets.event_time]
+        if pool.protected:  # one very late event must not outweigh the rest
+            time = time.clip(max=(await pool.axis([group], FollowUpTimes(self.time, [], self.horizon))).end)
 
-    def display(self, contract: Contract, result: Result) -> dict[str, list[Row]]:
-        return self.term_table(contract, result, "ratio", "Hazard ratio")
+        terms = np.flatnonzero(fit.testable & ~fit.aliased)
+        score, information = likelihood.derivatives(at, np.ones(len(time)))
+        trend, by_time = likelihood.derivatives(at, time)
+        _, by_square = likelihood.derivatives(at, time**2)
+        chosen = np.concatenate([terms, terms + len(at)])
 
-    def charts(self, contract: Contract, result: Result) -> list[Chart]:
+        def by_person() -> Numbers:
+            return np.asarray(
+                np.vstack([likelihood.scores(at), likelihood.scores(at, time)])[chosen] * likelihood.weights
+            )
+
+        scores = Scores(
+            tested=[fitted.design.keys[term] for term in terms],
+            score=np.concatenate([score, trend])[chosen],
+            information=np.block([[information, by_time], [by_time, by_square]])[np.ix_(chosen, chosen)],
+            by_person=by_person,
+            fitted=len(terms),
+        )
+        blocks = {name: np.flatnonzero(np.isin(terms, some)).tolist() for name, some in fitted.design.blocks().items()}
+        blocks = {name: some for name, some in blocks.items() if some} | {_ALL: list(range(len(terms)))}
+        key = pool.identify(f"trend in {fitted.model.key} {sorted(fitted.design.keys)}", group)
+        found = await pool.score_tests(key, scores, blocks) if len(terms) else {}
+        if _ALL not in found:
+            reason = pool.reason("events happened at too few distinct times")
+            return Result(notes=[withheld_note(f"In {group.cohort}, the test of proportional hazards", reason)])
+        tests = {}
+        for name, test in found.items():
+            title = f"Proportional hazards, {'global' if name == _ALL else name}"
+            tests[name] = chi_square_test(title, test.statistic, test.df, test.noise_share, group.cohort)
+        return Result(tests=list(tests.values()), notes=[_verdict(pool.contract, group.cohort, tests)])
+
+    def layout(self, result: Result) -> Layout:
+        return self.term_layout("Hazard ratio")
+
+    def charts(self, contract: Definitions, result: Result) -> list[Chart]:
         return self.term_forest(result, "Hazard ratio")
 
 
-def _proportional_hazards(prepared: Prepared, fit: Fit) -> Steps[Result]:
-    size = len(fit.coefficients)
-    total_time, events = yield from prepared.compute("event_time_sums")
-    sums = yield from prepared.compute("time_trend", [total_time / events, *fit.coefficients])
-    score, (by_time, by_square) = sums[:size], sums[size:].reshape(2, size, size)
-    variance = by_square - by_time @ inverse(fit.information) @ by_time
-    if not (np.diag(variance) > 1e-9 * np.diag(by_square)).all():
-        return Result(notes=["Events happened at too few distinct times to test proportional hazards."])
-    tests = {}
-    for name, at in [*prepared.design.blocks().items(), ("(all)", list(range(size)))]:
-        statistic = score[at] @ inverse(variance[np.ix_(at, at)]) @ score[at]
-        title = f"Proportional hazards, {'global' if name == '(all)' else name}"
-        tests[name] = chi_square_test(title, statistic, len(at), prepared.cohort)
-    *_, overall = tests.values()
-    failing = [name for name, test in tests.items() if test is not overall and (test.p or 0) < 0.05]
-    culprits = listed(prepared.design.label(n) if n in prepared.design.fields else n.replace("_", " ") for n in failing)
-    if (overall.p or 0) < 0.05:
-        note = (
-            f"In {prepared.cohort}, hazards are not proportional ({format_p(overall.p)}): the effect"
-            f"{f' of {culprits}' if failing else ''} changes over time, so each hazard ratio is an average over "
-            "follow-up. Consider a horizon, strata, or restricted mean survival."
-        )
-    else:
+_ALL = "(all)"
+
+
+def _verdict(contract: Definitions, cohort: str, tests: dict[str, Test]) -> str:
+    failing = [name for name, test in tests.items() if name != _ALL and (test.p or 0) < 0.05]
+    culprits = listed(contract.label(name) if name in contract.fields else name.replace("_", " ") for name in failing)
+    p = tests[_ALL].p
+    if (p or 0) >= 0.05:
         doubt = f", though the effect of {culprits} may change over time" if failing else ""
-        note = (
-            f"In {prepared.cohort}, the data are compatible with proportional hazards ({format_p(overall.p)}){doubt}."
-        )
-    return Result(tests=list(tests.values()), notes=[note])
-
-
-class SiteCox(SiteRegression):
-    STEPS: ClassVar[tuple[str, ...]] = (*SiteRegression.STEPS, "event_time_sums", "time_trend", "baseline_hazard")
-
-    def __init__(self, method: Cox, design: Design, sample: Sample) -> None:
-        super().__init__(method, design, sample)
-        time, event = method.follow_up(sample)
-        order = np.argsort(time)  # sums over risk sets then walk through memory in order
-        entry = self.rows.numbers(method.entry)[self.people][order] if method.entry else None
-        codes = [self.rows.categories(name).codes[self.people][order] for name in method.strata]
-        stratum = np.unique(codes, axis=1, return_inverse=True)[1].ravel() if codes else None
-        self.columns = self.columns.take(order, axis=1)
-        self.sets = RiskSets.of(time[order], event[order], entry, stratum)
-
-    @cached_property
-    def model(self) -> CoxLikelihood:
-        return CoxLikelihood(self.columns, self.sets)
-
-    def likelihood(self, kept: Mask | None = None) -> CoxLikelihood:
-        return self.model if kept is None or kept.all() else CoxLikelihood(self.columns[kept], self.sets)
-
-    def event_time_sums(self, _: Numbers) -> list[float]:
-        return [self.sets.times[self.sets.event_time].sum(), len(self.sets.events)]
-
-    def time_trend(self, at: Numbers) -> Numbers:
-        return self.model.time_trend(at[1:], origin=at[0])
-
-    def baseline_hazard(self, at: Numbers) -> list[float]:
-        """Weighted by the site's events."""
-        return [self.model.baseline_hazard(at[1:], until=at[0]) * len(self.sets.events), len(self.sets.events)]
+        return f"In {cohort}, the data are compatible with proportional hazards ({format_p(p)}){doubt}."
+    effect = f"the effect of {culprits}" if failing else "the effect"
+    return (
+        f"In {cohort}, hazards are not proportional ({format_p(p)}): {effect} changes over time, so each hazard "
+        "ratio is an average over follow-up. Consider a horizon, strata, or restricted mean survival."
+    )

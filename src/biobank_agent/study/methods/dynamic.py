@@ -1,33 +1,36 @@
 """Agent-written analyses, for what no registered method does. Our code sums their values and applies every rule."""
 
-from __future__ import annotations
-
-from collections.abc import Collection
-from itertools import product
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from biobank_agent.cohorts.evaluation import Numbers
+from biobank_agent.cohorts.evaluation import Categories
+from biobank_agent.cohorts.predicates import Comparison
 from biobank_agent.core.digests import digest
 from biobank_agent.core.documents import Model
 from biobank_agent.core.text import listed
-from biobank_agent.study.methods.base import Method, Names
+from biobank_agent.study.disclosure.groups import Group
+from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.methods.base import withheld_note
 from biobank_agent.study.methods.shared import sandbox
-from biobank_agent.study.methods.shared.arms import merged_note
 from biobank_agent.study.methods.shared.noised import Bounds, Noised, bounded_mean
 from biobank_agent.study.methods.shared.row_syntax import check_source
-from biobank_agent.study.methods.shared.tables import level_names
-from biobank_agent.study.privacy.grids import level_grid
-from biobank_agent.study.privacy.groups import Arm, Group, Groups, Measure
-from biobank_agent.study.privacy.steps import Steps, Withheld, attempt, each
-from biobank_agent.study.results import Result, Row
-from biobank_agent.study.rows import Rows
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.model.contract import Definitions, Inputs, Names
+from biobank_agent.study.model.results import Result, Withheld
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import (
+    COHORT,
+    INTERVAL,
+    MAIN,
+    Layout,
+    N,
+    Row,
+    estimate,
+    label,
+)
+from biobank_agent.study.pooling.tasks import attempt, both, gather, gather_by_key
 
 
 class Value(Model):
@@ -52,8 +55,6 @@ class Dynamic(Noised):
     row_source: str = Field(max_length=20_000)
     server_source: str = Field(max_length=20_000)
 
-    exact: ClassVar[bool] = False
-
     @property
     def source(self) -> str:
         return f"{self.row_source.strip()}\n\n{self.server_source.strip()}"
@@ -67,99 +68,87 @@ class Dynamic(Noised):
     def _bounds(self) -> dict[str, Bounds]:
         return {value.name: value.bounds for value in self.values}
 
-    def under_trust(self, trusted: Collection[str]) -> Method:
-        return _Trusted.model_validate(self.model_dump()) if self.source_digest in trusted else self
+    def spends(self, trusted_sources: Sequence[str]) -> float:
+        return 0 if self.source_digest in trusted_sources else self.epsilon
 
-    def title(self, contract: Contract) -> str:
+    def group_count(self, contract: Definitions) -> int:
+        return len(self.cohorts) * len(self.groups_)
+
+    def runs_untrusted_code(self, trusted_sources: Sequence[str]) -> bool:
+        return self.source_digest not in trusted_sources
+
+    def title(self, contract: Definitions) -> str:
         return f"{self.description} (AGENT-GENERATED, unvalidated)"
 
-    def explain(self, contract: Contract) -> str:
+    def explain(self, contract: Definitions) -> str:
         fields = listed(map(contract.label, self.fields))
         return f"Agent-generated code was run on {fields}: {self.description.rstrip('.')}."
 
-    def groups(self, contract: Contract) -> Groups:
+    def parts(self, contract: Definitions) -> list[Inputs]:
         check_source(self.row_source, "row")
         check_source(self.server_source, "combine")
         for name in self.fields:
             contract.field(name, "number", "category")
         if len(self._bounds.keys() - {"cohort", "group", "n"}) < len(self.values):
             raise ValueError("each value needs a name of its own, other than 'cohort', 'group' or 'n'")
-        outputs: dict[int, Numbers] = {}
+        return [[has_value(name) for name in self.fields]]  # `row` is given missing values too
 
-        def measure(at: int | None) -> Measure:
-            def values(rows: Rows) -> Numbers:
-                if id(rows) not in outputs:
-                    outputs[id(rows)] = sandbox.run_rows(
-                        self.row_source, rows, self.fields, self.groups_, len(self.values)
-                    )
-                table = outputs[id(rows)]
-                if at is None:
-                    return table[:, 0]
-                kept = table[:, 1:] if self.values else table[:, :1]
-                return kept if self.exact else np.where(table[:, :1] == at, kept, np.nan)
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        cohorts = [pool.cohort(cohort) for cohort in self.cohorts]
+        outputs = np.full((rows.size, 1 + len(self.values)), np.nan)
+        if rows.site in cohorts[0].sites:
+            outputs = sandbox.run_rows(self.row_source, rows, self.fields, self.groups_, len(self.values))
+        keys = [pool.identify(f"output {at} of {self.source_digest}", *self.fields) for at in range(outputs.shape[1])]
+        codes = np.nan_to_num(outputs[:, 0], nan=-1).astype(np.int16)
+        field = pool.define(keys[0], Categories(codes, self.groups_))
+        values = [pool.define(key, column) for key, column in zip(keys[1:], outputs.T[1:], strict=True)]
 
-            grid = level_grid(len(self.groups_)) if at is None else None
-            return Measure(
-                tuple(self.fields), values, grid, f"{self.source_digest} {at if at is None or not self.exact else ''}"
+        groups: dict[tuple[str, str], Group] = {}
+        for cohort in cohorts:
+            parts = cohort.split([Comparison(field=field, op="eq", value=name) for name in self.groups_])
+            groups |= {(cohort.cohort, name): part for name, part in zip(self.groups_, parts, strict=True)}
+        is_noised = self.runs_untrusted_code(pool.terms.trusted_sources)
+        total = self._noised_total if is_noised else self._trusted_total
+        found = await gather_by_key({key: attempt(total(pool, group, values)) for key, group in groups.items()})
+
+        notes = ["This analysis is AGENT-GENERATED and unvalidated."]
+        if is_noised:
+            notes.append(
+                f"Not every steward trusts this source, so values were clipped to their bounds. {self.noise_words()}"
             )
-
-        # A person is in one group only, so the groups of a cohort do not divide its budget.
-        noise = None if self.exact else self.noise(*self._bounds.values())
-        groups: Groups = {c: Group(c, measure(None), as_asked=True) for c in self.cohorts if self.exact}
-        for cohort, at in product(self.cohorts, range(len(self.groups_))):
-            groups[cohort, at] = Group(cohort, measure(at), arm=Arm(cohort, at) if self.exact else None, noise=noise)
-        return groups
-
-    def run(self, pool: Pool) -> Steps[Result]:
-        totals, evidence = yield from self._totals(pool)
-        rows = [{"cohort": None} | row for row in sandbox.run_server(self.server_source, totals)] if totals else []
-        return Result.joined([Result(rows=rows, notes=["This analysis is AGENT-GENERATED and unvalidated."]), evidence])
-
-    def _totals(self, pool: Pool) -> Steps[tuple[list[Row], Result]]:
-        keys = list(product(self.cohorts, range(len(self.groups_))))
-        found = yield from each({key: pool.noised(key) for key in keys})
         totals, means = [], []
-        notes = [
-            f"Not every site's steward trusts this source, so values were clipped to their bounds. {self.noise_words()}"
-        ]
-        for (cohort, at), noisy in found.items():
-            head, n = {"cohort": cohort, "group": self.groups_[at]}, int(noisy.counts[0])
-            if n < pool.min_cell or n <= noisy.count_margin:
-                notes.append(f"{cohort}, {self.groups_[at]} is withheld: its count cannot be told from the noise.")
+        for (cohort_name, name), outcome in found.items():
+            if isinstance(outcome, Withheld):
+                notes.append(withheld_note(f"{cohort_name}, {name}", outcome))
                 continue
-            found_means = {
-                name: bounded_mean(noisy, i, bounds, pool.min_cell)
-                for i, (name, bounds) in enumerate(self._bounds.items())
-            }
-            totals.append(head | {"n": n} | {name: float(row["mean"] * n) for name, row in found_means.items()})
-            means += [head | {"n": n, "value": name} | row for name, row in found_means.items()]
-        return totals, Result(notes=notes, tables={"noised_means": means})
+            n, by_value = outcome
+            head = {"cohort": cohort_name, "group": name, "n": n}
+            totals.append(head | {value: float(row["mean"] * n) for value, row in by_value.items()})
+            means += [head | {"value": value} | row for value, row in by_value.items()]
+        combined = [{"cohort": None} | row for row in sandbox.run_server(self.server_source, totals)] if totals else []
+        return Result(rows=combined, notes=notes, tables={"noised_means": means} if is_noised else {"totals": totals})
 
+    async def _noised_total(self, pool: Pool, group: Group, values: list[str]) -> tuple[int, dict[str, Row]]:
+        # A person is in one group only, so the groups of a cohort do not divide its budget.
+        noisy = await pool.noised(group, values, self.noise(*self._bounds.values()))
+        n = int(noisy.counts[0])
+        if n < pool.min_cell or n <= noisy.count_margin:
+            raise Withheld("its count cannot be told from the noise")
+        return n, {it.name: bounded_mean(noisy, at, it.bounds, pool.min_cell) for at, it in enumerate(self.values)}
 
-class _Trusted(Dynamic):
-    exact: ClassVar[bool] = True
+    async def _trusted_total(self, pool: Pool, group: Group, values: list[str]) -> tuple[int, dict[str, Row]]:
+        n, moments = await both(pool.required_size(group), gather(pool.mean(group, value) for value in values))
+        return n, {name: {"mean": it.mean[0]} for name, it in zip(self._bounds, moments, strict=True)}
 
-    def _totals(self, pool: Pool) -> Steps[tuple[list[Row], Result]]:
-        notes = pool.withheld_notes(self.cohorts)
-        heads: dict[tuple[str, int], str] = {}
-        for cohort in (cohort for cohort in self.cohorts if not pool.why_withheld(cohort)):
-            points = pool.arms(cohort).points
-            heads |= {(cohort, at): name for at, name in zip(points, level_names(self.groups_, points), strict=False)}
-            if len(points) <= len(self.groups_):
-                notes.append(merged_note(cohort, "the group", pool.min_cell))
-
-        def total(key: tuple[str, int]) -> Steps[Row]:
-            row = {"cohort": key[0], "group": heads[key], "n": (yield from pool.count(key))}
-            if not self.values:
-                return row
-            moments = yield from pool.moments(key)
-            if reason := next(filter(None, moments.reasons), None):
-                raise Withheld(reason)
-            return row | dict(zip(self._bounds, (moments.mean * moments.n).tolist(), strict=True))
-
-        found = yield from each({key: attempt(total(key)) for key in heads})
-        notes += [
-            f"{key[0]}, {heads[key]} is withheld: {row}." for key, row in found.items() if isinstance(row, Withheld)
-        ]
-        totals = [row for row in found.values() if not isinstance(row, Withheld)]
-        return totals, Result(notes=notes, tables={"totals": totals})
+    def layout(self, result: Result) -> Layout:
+        head = [COHORT, label("group", "Group"), N]
+        # The agent's code chose these keys, so only their values can tell what they are.
+        own = []
+        for key in dict.fromkeys(key for row in result.rows for key in row):
+            is_text = any(isinstance(row.get(key), str) for row in result.rows)
+            own.append((label if is_text else estimate)(key, key.replace("_", " ").capitalize()))
+        return {
+            MAIN: own,
+            "totals": [*head, *(estimate(name, name) for name in self._bounds)],
+            "noised_means": [*head, label("value", "Value"), estimate("mean", "Mean"), INTERVAL],
+        }

@@ -1,30 +1,35 @@
-"""How many people a list of criteria leaves, line by line. Steps fewer than k people apart share one count."""
+"""How many people a list of criteria leaves, line by line."""
 
-from __future__ import annotations
-
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from biobank_agent.cohorts.evaluation import Numbers
-from biobank_agent.cohorts.predicates import All, Predicate, possibly
+from biobank_agent.cohorts.predicates import EVERYONE, Not, Predicate, possibly
 from biobank_agent.core.documents import Model
-from biobank_agent.core.errors import UserError
-from biobank_agent.study.charts import Bars, Chart
-from biobank_agent.study.methods.base import Method, SiteModel
-from biobank_agent.study.privacy.groups import Group, Groups
-from biobank_agent.study.privacy.steps import Steps, Withheld, attempt, each
-from biobank_agent.study.profile import rounded_count
-from biobank_agent.study.results import Result, Row
-from biobank_agent.study.rows import Sample
+from biobank_agent.study.disclosure.groups import Group
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.base import Method
+from biobank_agent.study.model.charts import Bars, Chart
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.profile import rounded_count
+from biobank_agent.study.model.results import Result
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import (
+    COHORT,
+    FEW,
+    MAIN,
+    Count,
+    Layout,
+    Row,
+    count,
+    estimate,
+    label,
+)
+from biobank_agent.study.pooling.tasks import both, gather, gather_by_key
 
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
-
-_KINDS = ("possibly", "surely")
+_KINDS = ("surely", "possibly")
 
 
 class Criterion(Model):
@@ -33,109 +38,150 @@ class Criterion(Model):
     loosened: Predicate | None = Field(None, description="Another threshold, whose gain is also counted.")
 
 
+def _as(kind: str, condition: Predicate) -> Predicate:
+    return possibly(condition) if kind == "possibly" else condition
+
+
+def _fails(condition: Predicate) -> Predicate:
+    return Not(negated=possibly(condition, unknown=False))
+
+
 class Funnel(Method):
     """Who surely meets a list of criteria, who possibly does, and which criterion costs most."""
 
     criteria: list[Criterion] = Field(min_length=1, max_length=100)
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return "Eligibility, line by line"
 
-    def explain(self, contract: Contract) -> str:
-        loosened = [contract.in_words(line.loosened) for line in self.criteria if line.loosened]
-        return (
-            f"These were required in turn: {'; '.join(contract.in_words(line.meets) for line in self.criteria)}. A "
-            "person surely meets one if their values show it, and possibly does unless their values show otherwise."
-            + "".join(f" The gain was counted if it were enough that {words}." for words in loosened)
-        )
-
-    def groups(self, contract: Contract) -> Groups:
-        sure = [line.meets for line in self.criteria]
-        possible = list(map(possibly, sure))
-        conditions: dict[tuple[str, int], list[Predicate]] = {("possibly", 0): []}
-        for at in range(len(sure)):
-            conditions |= {("possibly", at + 1): possible[: at + 1], ("surely", at + 1): sure[: at + 1]}
-        for at, line in enumerate(self.criteria):
-            conditions["without", at] = possible[:at] + possible[at + 1 :]
-            if line.loosened:
-                conditions["loosened possibly", at] = [*conditions["without", at], possibly(line.loosened)]
-                conditions["loosened surely", at] = [*sure[:at], *sure[at + 1 :], line.loosened]
-        return {(c, *key): Group(c, where=All(all=parts)) for c in self.cohorts for key, parts in conditions.items()}
-
-    def run(self, pool: Pool) -> Steps[Result]:
-        found = yield from each({key: attempt(pool.count(key)) for key in self.groups(pool.contract)})
-        counts = {key: None if isinstance(n, Withheld) else n for key, n in found.items()}
-        by_site = yield from each({cohort: self._by_site(pool, cohort) for cohort in self.cohorts})
-        notes = [
-            f"Steps that differ by fewer than {pool.min_cell} people are merged, and show the same count. A dash is a "
-            f"count or a gain below {pool.min_cell}, perhaps none."
+    def explain(self, contract: Definitions) -> str:
+        sentences = [
+            f"These were required in turn: {'; '.join(contract.in_words(line.meets) for line in self.criteria)}.",
+            "A person surely meets one if their values show it, and possibly does unless their values show otherwise.",
         ]
-        if reasons := {str(found[key]) for key, n in counts.items() if n is None and not pool.is_small(key)}:
-            notes.append(f"Some counts are withheld: {'; '.join(sorted(reasons))}.")
-        parts = [self._funnel(pool, cohort, counts) for cohort in self.cohorts]
-        return Result.joined([*parts, *by_site.values(), Result(notes=notes)])
-
-    def _funnel(self, pool: Pool, cohort: str, counts: dict[Hashable, int | None]) -> Result:
-        def gain(key: str, at: int, kind: str) -> int | None:
-            wider, final = counts[cohort, key, at], counts[cohort, kind, len(self.criteria)]
-            return None if wider is None or final is None or abs(wider - final) < pool.min_cell else wider - final
-
-        start = counts[cohort, "possibly", 0]
-        rows: list[Row] = [{"cohort": cohort, "step": 0, "criterion": "Start", "surely": start, "possibly": start}]
-        loosened: list[Row] = []
-        for at, line in enumerate(self.criteria):
-            left = {kind: counts[cohort, kind, at + 1] for kind in reversed(_KINDS)}
-            dropped = {"if_dropped": counts[cohort, "without", at], "gain": gain("without", at, "possibly")}
-            rows.append({"cohort": cohort, "step": at + 1, "criterion": line.text, **left, **dropped})
+        for line in self.criteria:
             if line.loosened:
-                row: Row = {"cohort": cohort, "step": at + 1, "instead": pool.contract.in_words(line.loosened)}
-                for kind in reversed(_KINDS):
-                    row |= {
-                        kind: counts[cohort, f"loosened {kind}", at],
-                        f"gain_{kind}": gain(f"loosened {kind}", at, kind),
-                    }
-                loosened.append(row)
-        dearest = max(rows[1:], key=lambda row: row["if_dropped"] or 0)
-        notes = []
-        if dearest["if_dropped"] and dearest["if_dropped"] != rows[-1]["possibly"]:
-            notes.append(
-                f"Line {dearest['step']} costs most: without it, {dearest['if_dropped']:,} people would possibly "
-                f"qualify. It reads: {dearest['criterion']}"
+                sentences.append(f"The gain was counted if it were enough that {contract.in_words(line.loosened)}.")
+        return " ".join(sentences)
+
+    def parts(self, contract: Definitions) -> list[Inputs]:
+        conditions = [condition for line in self.criteria for condition in (line.meets, line.loosened) if condition]
+        return [[possibly(condition) for condition in conditions]]
+
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        parts = await gather(self._of_cohort(pool, pool.cohort(cohort)) for cohort in self.cohorts)
+        if pool.protected:
+            note = "A line that removes few people is shown as removing none, and they are counted with a later line."
+        else:
+            note = (
+                f"A dash is a count that would show that a line removes, or costs, fewer than {pool.min_cell} people."
             )
-        return Result(rows=rows, notes=notes, tables={"with_a_threshold_changed": loosened})
+        return Result.joined([*parts, Result(notes=[note])])
 
-    def _by_site(self, pool: Pool, cohort: str) -> Steps[Result]:
-        keys = {kind: (cohort, kind, len(self.criteria)) for kind in reversed(_KINDS)}
-        keys = {kind: key for kind, key in keys.items() if not pool.why_withheld(key)}
-        shared = (yield from pool.compute(list(keys.values()), "own_estimates")) if keys else {}
-        rows: list[Row] = [
-            {"cohort": cohort, "site": site}
-            | {kind: int(n) if n else "Minimal" for kind, n in zip(keys, own, strict=True)}
-            for site, own in shared.items()
-            if own is not None
-        ]
-        return Result(tables={"rounded_by_site": rows})
+    async def _of_cohort(self, pool: Pool, start: Group) -> Result:
+        lines = {kind: [_as(kind, line.meets) for line in self.criteria] for kind in _KINDS}
+        steps = {
+            kind: [start, *(start.where(*some[: at + 1]) for at in range(len(some)))] for kind, some in lines.items()
+        }
+        left, by_site = await both(
+            gather_by_key({kind: pool.funnel(steps[kind]) for kind in _KINDS}),
+            _by_site(pool, {kind: steps[kind][-1] for kind in _KINDS}),
+        )
+        for at, (surely, at_most) in enumerate(zip(*left.values(), strict=True)):
+            if isinstance(surely, int) and isinstance(at_most, int):
+                left["surely"][at] = min(surely, at_most)  # noise must not make it the larger
 
-    def at_site(self, contract: Contract, sample: Sample, setup: Any) -> SiteModel:
-        def answer(step: str, _: Numbers) -> Numbers:
-            if step != "own_estimates":
-                raise UserError("The method has no such step.")
-            return np.array([rounded_count(int(people.sum()), sample.min_cell) for people in sample.members], float)
+        def change(kind: str, at: int, instead: Predicate) -> Any:
+            others = start.where(*lines[kind][:at], *lines[kind][at + 1 :])
+            return _change(pool, others, lines[kind][at], _as(kind, instead), left[kind][-1])
 
-        return answer
+        dropped, loosened = await both(
+            gather(change("possibly", at, EVERYONE) for at in range(len(self.criteria))),
+            gather_by_key(
+                {
+                    (at, kind): change(kind, at, line.loosened)
+                    for at, line in enumerate(self.criteria)
+                    for kind in _KINDS
+                    if line.loosened
+                }
+            ),
+        )
+        head: Row = {"cohort": start.cohort}
+        rows = [head | {"step": 0, "criterion": "Start"} | {kind: left[kind][0] for kind in _KINDS}]
+        changed: list[Row] = []
+        for at, line in enumerate(self.criteria):
+            row = head | {"step": at + 1, "criterion": line.text} | {kind: left[kind][at + 1] for kind in _KINDS}
+            row["if_dropped"], row["gain"] = dropped[at]
+            rows.append(row)
+            if line.loosened:
+                row = head | {"step": at + 1, "instead": pool.contract.in_words(line.loosened)}
+                for kind in _KINDS:
+                    row[kind], row[f"gain_{kind}"] = loosened[at, kind]
+                changed.append(row)
+        tables = {"with_a_threshold_changed": changed, "rounded_by_site": [head | row for row in by_site]}
+        return Result(rows=rows, notes=_dearest(rows), tables=tables)
 
-    def display(self, contract: Contract, result: Result) -> dict[str, list[Row]]:
-        hidden = ("substituted", *(["cohort"] if len(self.cohorts) == 1 else []))
-        tables = super().display(contract, result)
+    def layout(self, result: Result) -> Layout:
+        head = [COHORT] if len(self.cohorts) > 1 else []
+        step, surely, maybe = estimate("step", "Step"), count("surely", "Surely"), count("possibly", "Possibly")
+        dropped = [count("if_dropped", "If dropped"), count("gain", "Gain")]
+        changed = [surely, estimate("gain_surely", "Gain"), maybe, estimate("gain_possibly", "Gain")]
         return {
-            name: [{k: v for k, v in row.items() if k not in hidden} for row in rows] for name, rows in tables.items()
+            MAIN: [*head, step, label("criterion", "Criterion"), surely, maybe, *dropped],
+            "with_a_threshold_changed": [*head, step, label("instead", "Instead"), *changed],
+            "rounded_by_site": [*head, label("site", "Site"), surely, maybe],
         }
 
-    def charts(self, contract: Contract, result: Result) -> list[Chart]:
-        return [
-            Bars(
-                {kind: {f"{r['step']}. {r['criterion']}": r[kind] for r in rows if r[kind]} for kind in _KINDS},
-                "People left",
-            )
-            for rows in result.by("cohort").values()
-        ]
+    def charts(self, contract: Definitions, result: Result) -> list[Chart]:
+        charts: list[Chart] = []
+        for rows in result.by("cohort").values():
+            names = [f"{row['step']}. {row['criterion']}" for row in rows]
+            series = {
+                kind: {name: row[kind] for name, row in zip(names, rows, strict=True) if row[kind]}
+                for kind in reversed(_KINDS)
+            }
+            charts.append(Bars(series, "People left", names))
+        return charts
+
+
+async def _change(pool: Pool, others: Group, line: Predicate, instead: Predicate, final: Count) -> tuple[Count, Count]:
+    """Of those who meet all `others` lines: how many would be left with `instead` for `line`, and the gain."""
+    if not isinstance(final, int):
+        return await pool.size(others.where(instead).as_cohort()) or FEW, None
+    gained, lost = others.where(instead, _fails(line)).as_cohort(), others.where(line, _fails(instead)).as_cohort()
+    sizes, empty = await both(gather(map(pool.size, [gained, lost])), gather(map(pool.is_empty, [gained, lost])))
+    if any(size is None and not is_empty for size, is_empty in zip(sizes, empty, strict=True)):
+        return None, FEW
+    gain = (sizes[0] or 0) - (sizes[1] or 0)
+    return final + gain if final + gain >= pool.min_cell else FEW, gain if abs(gain) >= pool.min_cell else FEW
+
+
+async def _by_site(pool: Pool, finals: dict[str, Group]) -> list[Row]:
+    if not pool.terms.sharing_sites:
+        return []
+
+    async def own_counts(alone: Pool) -> list[int | None]:
+        return await gather(alone.size(group.as_cohort()) for group in finals.values())
+
+    def rounded(counts: list[int | None] | None) -> Numbers:
+        return pool.in_own_row(np.array([rounded_count(n or 0, pool.min_cell) or 0 for n in counts or []]))
+
+    totals = await pool.total_of_sites(pool.identify("by site", *finals.values()), own_counts, rounded)
+    return [
+        {"site": site} | {kind: int(n) or "Minimal" for kind, n in zip(finals, counts, strict=True)}
+        for site, counts in zip(pool.terms.sharing_sites, totals, strict=True)
+        if site in finals["possibly"].sites
+    ]
+
+
+def _dearest(rows: list[Row]) -> list[str]:
+    wider = [
+        row for row in rows[1:] if isinstance(row["if_dropped"], int) and row["if_dropped"] != rows[-1]["possibly"]
+    ]
+    if not wider:
+        return []
+    row = max(wider, key=lambda row: row["if_dropped"])
+    return [
+        f"Line {row['step']} costs most: without it, {row['if_dropped']:,} people would possibly qualify. "
+        f"It reads: {row['criterion']}"
+    ]

@@ -1,59 +1,60 @@
 """Histograms with bins [lower, upper)."""
 
-from __future__ import annotations
-
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from biobank_agent.core.text import listed
-from biobank_agent.study.charts import Chart, Histograms
-from biobank_agent.study.fields import Edges
-from biobank_agent.study.methods.base import Method, numbers
-from biobank_agent.study.methods.shared.binned import bin_holding
-from biobank_agent.study.privacy.grids import number_grid, stated_grid
-from biobank_agent.study.privacy.groups import Group, Groups
-from biobank_agent.study.privacy.steps import Steps
-from biobank_agent.study.results import Result, Row
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.base import Method, number_fields, withheld_note
+from biobank_agent.study.model.charts import Chart, Histograms
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.fields import Edges
+from biobank_agent.study.model.results import Result, Withheld
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import BIN, COHORT, MAIN, Layout, N
+from biobank_agent.study.pooling.tasks import attempt, gather
 
 
 class Histogram(Method):
     """The distribution of a number in each cohort, and the bin that holds its median."""
 
     field: str
-    edges: Edges | None = Field(None, description="Without edges, bins are as fine as the minimum cell allows.")
+    edges: Edges | None = Field(None, description="Without edges, there are up to about 40 bins with round edges.")
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Distribution of {contract.label(self.field)}"
 
-    def explain(self, contract: Contract) -> str:
-        bins = "the stated edges" if self.edges else "round edges, as close together as the minimum cell allows"
+    def explain(self, contract: Definitions) -> str:
+        bins = "the stated edges" if self.edges else "round edges"
         return f"Values of {contract.label(self.field)} were counted in bins with {bins}."
 
-    def groups(self, contract: Contract) -> Groups:
-        measure = numbers(contract, self.field, grid=stated_grid(self.edges) if self.edges else number_grid())
-        return {cohort: Group(cohort, measure) for cohort in self.cohorts}
+    def parts(self, contract: Definitions) -> list[Inputs]:
+        return [number_fields(contract, self.field)]
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        planned = yield from pool.bins(self.cohorts)
-        rows: list[Row] = []
-        medians: list[Row] = []
-        notes = pool.withheld_notes(self.cohorts)
-        for cohort, bins in planned.items():
-            spans = [{"lower": lower, "upper": upper} for lower, upper in pairwise(bins.edges)]
-            rows += [{"cohort": cohort, **span, "n": n} for span, n in zip(spans, bins.counts, strict=True)]
-            medians.append({"cohort": cohort, "n": bins.total, **spans[bin_holding(bins, 0.5)[0]]})
-            if merged := [f"{edge:g}" for edge in self.edges or [] if edge not in bins.edges]:
-                notes.append(
-                    f"In {cohort}, bins were merged across {listed(merged)} so that each holds at least "
-                    f"{pool.min_cell} people."
-                )
-        return Result(rows=rows, notes=notes, tables={"median_bin": medians})
+    def limits(self) -> list[tuple[str, float]]:
+        return [(self.field, edge) for edge in self.edges or []]
 
-    def charts(self, contract: Contract, result: Result) -> list[Chart]:
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        return Result.joined(await gather(self._of_cohort(pool, cohort) for cohort in self.cohorts))
+
+    async def _of_cohort(self, pool: Pool, cohort: str) -> Result:
+        bins = await attempt(pool.histogram(pool.cohort(cohort), self.field, self.edges))
+        if isinstance(bins, Withheld):
+            return Result(notes=[withheld_note(cohort, bins)])
+        spans = [{"cohort": cohort, "lower": lower, "upper": upper} for lower, upper in pairwise(bins.edges)]
+        median_bin, _ = bins.bin_holding(0.5)
+        notes = []
+        if merged := [f"{edge:g}" for edge in self.edges or [] if edge not in bins.edges]:
+            notes.append(f"In {cohort}, bins were merged across {listed(merged)} so that each holds enough people.")
+        return Result(
+            rows=[span | {"n": n} for span, n in zip(spans, bins.counts, strict=True)],
+            notes=notes,
+            tables={"median_bin": [spans[median_bin] | {"n": sum(bins.counts)}]},
+        )
+
+    def layout(self, result: Result) -> Layout:
+        return {MAIN: [COHORT, BIN, N], "median_bin": [COHORT, N, BIN]}
+
+    def charts(self, contract: Definitions, result: Result) -> list[Chart]:
         return [Histograms(result.by("cohort"), contract.label(self.field, with_unit=True))]

@@ -1,20 +1,31 @@
 """Events per person-time, with exact intervals. R: poisson.test."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+import numpy as np
 from pydantic import Field
 
-from biobank_agent.study.charts import Chart, Forest, forest_items
-from biobank_agent.study.methods.shared.distributions import special
-from biobank_agent.study.methods.shared.follow_up import FollowUp, Horizon
-from biobank_agent.study.privacy.steps import Steps, Withheld, attempt, each
-from biobank_agent.study.results import Result
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.base import withheld_note
+from biobank_agent.study.methods.shared.arms import Arm
+from biobank_agent.study.methods.shared.distributions import (
+    special,
+)
+from biobank_agent.study.methods.shared.follow_up import (
+    EVENTS,
+    FollowUp,
+    Horizon,
+)
+from biobank_agent.study.model.charts import Chart, Forest, forest_items
+from biobank_agent.study.model.contract import Definitions
+from biobank_agent.study.model.results import Result, Withheld
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import (
+    INTERVAL,
+    MAIN,
+    Layout,
+    Row,
+    estimate,
+)
+from biobank_agent.study.pooling.tasks import attempt, both, gather
 
 
 class IncidenceRate(FollowUp):
@@ -23,33 +34,46 @@ class IncidenceRate(FollowUp):
     per: float = Field(1000, gt=0, description="The rate is for this many units of the time field.")
     horizon: Horizon | None = None
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Incidence {self._per_words(contract)}{self.by_words(contract)}"
 
-    def explain(self, contract: Contract) -> str:
-        return f"Incidence rates are given with exact Poisson intervals. {self.time_words(contract)}"
+    def explain(self, contract: Definitions) -> str:
+        return f"Incidence rates are given with Poisson intervals. {self.time_words(contract)}"
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        notes: list[str] = []
-        usable = yield from self.usable_parts(pool, notes)
-        times = yield from each({one: attempt(pool.single_moments(one.key("all"))) for one in usable})
-        counts = yield from each({one: pool.count(parts["event"]) for one, parts in usable.items()})
-        rows = []
-        for subgroup, moments in times.items():
-            if isinstance(moments, Withheld):
-                notes.append(f"The follow-up time of {subgroup} is withheld: {moments}.")
-                continue
-            events, exposure = counts[subgroup], moments[0] * moments[1]
-            lower, upper = special().gammaincinv([events, events + 1], [0.025, 0.975]) * self.per / exposure
-            rate = {"rate": events * self.per / exposure, "lower": lower, "upper": upper}
-            rows.append(subgroup.row | {"events": events, "person_time": exposure, **rate})
-        return Result(rows=rows, notes=notes)
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        arms, notes = await self.followed_arms(pool)
+        followed = np.minimum(rows.numbers(self.time), self.horizon or np.inf)
+        time = pool.define(pool.identify(f"time up to {self.horizon}", self.time), followed)
+        found = await gather(attempt(self._rate(pool, arm, time)) for arm in arms)
+        rates = []
+        for arm, rate in zip(arms, found, strict=True):
+            if isinstance(rate, Withheld):
+                notes.append(withheld_note(f"The rate in {arm}", rate))
+            else:
+                rates.append(arm.row | rate)
+        return Result(rows=rates, notes=notes)
 
-    def charts(self, contract: Contract, result: Result) -> list[Chart]:
+    async def _rate(self, pool: Pool, arm: Arm, time: str) -> Row:
+        events, moments = await both(pool.size(arm.group.split(self.endings())[0]), pool.mean(arm.group, time))
+        if events is None:
+            raise pool.withheld(f"it has fewer than {pool.min_cell} events")
+        (mean,), (n,) = moments.mean, moments.n
+        rate = events * self.per / (mean * n)
+        # With noise, the interval is that of as many events as would give the same relative error.
+        noise = pool.count_variance * (1 / events**2 + 1 / n**2) + moments.added_variance[0] / mean**2
+        effective = 1 / (1 / events + noise)
+        lower, upper = special().gammaincinv([effective, effective + 1], [0.025, 0.975]) * rate / effective
+        return {"events": events, "person_time": mean * n, "rate": rate, "lower": lower, "upper": upper}
+
+    def layout(self, result: Result) -> Layout:
+        rate = [estimate("person_time", "Person-time"), estimate("rate", "Rate"), INTERVAL]
+        return {MAIN: [*self.arm_columns(), EVENTS, *rate]}
+
+    def charts(self, contract: Definitions, result: Result) -> list[Chart]:
         labels = [self.series_name(contract, row) for row in result.rows]
         return [Forest(forest_items(labels, result.rows, "rate"), f"Events {self._per_words(contract)}")]
 
-    def _per_words(self, contract: Contract) -> str:
+    def _per_words(self, contract: Definitions) -> str:
         unit = (contract.fields[self.time].unit or "time unit").removesuffix("s")
         if unit == "month" and self.per % 12 == 0:
             return f"per {self.per / 12:,g} person-years"

@@ -1,17 +1,12 @@
-"""The log-rank test on its own."""
+"""The log-rank test on its own. R: survdiff(Surv(time, event) ~ group + strata(site))."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from biobank_agent.study.methods.shared.follow_up import FollowUp, Horizon
-from biobank_agent.study.privacy.groups import Groups
-from biobank_agent.study.privacy.steps import Steps, each, together
-from biobank_agent.study.results import Result
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.shared.follow_up import EVENTS, FollowUp, Horizon
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.results import Result
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import MAIN, Layout, N
+from biobank_agent.study.pooling.tasks import both, gather
 
 
 class LogRank(FollowUp):
@@ -19,23 +14,21 @@ class LogRank(FollowUp):
 
     horizon: Horizon | None = None
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Log-rank test{self.by_words(contract)}"
 
-    def explain(self, contract: Contract) -> str:
+    def explain(self, contract: Definitions) -> str:
         return f"Survival was compared by the log-rank test, stratified by site. {self.time_words(contract)}"
 
-    def groups(self, contract: Contract) -> Groups:
+    def parts(self, contract: Definitions) -> list[Inputs]:
         if not self.by and len(self.cohorts) < 2:
             raise ValueError("a log-rank test needs two cohorts, or 'by'")
-        return super().groups(contract)
+        return super().parts(contract)
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        notes: list[str] = []
-        usable = yield from self.usable_parts(pool, notes)
-        counts = yield from each({one: together(map(pool.count, parts.values())) for one, parts in usable.items()})
-        rows = [
-            subgroup.row | {"n": sum(sizes), "events": sizes[0] if sizes[1:] else None}
-            for subgroup, sizes in counts.items()
-        ]
-        return Result(rows=rows, tests=(yield from self.log_rank(pool, usable, notes)), notes=notes)
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        arms, notes = await self.followed_arms(pool)
+        sizes, tested = await both(gather(self.sizes(pool, arm) for arm in arms), self.log_rank(pool, arms))
+        return Result.joined([Result(rows=sizes, notes=notes), tested])
+
+    def layout(self, result: Result) -> Layout:
+        return {MAIN: [*self.arm_columns(), N, EVENTS]}

@@ -1,24 +1,37 @@
 """Count, mean and SD. R: mean, sd, t.test, oneway.test."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from biobank_agent.cohorts.evaluation import Numbers
 from biobank_agent.core.text import listed
-from biobank_agent.study.methods.base import Method, Names, numbers
+from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.disclosure.sums import Moments
+from biobank_agent.study.methods.base import Method, number_fields, withheld_note
 from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE
-from biobank_agent.study.methods.shared.distributions import special, t_margin, t_p, welch
-from biobank_agent.study.privacy.groups import Group, Groups
-from biobank_agent.study.privacy.steps import Steps, Withheld, attempt, each, together
-from biobank_agent.study.results import Result, Row, Test
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.methods.shared.distributions import (
+    is_borderline,
+    special,
+    t_margin,
+    t_p,
+    welch,
+)
+from biobank_agent.study.model.contract import Definitions, Inputs, Names
+from biobank_agent.study.model.results import Result, Test, Withheld
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import (
+    COHORT,
+    FEW,
+    FIELD,
+    INTERVAL,
+    MAIN,
+    Layout,
+    N,
+    Row,
+    estimate,
+    label,
+)
+from biobank_agent.study.pooling.tasks import attempt, both, gather, gather_by_key
 
 
 class Means(Method):
@@ -26,64 +39,78 @@ class Means(Method):
 
     fields: Names
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Mean {listed(map(contract.label, self.fields))}"
 
-    def explain(self, contract: Contract) -> str:
+    def explain(self, contract: Definitions) -> str:
         test = {1: "", 2: " and compared by Welch's t-test"}.get(len(self.cohorts), " and compared by one-way ANOVA")
         return f"Means and standard deviations of {listed(map(contract.label, self.fields))} were computed{test}."
 
-    def groups(self, contract: Contract) -> Groups:
-        return {(c, field): Group(c, numbers(contract, field)) for field in self.fields for c in self.cohorts}
+    def parts(self, contract: Definitions) -> list[Inputs]:
+        return [[field] for field in number_fields(contract, *self.fields)]
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        return Result.joined((yield from together(describe(pool, self.cohorts, field) for field in self.fields)))
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        return Result.joined(await gather(describe(pool, self.cohorts, field) for field in self.fields))
+
+    def layout(self, result: Result) -> Layout:
+        difference = [FIELD, label("comparison", "Comparison"), estimate("difference", "Difference"), INTERVAL]
+        means = [COHORT, FIELD, N, estimate("mean", "Mean"), INTERVAL, estimate("sd", "SD")]
+        return {MAIN: means, "difference_in_means": difference}
 
 
-def describe(pool: Pool, cohorts: Sequence[str], field: str) -> Steps[Result]:
-    """Needs a group of the field's values under the key (cohort, field)."""
-    found = yield from each({cohort: attempt(pool.single_moments((cohort, field))) for cohort in cohorts})
-    rows: list[Row] = []
-    notes, released = [], {}
-    for cohort, moments in found.items():
-        if isinstance(moments, Withheld):
-            rows.append({"cohort": cohort, "field": field, "n": None, "mean": None, "sd": None})
-            notes.append(f"The mean of {pool.contract.label(field)} in {cohort} is withheld: {moments}.")
-        else:
-            n, mean, variance = moments
-            if np.isnan(variance):
-                notes.append(
-                    f"The SD of {pool.contract.label(field)} in {cohort} is withheld: one person makes up nearly all "
-                    "of it, and it would give their value away. Try quantiles, or a cohort without extreme values."
-                )
-            else:
-                released[cohort] = moments
-            rows.append({"cohort": cohort, "field": field, "n": n, "mean": mean, "sd": np.sqrt(variance)})
-    if len(released) < 2:
-        return Result(rows=rows, notes=notes)
-    if (yield from pool.overlap((cohort, field) for cohort in released)):
-        return Result(rows=rows, notes=[*notes, OVERLAP_NOTE])
-    ns, means, variances = np.array(list(released.values())).T
-    if len(released) > 2:
-        return Result(rows=rows, notes=notes, tests=_anova(field, ns, means, variances))
-    difference, error, df = welch(ns, means, variances)
-    margin, t = t_margin(df) * error, difference / error
-    interval = {"difference": difference, "lower": difference - margin, "upper": difference + margin}
-    return Result(
-        rows=rows,
-        notes=notes,
-        tests=[Test(name="Welch's t-test", statistic=t, df=df, p=t_p(t, df), field=field)],
-        tables={"difference_in_means": [{"field": field, "comparison": " − ".join(released), **interval}]},
+async def describe(pool: Pool, cohorts: Sequence[str], field: str) -> Result:
+    groups = {cohort: pool.cohort(cohort, [field]) for cohort in cohorts}
+    measured = {cohort: group.where(has_value(field)) for cohort, group in groups.items()}
+    found, (sizes, overlap) = await both(
+        gather_by_key({cohort: attempt(pool.mean(group, field)) for cohort, group in groups.items()}),
+        both(gather(map(pool.size, measured.values())), pool.overlap(list(measured.values()))),
     )
+    rows, notes, given = [], [], {}
+    for (cohort, moments), n in zip(found.items(), sizes, strict=True):
+        row: Row = {"cohort": cohort, "field": field, "n": n or FEW}
+        if isinstance(moments, Withheld):
+            rows.append(row | dict.fromkeys(["mean", "sd", "lower", "upper"]))
+            notes.append(withheld_note(f"The mean of {pool.contract.label(field)} in {cohort}", moments))
+            continue
+        given[cohort] = moments
+        mean, margin = moments.mean[0], (t_margin(moments.n - 1) * np.sqrt(moments.squared_error))[0]
+        rows.append(
+            row | {"mean": mean, "sd": np.sqrt(moments.variance[0]), "lower": mean - margin, "upper": mean + margin}
+        )
+
+    described = Result(rows=rows, notes=notes)
+    if len(given) < 2:
+        return described
+    if overlap:
+        return Result.joined([described, Result(notes=[OVERLAP_NOTE])])
+    compared = _t_test(field, given) if len(given) == 2 else Result(tests=_anova(field, list(given.values())))
+    return Result.joined([described, compared])
 
 
-def _anova(field: str, n: Numbers, mean: Numbers, variance: Numbers) -> list[Test]:
-    df, weight = len(n) - 1, n / variance
+def _noise_share(groups: Sequence[Moments]) -> float:
+    return float(sum(it.added_variance[0] for it in groups) / sum(it.squared_error[0] for it in groups))
+
+
+def _t_test(field: str, groups: dict[str, Moments]) -> Result:
+    (difference,), (error,), (df,) = welch(*groups.values())
+    margin, p = t_margin(df) * error, t_p(difference / error, df)
+    borderline = is_borderline(p, _noise_share(list(groups.values())))
+    test = Test(name="Welch's t-test", statistic=difference / error, df=df, p=p, field=field, borderline=borderline)
+    row = {"field": field, "comparison": " − ".join(groups), "difference": difference}
+    interval = {"lower": difference - margin, "upper": difference + margin}
+    return Result(tests=[test], tables={"difference_in_means": [row | interval]})
+
+
+def _anova(field: str, groups: list[Moments]) -> list[Test]:
+    n, mean, squared_error = np.array([[it.n[0], it.mean[0], it.squared_error[0]] for it in groups]).T
+    df, weight = len(n) - 1, 1 / squared_error
     unevenness = ((1 - weight / weight.sum()) ** 2 / (n - 1)).sum() / (len(n) ** 2 - 1)
-    welch_f = weight @ (mean - np.average(mean, weights=weight)) ** 2 / (df * (1 + 2 * (df - 1) * unevenness))
-    classic_f = n @ (mean - np.average(mean, weights=n)) ** 2 / df / np.average(variance, weights=n - 1)
+    welch_f = weight @ (mean - weight @ mean / weight.sum()) ** 2 / (df * (1 + 2 * (df - 1) * unevenness))
+    classic_f = n @ (mean - np.average(mean, weights=n)) ** 2 / df / np.average(squared_error * n, weights=n - 1)
     ratios = {"Welch's ANOVA": (welch_f, 1 / (3 * unevenness)), "ANOVA, equal variances": (classic_f, (n - 1).sum())}
-    return [
-        Test(name=name, statistic=f, df=df, df2=df2, p=special().fdtrc(df, df2, f), field=field)
-        for name, (f, df2) in ratios.items()
-    ]
+    tests = []
+    for name, (f, df2) in ratios.items():
+        p = special().fdtrc(df, df2, f)
+        borderline = is_borderline(p, _noise_share(groups))
+        tests.append(Test(name=name, statistic=f, df=df, df2=df2, p=p, field=field, borderline=borderline))
+    return tests

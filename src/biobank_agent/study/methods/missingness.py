@@ -1,22 +1,14 @@
 """How complete each field is."""
 
-from __future__ import annotations
-
-from dataclasses import replace
-from itertools import product
-from typing import TYPE_CHECKING
-
 from biobank_agent.cohorts.predicates import Comparison
 from biobank_agent.core.text import listed
-from biobank_agent.study.methods.base import Method, Names, indicator
-from biobank_agent.study.privacy.groups import Group, Groups
-from biobank_agent.study.privacy.release_plan import Bins
-from biobank_agent.study.privacy.steps import Steps, each
-from biobank_agent.study.results import Result, Row
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.methods.base import Method
+from biobank_agent.study.model.contract import Definitions, Inputs, Names
+from biobank_agent.study.model.results import Result
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import COHORT, FEW, FIELD, MAIN, Layout, Row, count, label
+from biobank_agent.study.pooling.tasks import gather
 
 
 class Missingness(Method):
@@ -24,38 +16,37 @@ class Missingness(Method):
 
     fields: Names
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return "Completeness of the data"
 
-    def explain(self, contract: Contract) -> str:
-        return (
-            f"Missing values of {listed(map(contract.label, self.fields))} were counted at the sites that collect them."
-        )
+    def explain(self, contract: Definitions) -> str:
+        return f"Missing values of {listed(map(contract.label, self.fields))} were counted at the sites that have them."
 
-    def groups(self, contract: Contract) -> Groups:
-        lacking = {field: indicator(contract, Comparison(field=field, op="missing")) for field in self.fields}
-        return {
-            (c, field): Group(c, replace(lacking[field], kind="missing")) for field in lacking for c in self.cohorts
-        }
+    def parts(self, contract: Definitions) -> list[Inputs]:
+        return [[has_value(field)] for field in self.fields]
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        planned = yield from each({f: pool.bins([(cohort, f) for cohort in self.cohorts]) for f in self.fields})
-        rows: list[Row] = []
-        notes = pool.withheld_notes(product(self.cohorts, self.fields))
-        for field, cohort in product(self.fields, self.cohorts):
-            bins = planned[field].get((cohort, field))
-            observed, missing = bins.counts if bins and len(bins.counts) == 2 else (None, None)
-            recorded = _recorded(bins, pool.min_cell) if bins else None
-            rows.append(
-                {"cohort": cohort, "field": field, "observed": observed, "missing": missing, "recorded": recorded}
-            )
-        if any(row["missing"] is None for row in rows):
-            notes.append(f"Where either count is below {pool.min_cell} (perhaps none), both are withheld.")
-        return Result(rows=rows, notes=notes)
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        found = await gather(_completeness(pool, cohort, field) for field in self.fields for cohort in self.cohorts)
+        notes = []
+        if any(None in (row["observed"], row["missing"]) for row in found):
+            notes.append("Where one count is small, the other is withheld too, or it would give the first away.")
+        return Result(rows=found, notes=notes)
+
+    def layout(self, result: Result) -> Layout:
+        counts = [count("observed", "Observed"), count("missing", "Missing")]
+        return {MAIN: [COHORT, FIELD, *counts, label("recorded", "Recorded")]}
 
 
-def _recorded(bins: Bins, min_cell: int) -> str | None:
-    if len(bins.counts) == 2:
-        return f"{bins.counts[0] / bins.total:.1%}"
-    # The release plan's own test has already told which side is the small one.
-    return {(0, 1): f"all but fewer than {min_cell}", (1, 2): f"fewer than {min_cell}"}.get(bins.cores[0])
+async def _completeness(pool: Pool, cohort: str, field: str) -> Row:
+    group = pool.cohort(cohort, [has_value(field)])
+    cells = await pool.table(group.split([has_value(field), Comparison(field=field, op="missing")]))
+    observed, missing = cells.shown
+    few = "a few" if pool.protected else f"fewer than {pool.min_cell}"
+    recorded = None
+    if isinstance(observed, int) and cells.total and (isinstance(missing, int) or not pool.protected):
+        recorded = f"{observed / cells.total:.1%}"
+    elif missing is FEW and observed is not FEW:
+        observed, recorded = None, f"all but {few}"
+    elif observed is FEW and missing is not FEW:
+        missing, recorded = None, few
+    return {"cohort": cohort, "field": field, "observed": observed, "missing": missing, "recorded": recorded}

@@ -1,32 +1,33 @@
 """Cohort sizes under differential privacy."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from biobank_agent.study.methods.shared.noised import Noised, count_row
-from biobank_agent.study.privacy.groups import Group, Groups
-from biobank_agent.study.privacy.steps import Steps, each
-from biobank_agent.study.results import Result
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.shared.noised import NOISED_COUNT, Noised, count_row
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.results import Result
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import COHORT, MAIN, Layout
+from biobank_agent.study.pooling.tasks import gather_by_key
 
 
 class NoisedCount(Noised):
     """The number of people in each cohort, with differential privacy."""
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return "Number of people, with noise"
 
-    def explain(self, contract: Contract) -> str:
+    def explain(self, contract: Definitions) -> str:
         return f"The people in each cohort were counted. {self.noise_words()}"
 
-    def groups(self, contract: Contract) -> Groups:
-        return {cohort: Group(cohort, noise=self.noise()) for cohort in self.cohorts}
+    def parts(self, contract: Definitions) -> list[Inputs]:
+        return [[]]
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        found = yield from each({cohort: pool.noised(cohort) for cohort in self.cohorts})
-        rows = [{"cohort": c, **count_row(n.counts[0], n.count_margin, pool.min_cell)} for c, n in found.items()]
-        return Result(rows=rows, notes=[self.noise_words()])
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        found = await gather_by_key({it: pool.noised(pool.cohort(it), [], self.noise()) for it in self.cohorts})
+        sizes = [
+            {"cohort": cohort} | count_row(noisy.counts[0], noisy.count_margin, pool.min_cell)
+            for cohort, noisy in found.items()
+        ]
+        return Result(rows=sizes, notes=[self.noise_words()])
+
+    def layout(self, result: Result) -> Layout:
+        return {MAIN: [COHORT, *NOISED_COUNT]}

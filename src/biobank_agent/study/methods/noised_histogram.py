@@ -1,24 +1,19 @@
 """Histograms under differential privacy."""
 
-from __future__ import annotations
-
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from biobank_agent.study.charts import Bars, Chart, Histograms
-from biobank_agent.study.fields import Edges
-from biobank_agent.study.methods.base import levels, numbers
-from biobank_agent.study.methods.shared.noised import Noised, count_row
-from biobank_agent.study.privacy.grids import stated_grid
-from biobank_agent.study.privacy.groups import Group, Groups
-from biobank_agent.study.privacy.steps import Steps, each
-from biobank_agent.study.results import Result, Row
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.cohorts.evaluation import UNNAMED
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.shared.noised import NOISED_COUNT, Noised, count_row
+from biobank_agent.study.model.charts import Bars, Chart, Histograms
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.fields import Edges
+from biobank_agent.study.model.results import Result
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import BIN, COHORT, FEW, MAIN, Layout, Row, label
+from biobank_agent.study.pooling.tasks import gather_by_key
 
 
 class NoisedHistogram(Noised):
@@ -27,33 +22,38 @@ class NoisedHistogram(Noised):
     field: str
     edges: Edges | None = Field(None, description="Needed for a number. Bins are [lower, upper), with open ends.")
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Distribution of {contract.label(self.field)}, with noise"
 
-    def explain(self, contract: Contract) -> str:
+    def explain(self, contract: Definitions) -> str:
         return f"Values of {contract.label(self.field)} were counted. {self.noise_words()}"
 
-    def groups(self, contract: Contract) -> Groups:
+    def parts(self, contract: Definitions) -> list[Inputs]:
         if not self.edges and contract.field(self.field).type == "number":
             raise ValueError("a noised histogram of a number needs 'edges'")
-        measure = (
-            numbers(contract, self.field, grid=stated_grid(self.edges)) if self.edges else levels(contract, self.field)
-        )
-        return {cohort: Group(cohort, measure, noise=self.noise()) for cohort in self.cohorts}
+        contract.field(self.field, "number" if self.edges else "category")
+        return [[self.field]]
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        cells: list[Row] = [{"level": level} for level in pool.contract.fields[self.field].levels]
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        levels = pool.contract.fields[self.field].levels
         if self.edges:
-            cells = [{"lower": lower, "upper": upper} for lower, upper in pairwise([None, *self.edges, None])]
-        found = yield from each({cohort: pool.noised(cohort) for cohort in self.cohorts})
-        rows = [
-            {"cohort": cohort, **cell, **count_row(count, noisy.count_margin, pool.min_cell)}
-            for cohort, noisy in found.items()
-            for cell, count in zip(cells, noisy.counts, strict=True)
-        ]
-        return Result(rows=rows, notes=[self.noise_words()])
+            cells: list[Row] = [{"lower": low, "upper": high} for low, high in pairwise([None, *self.edges, None])]
+        else:
+            cells = [{"level": level} for level in [*levels, UNNAMED]]
+        noise = self.noise(edges=self.edges or range(1, len(levels) + 1))
+        found = await gather_by_key({it: pool.noised(pool.cohort(it), [self.field], noise) for it in self.cohorts})
+        bins = []
+        for cohort, noisy in found.items():
+            for cell, noised in zip(cells, noisy.counts, strict=True):
+                row = {"cohort": cohort, **cell, **count_row(noised, noisy.count_margin, pool.min_cell)}
+                if cell.get("level") != UNNAMED or row["n_lower"] is not FEW:
+                    bins.append(row)
+        return Result(rows=bins, notes=[self.noise_words()])
 
-    def charts(self, contract: Contract, result: Result) -> list[Chart]:
+    def layout(self, result: Result) -> Layout:
+        return {MAIN: [COHORT, BIN if self.edges else label("level", "Level"), *NOISED_COUNT]}
+
+    def charts(self, contract: Definitions, result: Result) -> list[Chart]:
         series = {name: [row | {"n": row["n"] or 0} for row in rows] for name, rows in result.by("cohort").items()}
         if self.edges:
             return [Histograms(series, contract.label(self.field, with_unit=True))]

@@ -1,18 +1,13 @@
 """Bounded means under differential privacy."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from biobank_agent.study.methods.base import numbers
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.base import number_fields
 from biobank_agent.study.methods.shared.noised import Bounds, Noised, bounded_mean, count_row
-from biobank_agent.study.privacy.groups import Group, Groups
-from biobank_agent.study.privacy.steps import Steps, each
-from biobank_agent.study.results import Result
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.results import Result
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import COHORT, FIELD, INTERVAL, MAIN, Layout, N, estimate
+from biobank_agent.study.pooling.tasks import gather_by_key
 
 
 class NoisedMean(Noised):
@@ -21,22 +16,26 @@ class NoisedMean(Noised):
     field: str
     bounds: Bounds
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Mean {contract.label(self.field)}, with noise"
 
-    def explain(self, contract: Contract) -> str:
+    def explain(self, contract: Definitions) -> str:
         low, high = self.bounds
-        label = contract.label(self.field)
-        return f"Values of {label} were clipped to {low:g} to {high:g} and averaged. {self.noise_words()}"
+        name = contract.label(self.field)
+        return f"Values of {name} were clipped to {low:g} to {high:g} and averaged. {self.noise_words()}"
 
-    def groups(self, contract: Contract) -> Groups:
-        return {c: Group(c, numbers(contract, self.field), noise=self.noise(self.bounds)) for c in self.cohorts}
+    def parts(self, contract: Definitions) -> list[Inputs]:
+        return [number_fields(contract, self.field)]
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        found = yield from each({cohort: pool.noised(cohort) for cohort in self.cohorts})
-        rows = [
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        noise = self.noise(self.bounds)
+        found = await gather_by_key({it: pool.noised(pool.cohort(it), [self.field], noise) for it in self.cohorts})
+        means = [
             {"cohort": cohort, "field": self.field, "n": count_row(noisy.counts[0], 0, pool.min_cell)["n"]}
             | bounded_mean(noisy, 0, self.bounds, pool.min_cell)
             for cohort, noisy in found.items()
         ]
-        return Result(rows=rows, notes=[self.noise_words()])
+        return Result(rows=means, notes=[self.noise_words()])
+
+    def layout(self, result: Result) -> Layout:
+        return {MAIN: [COHORT, FIELD, N, estimate("mean", "Mean"), INTERVAL]}

@@ -1,23 +1,19 @@
 """One test per member of a panel. R: t.test for each, then p.adjust(method = "BH")."""
 
-from __future__ import annotations
+from typing import Annotated
 
-from typing import TYPE_CHECKING, Annotated
-
-import numpy as np
 from pydantic import Field
 
-from biobank_agent.study.charts import Chart
-from biobank_agent.study.methods.base import Method, Names, panel
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.base import Method
 from biobank_agent.study.methods.shared.distributions import t_p, welch
-from biobank_agent.study.methods.shared.scans import scan_result, volcano
-from biobank_agent.study.privacy.groups import Group, Groups
-from biobank_agent.study.privacy.steps import Steps, Withheld, together
-from biobank_agent.study.results import Result
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.methods.shared.scans import scan_layout, scan_result, volcano
+from biobank_agent.study.model.charts import Chart
+from biobank_agent.study.model.contract import Definitions, Inputs, Names
+from biobank_agent.study.model.results import Result, Withheld
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import Layout
+from biobank_agent.study.pooling.tasks import gather
 
 
 class PanelScan(Method):
@@ -27,33 +23,38 @@ class PanelScan(Method):
     panel: str = Field(description="A panel field.")
     false_discovery_rate: float = Field(0.05, gt=0, lt=1)
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Scan of {contract.label(self.panel)}: {' against '.join(self.cohorts)}"
 
-    def explain(self, contract: Contract) -> str:
+    def explain(self, contract: Definitions) -> str:
         return (
             f"Each of the {len(contract.fields[self.panel].members):,} members of {contract.label(self.panel)} was "
             "compared by Welch's t-test, and p-values were adjusted by the Benjamini-Hochberg method."
         )
 
-    def groups(self, contract: Contract) -> Groups:
-        measure = panel(contract, self.panel)
-        return {cohort: Group(cohort, measure) for cohort in self.cohorts}
+    def parts(self, contract: Definitions) -> list[Inputs]:
+        contract.field(self.panel, "panel")
+        return [[self.panel]]
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        if (yield from pool.overlap(self.cohorts)):
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        groups = [pool.cohort(cohort) for cohort in self.cohorts]
+        if await pool.overlap(groups):
             raise Withheld("the two cohorts share people")
-        first, second = yield from together(map(pool.moments, self.cohorts))
-        n = np.array([first.n, second.n])
-        difference, error, df = welch(
-            n, np.array([first.mean, second.mean]), np.array([first.variance, second.variance])
+        first, second = await gather(
+            pool.moments(
+                group, pool.identify("moments", group, self.panel), rows.panels[self.panel][pool.members(group)].T
+            )
+            for group in groups
         )
-        p = t_p(difference / error, df)
-        columns = {"difference": difference, "std_error": error, "p": p}
+        difference, error, df = welch(first, second)
+        columns = {"difference": difference, "std_error": error, "p": t_p(difference / error, df)}
         members, comparison = pool.contract.fields[self.panel].members, " − ".join(self.cohorts)
         reasons = sorted(set(filter(None, first.reasons + second.reasons)))
         return scan_result(comparison, members, columns, self.false_discovery_rate, reasons)
 
-    def charts(self, contract: Contract, result: Result) -> list[Chart]:
-        label = f"Difference in means, {' − '.join(self.cohorts)}"
-        return [volcano(result.rows, "difference", label, self.false_discovery_rate)]
+    def layout(self, result: Result) -> Layout:
+        return scan_layout("difference", "Difference")
+
+    def charts(self, contract: Definitions, result: Result) -> list[Chart]:
+        x_label = f"Difference in means, {' − '.join(self.cohorts)}"
+        return [volcano(result.rows, "difference", x_label, self.false_discovery_rate)]

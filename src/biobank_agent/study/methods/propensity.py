@@ -1,33 +1,47 @@
 """A treatment comparison weighted by the inverse of the propensity score, with sandwich errors."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from biobank_agent.cohorts.evaluation import Mask, Numbers, recorded
-from biobank_agent.cohorts.predicates import Not, Predicate
+from biobank_agent.cohorts.evaluation import Numbers
+from biobank_agent.cohorts.predicates import Comparison, Not, Predicate
 from biobank_agent.core.text import listed
-from biobank_agent.study.charts import Bars, Chart
-from biobank_agent.study.methods.base import SiteModel, indicator, numbers
-from biobank_agent.study.methods.glm import SiteGlm, fit_glm, outcome_measure, outcome_words
-from biobank_agent.study.methods.shared.cross_site import coefficient_row
-from biobank_agent.study.methods.shared.design import Covariates, Design, Layout
-from biobank_agent.study.methods.shared.follow_up import Event, Horizon, Time, by_horizon, follow_up_words
-from biobank_agent.study.methods.shared.likelihoods import CoxLikelihood, Family, GlmLikelihood, cross_product
-from biobank_agent.study.methods.shared.newton import inverse, maximise
-from biobank_agent.study.methods.shared.regression import Prepared, Regression
+from biobank_agent.study.disclosure.groups import Group, key_of
+from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.methods.base import is_known, number_fields
+from biobank_agent.study.methods.glm import checked_outcome, outcome_values, outcome_words
+from biobank_agent.study.methods.shared.coefficients import coefficient_columns, coefficient_row
+from biobank_agent.study.methods.shared.design import INTERCEPT, Design, Sample
+from biobank_agent.study.methods.shared.follow_up import (
+    Event,
+    Horizon,
+    Time,
+    by_horizon,
+    follow_up_words,
+)
+from biobank_agent.study.methods.shared.formula import Covariates, Formula, knots_of
+from biobank_agent.study.methods.shared.likelihoods import Family, cox_model, glm_model
+from biobank_agent.study.methods.shared.regression import Cases, Regression
 from biobank_agent.study.methods.shared.risk_sets import RiskSets
-from biobank_agent.study.privacy.steps import Steps, Withheld
-from biobank_agent.study.results import Result, Row
-from biobank_agent.study.rows import Rows, Sample
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
+from biobank_agent.study.model.charts import Bars, Chart
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.results import Result, Withheld
+from biobank_agent.study.model.tables import (
+    COHORT,
+    MAIN,
+    Layout,
+    N,
+    Row,
+    estimate,
+    label,
+)
+from biobank_agent.study.pooling.tasks import both, gather
 
 _IMBALANCED = 0.1
+_LARGEST_LOG_ODDS = 30
 
 
 class PropensityWeighting(Regression):
@@ -41,114 +55,133 @@ class PropensityWeighting(Regression):
     horizon: Horizon | None = None
     estimand: Literal["ate", "att"] = Field("ate", description="The effect in everyone, or in the treated.")
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Weighted comparison of those for whom {contract.in_words(self.treatment)}"
 
-    def explain(self, contract: Contract) -> str:
-        outcome = (
-            follow_up_words(contract, self.time, self.event, self.horizon)
-            if self.time and self.event
-            else f"The outcome is {outcome_words(contract, self._result())}."
-        )
+    def explain(self, contract: Definitions) -> str:
+        if self.time and self.event:
+            outcome = follow_up_words(contract, self.time, self.event, self.horizon)
+        else:
+            outcome = f"The outcome is {outcome_words(contract, self._result())}."
         return (
             f"The chance that {contract.in_words(self.treatment)} was modelled by logistic regression on "
-            f"{self.design(contract).words()}. People were weighted by its inverse to estimate the effect in "
+            f"{self.formula(contract).words()}. People were weighted by its inverse to estimate the effect in "
             f"{'everyone' if self.estimand == 'ate' else 'the treated'}, with robust errors that treat the weights as "
             f"known. {outcome}"
         )
 
-    def design(self, contract: Contract, layout: Layout | None = None) -> Design:
-        return Design.of(contract, self.covariates, layout)
+    def formula(self, contract: Definitions) -> Formula:
+        return Formula.of(contract, self.covariates)
 
-    def outcome_fields(self, contract: Contract) -> list[str]:
-        time = numbers(contract, self.time).fields if self.time else ()
-        return [*indicator(contract, self.treatment).fields, *outcome_measure(contract, self._result()).fields, *time]
+    def limits(self) -> list[tuple[str, float]]:
+        horizon = [(self.time, self.horizon)] if self.time and self.horizon else []
+        return horizon + knots_of(self.covariates)
 
-    def has_outcome(self, rows: Rows) -> Mask:
+    def outcome_inputs(self, contract: Definitions) -> Inputs:
+        time = number_fields(contract, self.time) if self.time else []
+        return [self.treatment, checked_outcome(contract, self._result()), *time]
+
+    def has_outcome(self, pool: Pool) -> list[Predicate]:
         result = self._result()
-        known = recorded(rows.column(result)) if isinstance(result, str) else rows.truth(result).known
-        return known & rows.truth(self.treatment).known & (rows.numbers(self.time) >= 0 if self.time else True)
+        conditions = [is_known(self.treatment), has_value(result) if isinstance(result, str) else is_known(result)]
+        if self.time:
+            conditions.append(Comparison(field=self.time, op="ge", value=0))
+        return conditions
 
-    def classes(self) -> dict[str, Predicate]:
-        return {"treated people": self.treatment, "untreated people": Not(negated=self.treatment)}
+    def cases(self) -> Cases:
+        return Cases("treated people", self.treatment, needs_others=True)
 
-    def summed(self, design: Design) -> list[Any]:
-        return [*design.numeric, *([self.outcome] if isinstance(self.outcome, str) else [])]
+    async def fit_cohort(self, pool: Pool, cohort: str) -> Result:
+        complete = await self.complete_cases(pool, cohort)
+        sample = complete.sample
+        design = await Design.of(pool, self.formula(pool.contract), sample, intercept=True)
+        columns, treated = design.columns(pool.rows, sample.people), sample.outcomes[0]
+        model = glm_model(pool.identify("outcome", self.treatment), "binomial", design.keys, columns, treated.astype(float))
+        score = await pool.fit(sample.group, model, await design.unsupported(pool, sample, pool.protected))
 
-    def cell_checks(self, design: Design, min_cell: int) -> list[tuple[str, int]]:
-        by_arm = (f"an arm has fewer than {min_cell} people with one of the outcomes", 4)
-        return [*super().cell_checks(design, min_cell), by_arm]
-
-    def fit(self, prepared: Prepared) -> Steps[Result]:
-        treated, _ = yield from prepared.compute("outcome_sums")
-        terms = prepared.design.terms
-        score = yield from fit_glm(lambda at: prepared.compute("fit", at), "binomial", treated / prepared.n, terms)
-        arms = (yield from prepared.compute("weigh", score.coefficients)).reshape(2, -1)
-        n, weight, weight_squares, outcome = arms[:, :4].T
-        if (effective := weight**2 / weight_squares).min() < 2 * prepared.pool.min_cell:
-            raise Withheld("a few people carry nearly all the weight, because the arms hardly overlap")
-        sums, squares, weighted = arms[:, 4:].reshape(2, 3, -1).transpose(1, 0, 2)
-        spread = np.sqrt(((squares - sums**2 / n[:, None]) / (n[:, None] - 1)).mean(0))
-        before, after = (
-            np.subtract(*(total / size[:, None])) / spread for total, size in ((sums, n), (weighted, weight))
+        # Protected weights come from the noised score, so that a person's part in making them is already hidden.
+        odds = np.exp((score.coefficients @ columns).clip(-_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS))
+        weights = np.where(treated, 1, odds)
+        if self.estimand == "ate":
+            weights *= 1 + 1 / odds
+        key = key_of("weights", self.estimand, model.key, *sorted(design.keys))
+        effect, balance = await both(
+            self._effect(pool, sample, weights, key), self._balance(pool, sample, design, weights, key)
         )
+        head = {"cohort": cohort, "term": "treatment", "label": pool.contract.in_words(self.treatment)}
+        return Result.joined([Result(rows=[head | effect], notes=[complete.note]), balance])
 
-        def objective(at: Numbers) -> Steps[Numbers]:
-            return prepared.compute("effect", at)
+    async def _effect(self, pool: Pool, sample: Sample, weights: Numbers, weights_key: str) -> Row:
+        result, treated = self._result(), sample.outcomes[0].astype(float)
+        outcome = outcome_values(pool.rows, result)[sample.people]
+        key = pool.identify(f"effect to {self.horizon} with {weights_key}", result, *filter(None, [self.time]))
+        if pool.protected:
+            sides = [outcome != 0] if self.time else [outcome != 0, outcome != 1]
+            cells = [np.count_nonzero(arm & side) for arm in sample.outcomes for side in sides]
+            small, _ = await pool.small_and_empty(pool.identify(key, sample.group), cells)
+            if small.any():
+                raise pool.withheld("an arm has too few people with one of the outcomes")
+        if self.time:
+            time = np.minimum(pool.rows.numbers(self.time)[sample.people], self.horizon or np.inf)
+            model = cox_model(key, ["treatment"], treated[None, :], RiskSets.of(time, outcome > 0), weights)
+        else:
+            family: Family = "gaussian" if isinstance(result, str) else "binomial"
+            columns = np.vstack([np.ones(len(treated)), treated])
+            model = glm_model(key, family, [INTERCEPT, "treatment"], columns, outcome, weights=weights)
+        fit = await pool.fit(sample.group, model)
+        if reason := fit.reasons[-1]:
+            raise Withheld(reason)
+        return coefficient_row(fit.estimates[-1], fit.errors[-1], self._ratio() is not None, None, fit.noise_share)
 
-        mean = outcome.sum() / weight.sum()
-        fit = yield from (
-            maximise(objective, np.zeros(1), ["treatment"])
-            if self.time
-            else fit_glm(objective, self.family, mean, ["treatment"])
+    async def _balance(self, pool: Pool, sample: Sample, design: Design, weights: Numbers, key: str) -> Result:
+        terms = [design.terms[at] for at in design.effects if design.terms[at].is_named]
+        columns = Design(terms).columns(pool.rows, sample.people)
+        groups = sample.group.split([self.treatment, Not(negated=self.treatment)])
+        arms = await gather(
+            _weighted_arm(pool, group, pool.identify(key, group), columns[:, members], weights[members])
+            for group, members in zip(groups, sample.outcomes, strict=True)
         )
-        middle = (yield from prepared.compute("effect_products", fit.coefficients)).reshape(fit.information.shape)
-        error = np.sqrt((inverse(fit.information) @ middle @ inverse(fit.information))[-1, -1])
-        head, labels = {"cohort": prepared.cohort}, prepared.design.term_labels()
-        row = coefficient_row(fit.coefficients[-1], error, self._ratio() is not None)
-        if off := [label for label, gap in zip(labels, after, strict=True) if abs(gap) > _IMBALANCED]:
-            prepared.notes.append(
-                f"After weighting, the arms still differ by more than {_IMBALANCED} SD in {listed(off)}."
-            )
-        balance = zip(terms, labels, before, after, strict=True)
-        sizes = zip(("treated", "untreated"), n, effective, strict=True)
-        return Result(
-            rows=[head | {"term": "treatment", "label": prepared.pool.contract.in_words(self.treatment)} | row],
-            tables={
-                "balance": [
-                    head | dict(zip(("term", "label", "smd_before", "smd_after"), b, strict=True)) for b in balance
-                ],
-                "arms": [head | {"arm": arm, "n": int(size), "effective_n": left} for arm, size, left in sizes],
-            },
-        )
+        treated, untreated = arms
+        if not min(treated.effective_n, untreated.effective_n) >= 2 * pool.min_cell:
+            raise pool.withheld("a few people carry nearly all the weight, because the arms hardly overlap")
+        spread = np.sqrt((treated.variances + untreated.variances) / 2)
+        before = (treated.means - untreated.means) / spread
+        after = (treated.weighted_means - untreated.weighted_means) / spread
 
-    @property
-    def family(self) -> Family:
-        return "gaussian" if isinstance(self.outcome, str) else "binomial"
+        head, notes = {"cohort": sample.group.cohort}, []
+        if off := [term.label for term, gap in zip(terms, after, strict=True) if abs(gap) > _IMBALANCED]:
+            notes.append(f"After weighting, the arms still differ by more than {_IMBALANCED} SD in {listed(off)}.")
+        balance = [
+            head | {"term": term.name, "label": term.label, "smd_before": before[at], "smd_after": after[at]}
+            for at, term in enumerate(terms)
+        ]
+        sizes = [
+            head | {"arm": name, "n": arm.n, "effective_n": arm.effective_n}
+            for name, arm in zip(("treated", "untreated"), arms, strict=True)
+        ]
+        return Result(notes=notes, tables={"balance": balance, "arms": sizes})
 
-    def at_site(self, contract: Contract, sample: Sample, setup: Any) -> SiteModel:
-        outcome = outcome_measure(contract, self._result()).values(sample.rows)
-        return _SitePropensity(self, self.design(contract, setup), sample, outcome)
-
-    def display(self, contract: Contract, result: Result) -> dict[str, list[Row]]:
-        tables = self.term_table(
-            contract, result, "ratio" if self._ratio() else "estimate", self._ratio() or "Difference"
-        )
-        return tables | {
-            "balance": [{k: v for k, v in row.items() if k != "term"} for row in tables.get("balance", [])]
+    def layout(self, result: Result) -> Layout:
+        term = label("label", "Term")
+        return {
+            MAIN: [COHORT, term, *coefficient_columns(self._ratio())],
+            "balance": [COHORT, term, estimate("smd_before", "SMD before"), estimate("smd_after", "SMD after")],
+            "arms": [COHORT, label("arm", "Arm"), N, estimate("effective_n", "Effective n")],
         }
 
-    def charts(self, contract: Contract, result: Result) -> list[Chart]:
-        rows: list[Row] = result.tables.get("balance", [])
-        labels = [row["label"] + f" ({row['cohort']})" * (len(self.cohorts) > 1) for row in rows]
-        sizes = {
-            when: {label: abs(row[f"smd_{when}"]) for label, row in zip(labels, rows, strict=True)}
-            for when in ("before", "after")
-        }
-        return [Bars({f"{when} weighting": gaps for when, gaps in sizes.items()}, "Absolute standardised difference")]
+    def charts(self, contract: Definitions, result: Result) -> list[Chart]:
+        series: dict[str, dict[str, float]] = {"before weighting": {}, "after weighting": {}}
+        for row in result.rows_of("balance"):
+            name = f"{row['label']} ({row['cohort']})" if len(self.cohorts) > 1 else row["label"]
+            for when in ("before", "after"):
+                if row[f"smd_{when}"] is not None:
+                    series[f"{when} weighting"][name] = abs(row[f"smd_{when}"])
+        return [Bars(series, "Absolute standardised difference")]
 
     def _ratio(self) -> str | None:
-        return "Hazard ratio" if self.time else None if isinstance(self.outcome, str) else "Odds ratio"
+        if self.time:
+            return "Hazard ratio"
+        return None if isinstance(self.outcome, str) else "Odds ratio"
 
     def _result(self) -> str | Predicate:
         if self.outcome is None and self.time and self.event:
@@ -158,45 +191,20 @@ class PropensityWeighting(Regression):
         return self.outcome
 
 
-class _SitePropensity(SiteGlm):
-    STEPS = ("cells", "column_sums", "centre", "fit", "outcome_sums", "weigh", "effect", "effect_products")
+@dataclass(frozen=True)
+class _WeightedArm:
+    n: int
+    effective_n: float
+    means: Numbers
+    variances: Numbers
+    weighted_means: Numbers
 
-    def __init__(self, method: PropensityWeighting, design: Design, sample: Sample, outcome: Numbers) -> None:
-        super().__init__(method, design, sample, "binomial", sample.members[1].astype(float), None)
-        self._study, self._outcome = method, outcome[self.people]
-        self._treated = self.model.outcome > 0
-        self._effect: GlmLikelihood | CoxLikelihood
 
-    def cells(self, _: Numbers) -> list[int]:
-        sides = [self._outcome != 0, self._outcome != (np.nan if self._study.time else 1)]
-        return [
-            *super().cells(_),
-            *(int((arm & side).sum()) for arm in (self._treated, ~self._treated) for side in sides),
-        ]
-
-    def weigh(self, coefficients: Numbers) -> Numbers:
-        odds, study = np.exp(coefficients @ self.model.columns), self._study
-        weights = (
-            np.where(self._treated, 1 + 1 / odds, 1 + odds)
-            if study.estimand == "ate"
-            else np.where(self._treated, 1, odds)
-        )
-        treatment = self.model.outcome[None, :]
-        if study.time:
-            time = np.minimum(self.rows.numbers(study.time)[self.people], study.horizon or np.inf)
-            self._effect = CoxLikelihood(treatment, RiskSets.of(time, self._outcome > 0), weights)
-        else:
-            columns = np.vstack([self.model.columns[:1], treatment])
-            self._effect = GlmLikelihood(study.family, columns, self._outcome, weights=weights)
-        sums = []
-        for arm in (self._treated.astype(float), (~self._treated).astype(float)):
-            held = weights * arm
-            totals = [arm.sum(), held.sum(), held @ held, held @ self._outcome]
-            sums += [totals, self.columns @ arm, np.diag(cross_product(self.columns, arm)), self.columns @ held]
-        return np.concatenate(sums)
-
-    def effect(self, coefficients: Numbers) -> Numbers:
-        return self._effect(coefficients)
-
-    def effect_products(self, coefficients: Numbers) -> Numbers:
-        return self._effect.score_products(coefficients)
+async def _weighted_arm(pool: Pool, group: Group, key: str, columns: Numbers, weights: Numbers) -> _WeightedArm:
+    plain = await pool.moments(group, key, np.vstack([weights, columns]))
+    n, means = int(plain.n[0]), plain.mean[1:]
+    # For the effect in the treated, all their weights are 1.
+    mean_weight, weight_variance = np.fmax(plain.mean[0], plain.shared_value[0]), np.nan_to_num(plain.variance[0])
+    shifts = await pool.moments(group, f"weighted {key}", weights * (columns - np.nan_to_num(means)[:, None]))
+    effective_n = n / (1 + weight_variance * (n - 1) / n / mean_weight**2)
+    return _WeightedArm(n, effective_n, means, plain.variance[1:], means + shifts.mean / mean_weight)

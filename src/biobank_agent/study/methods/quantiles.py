@@ -1,23 +1,16 @@
-"""Quantiles interpolated inside bins, so that none is a person's own value."""
+"""Quantiles. R: quantile, with its default type."""
 
-from __future__ import annotations
+from typing import Annotated
 
-from itertools import product
-from typing import TYPE_CHECKING, Annotated
-
-import numpy as np
 from pydantic import Field
 
-from biobank_agent.study.methods.base import Method, numbers
-from biobank_agent.study.methods.shared.binned import bin_holding, occupied_span
-from biobank_agent.study.privacy.grids import number_grid
-from biobank_agent.study.privacy.groups import Group, Groups
-from biobank_agent.study.privacy.steps import Steps, each
-from biobank_agent.study.results import Result, Row
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.methods.base import Method, number_fields, withheld_note
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.results import Result, Withheld
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import BIN, COHORT, MAIN, Layout, N, estimate
+from biobank_agent.study.pooling.tasks import attempt, both, gather
 
 
 class Quantiles(Method):
@@ -26,29 +19,39 @@ class Quantiles(Method):
     field: str
     probabilities: list[Annotated[float, Field(gt=0, lt=1)]] = Field([0.25, 0.5, 0.75], min_length=1, max_length=99)
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Quantiles of {contract.label(self.field)}"
 
-    def explain(self, contract: Contract) -> str:
-        return f"Quantiles of {contract.label(self.field)} were interpolated within the finest releasable bins."
+    def explain(self, contract: Definitions) -> str:
+        return f"Quantiles of {contract.label(self.field)} were computed."
 
-    def groups(self, contract: Contract) -> Groups:
-        return {cohort: Group(cohort, numbers(contract, self.field, grid=number_grid())) for cohort in self.cohorts}
+    def parts(self, contract: Definitions) -> list[Inputs]:
+        return [number_fields(contract, self.field)]
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        planned = yield from pool.bins(self.cohorts)
-        places = {c: [bin_holding(bins, share)[0] for share in self.probabilities] for c, bins in planned.items()}
-        tied = yield from each({c: pool.on_lower_edge(c, bins, places[c]) for c, bins in planned.items()})
-        rows: list[Row] = []
-        notes = pool.withheld_notes(self.cohorts)
-        for (cohort, bins), probability in product(planned.items(), self.probabilities):
-            at, share = bin_holding(bins, probability)
-            low, high = occupied_span(bins, at, pool.min_cell)
-            if at in tied[cohort]:
-                high = low
-            value = round(low + share * (high - low), 12) if np.isfinite([low, high]).all() else None
-            edges = {"lower": bins.edges[at], "upper": bins.edges[at + 1]}
-            rows.append({"cohort": cohort, "probability": probability, "value": value, "n": bins.total, **edges})
-            if value is None:
-                notes.append(f"In {cohort}, the {probability:g} quantile is withheld: it lies among the few extremes.")
-        return Result(rows=rows, notes=[*notes, "Each quantile is interpolated within the range shown beside it."])
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        parts = await gather(self._of_cohort(pool, cohort) for cohort in self.cohorts)
+        if pool.protected:
+            parts.append(Result(notes=["Each quantile is interpolated within the range shown beside it."]))
+        return Result.joined(parts)
+
+    async def _of_cohort(self, pool: Pool, cohort: str) -> Result:
+        group = pool.cohort(cohort)
+        n, found = await both(
+            pool.size(group.where(has_value(self.field))),
+            attempt(pool.quantiles(group, self.field, self.probabilities)),
+        )
+        if isinstance(found, Withheld):
+            return Result(notes=[withheld_note(cohort, found)])
+        rows, notes = [], []
+        for probability, quantile in zip(self.probabilities, found, strict=True):
+            row = {"cohort": cohort, "probability": probability, "value": quantile.value, "n": n}
+            rows.append(row | {"lower": quantile.lower, "upper": quantile.upper})
+            if quantile.value is None:
+                reason = pool.reason("it lies among the few extremes")
+                notes.append(withheld_note(f"In {cohort}, the {probability:g} quantile", reason))
+        return Result(rows=rows, notes=notes)
+
+    def layout(self, result: Result) -> Layout:
+        columns = [COHORT, estimate("probability", "Probability"), estimate("value", "Value"), N]
+        is_binned = any(row["lower"] != row["upper"] for row in result.rows)
+        return {MAIN: [*columns, BIN] if is_binned else columns}

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from pydantic import GetJsonSchemaHandler, SerializeAsAny, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from biobank_agent.core.documents import explain
-from biobank_agent.study.methods.base import Method, unknown
+from biobank_agent.study.methods.base import Method
+from biobank_agent.study.model.contract import unknown
 
 DYNAMIC_PREFIX = "dynamic_"
 _CLASSES = {
@@ -94,4 +95,4 @@ class _OneOfTheMethods:
         return {"oneOf": choices}
 
 
-Analysis = Annotated[SerializeAsAny[Method], WrapValidator(_as_its_method), _OneOfTheMethods()]
+RegisteredMethod = Annotated[SerializeAsAny[Method], WrapValidator(_as_its_method), _OneOfTheMethods()]

@@ -1,21 +1,32 @@
 """Restricted mean survival time. R: print(survfit(...), rmean = horizon)."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from biobank_agent.study.charts import Chart, Forest, forest_items
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.base import withheld_note
+from biobank_agent.study.methods.shared import curves
 from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE
-from biobank_agent.study.methods.shared.distributions import Z, normal_p
-from biobank_agent.study.methods.shared.follow_up import FollowUp, Horizon
-from biobank_agent.study.privacy.steps import Steps
-from biobank_agent.study.results import Result, Row
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.methods.shared.coefficients import coefficient_row
+from biobank_agent.study.methods.shared.distributions import (
+    Z,
+)
+from biobank_agent.study.methods.shared.follow_up import (
+    FollowUp,
+    Horizon,
+)
+from biobank_agent.study.model.charts import Chart, Forest, forest_items
+from biobank_agent.study.model.contract import Definitions
+from biobank_agent.study.model.results import Result
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import (
+    INTERVAL,
+    MAIN,
+    STD_ERROR,
+    Layout,
+    P,
+    estimate,
+    label,
+)
 
 
 class RestrictedMean(FollowUp):
@@ -23,40 +34,44 @@ class RestrictedMean(FollowUp):
 
     horizon: Horizon
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Mean survival up to {self.horizon:g}{self.unit_words(contract)}{self.by_words(contract)}"
 
-    def explain(self, contract: Contract) -> str:
-        return f"Restricted mean survival is the area under the binned Kaplan-Meier curve. {self.time_words(contract)}"
+    def explain(self, contract: Definitions) -> str:
+        return f"Restricted mean survival is the area under the Kaplan-Meier curve. {self.time_words(contract)}"
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        notes: list[str] = []
-        curves = yield from self.curves(pool, (yield from self.usable_parts(pool, notes)))
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        arms, notes = await self.followed_arms(pool)
+        tables = await self.life_tables(pool, arms)
+        notes += tables.notes
         means = {}
-        for subgroup, (curve, _) in curves.items():
-            (end,) = curve.rows_at([self.horizon])
-            if end["at_risk"] < pool.min_cell and end["survival"] > 0:
-                notes.append(
-                    f"{subgroup} is withheld: too few were followed to {self.horizon:g}. Try a nearer horizon."
-                )
+        for arm, table in tables.by_arm.items():
+            if table.given([self.horizon]) or curves.survival(table).value[-1] == 0:
+                means[arm] = curves.restricted_mean(table, self.horizon)
             else:
-                means[subgroup] = curve.restricted_mean(self.horizon)
+                reason = pool.reason(f"too few had the event, or were followed to {self.horizon:g}")
+                notes.append(withheld_note(f"The mean in {arm}", reason))
+
         differences = []
         for first, *others in self.comparisons(list(means)).values():
-            if (yield from pool.overlap(one.key("all") for one in [first, *others])):
+            if await self.share_people(pool, [first, *others]):
                 notes.append(OVERLAP_NOTE)
                 continue
             for other in others:
-                gap, error = means[other][0] - means[first][0], np.hypot(means[other][1], means[first][1])
-                row = {"comparison": f"{other} − {first}", **_interval("difference", gap, error)}
-                differences.append(row | {"p": normal_p(gap / error)})
-        rows = [subgroup.row | _interval("mean", *mean) for subgroup, mean in means.items()]
-        return Result(rows=rows, notes=notes, tables={"difference_in_means": differences})
+                (mean, error, share), (base, base_error, base_share) = means[other], means[first]
+                row = coefficient_row(mean - base, np.hypot(error, base_error), False, None, max(share, base_share))
+                differences.append({"comparison": f"{other} − {first}", "difference": row.pop("estimate"), **row})
+        found = [
+            arm.row | {"mean": mean, "lower": mean - Z * error, "upper": mean + Z * error, "std_error": error}
+            for arm, (mean, error, _) in means.items()
+        ]
+        return Result(rows=found, notes=notes, tables={"difference_in_means": differences})
 
-    def charts(self, contract: Contract, result: Result) -> list[Chart]:
+    def layout(self, result: Result) -> Layout:
+        difference = [label("comparison", "Comparison"), estimate("difference", "Difference"), INTERVAL, STD_ERROR, P]
+        means = [*self.arm_columns(), estimate("mean", "Mean"), INTERVAL, STD_ERROR]
+        return {MAIN: means, "difference_in_means": difference}
+
+    def charts(self, contract: Definitions, result: Result) -> list[Chart]:
         labels = [self.series_name(contract, row) for row in result.rows]
         return [Forest(forest_items(labels, result.rows, "mean"), f"Restricted mean{self.unit_words(contract, ', ')}")]
-
-
-def _interval(name: str, value: float, error: float) -> Row:
-    return {name: value, "lower": value - Z * error, "upper": value + Z * error, "std_error": error}

@@ -1,20 +1,21 @@
 """Survival at named times. R: summary(survfit(...), times)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from biobank_agent.core.text import listed
-from biobank_agent.study.fields import Edges
-from biobank_agent.study.methods.shared.follow_up import FollowUp
-from biobank_agent.study.privacy.groups import Groups
-from biobank_agent.study.privacy.steps import Steps
-from biobank_agent.study.results import Result
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.base import withheld_note
+from biobank_agent.study.methods.shared import curves
+from biobank_agent.study.methods.shared.follow_up import (
+    AT_RISK,
+    TIME,
+    FollowUp,
+)
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.fields import Edges
+from biobank_agent.study.model.results import Result
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import INTERVAL, MAIN, Layout, estimate
 
 
 class SurvivalAt(FollowUp):
@@ -28,28 +29,32 @@ class SurvivalAt(FollowUp):
     def stated_times(self) -> Sequence[float]:
         return self.times
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         times = listed(f"{time:g}" for time in self.times)
         return f"Survival at {times}{self.unit_words(contract)}{self.by_words(contract)}"
 
-    def explain(self, contract: Contract) -> str:
-        return f"Survival at the stated times was read from binned Kaplan-Meier curves. {self.time_words(contract)}"
+    def explain(self, contract: Definitions) -> str:
+        return f"Survival at the stated times was read from Kaplan-Meier curves. {self.time_words(contract)}"
 
-    def groups(self, contract: Contract) -> Groups:
+    def parts(self, contract: Definitions) -> list[Inputs]:
         if self.times[0] <= 0:
             raise ValueError("'times' must be above 0")
-        return super().groups(contract)
+        return super().parts(contract)
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        notes: list[str] = []
-        curves = yield from self.curves(pool, (yield from self.usable_parts(pool, notes)))
-        rows = []
-        for subgroup, (curve, _) in curves.items():
-            for row in curve.rows_at(self.times):
-                if row["at_risk"] < pool.min_cell:
-                    notes.append(
-                        f"Survival of {subgroup} at {row['time']:g} is withheld: too few were followed so long."
-                    )
-                    row = dict.fromkeys(row) | {"time": row["time"]}
-                rows.append(subgroup.row | row)
-        return Result(rows=rows, notes=notes)
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        arms, notes = await self.followed_arms(pool)
+        tables = await self.life_tables(pool, arms)
+        found = []
+        for arm, table in tables.by_arm.items():
+            curve, given = curves.survival(table), table.given(self.times)
+            for time in self.times:
+                if time in given:
+                    found.append(arm.row | curve.at(time, "survival"))
+                    continue
+                found.append(arm.row | {"time": time} | dict.fromkeys(["survival", "lower", "upper", "at_risk"]))
+                reason = pool.reason(f"fewer than {pool.min_cell} were still at risk, or had had the event")
+                notes.append(withheld_note(f"Survival of {arm} at {time:g}", reason))
+        return Result(rows=found, notes=notes + tables.notes)
+
+    def layout(self, result: Result) -> Layout:
+        return {MAIN: [*self.arm_columns(), TIME, estimate("survival", "Survival"), INTERVAL, AT_RISK]}

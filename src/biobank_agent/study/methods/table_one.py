@@ -1,25 +1,41 @@
 """The baseline table of a paper. Standardised differences as in R's tableone (Yang and Dalton for categories)."""
 
-from __future__ import annotations
-
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from biobank_agent.cohorts.evaluation import UNNAMED
 from biobank_agent.core.text import listed
-from biobank_agent.study.methods.base import Method, Names, levels, numbers
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.base import Method
 from biobank_agent.study.methods.contingency import tabulate
 from biobank_agent.study.methods.means import describe
-from biobank_agent.study.methods.shared.distributions import format_number
-from biobank_agent.study.methods.shared.tables import in_level_order, on_common_cuts
-from biobank_agent.study.privacy.groups import Group, Groups
-from biobank_agent.study.privacy.steps import Steps, together
-from biobank_agent.study.results import Result, Row
+from biobank_agent.study.methods.shared.distributions import (
+    format_number,
+)
+from biobank_agent.study.model.contract import Definitions, Inputs, Names
+from biobank_agent.study.model.results import Result, Results
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import (
+    BORDERLINE,
+    COHORT,
+    FIELD,
+    INTERVAL,
+    MAIN,
+    PERCENT,
+    Layout,
+    N,
+    P,
+    Row,
+    Table,
+    estimate,
+    is_small,
+    label,
+)
+from biobank_agent.study.pooling.tasks import gather
 
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+_SMD = estimate("smd", "SMD")
 
 
 class TableOne(Method):
@@ -27,32 +43,34 @@ class TableOne(Method):
 
     fields: Names
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return "Characteristics of the cohorts"
 
-    def explain(self, contract: Contract) -> str:
-        return (
-            f"The cohorts were described by {listed(map(contract.label, self.fields))}, as mean (SD) or count (%)."
-            + " Standardised differences are averaged over pairs of cohorts." * (len(self.cohorts) > 2)
-        )
+    def explain(self, contract: Definitions) -> str:
+        words = f"The cohorts were described by {listed(map(contract.label, self.fields))}, as mean (SD) or count (%)."
+        if len(self.cohorts) > 2:
+            words += " Standardised differences are averaged over pairs of cohorts."
+        return words
 
-    def groups(self, contract: Contract) -> Groups:
-        measures = {name: (numbers if _is_number(contract, name) else levels)(contract, name) for name in self.fields}
-        return {(cohort, name): Group(cohort, measures[name]) for name in self.fields for cohort in self.cohorts}
+    def parts(self, contract: Definitions) -> list[Inputs]:
+        for name in self.fields:
+            contract.field(name, "number", "category")
+        return [[name] for name in self.fields]
 
-    def run(self, pool: Pool) -> Steps[Result]:
-        return Result.joined((yield from together(self._one_field(pool, name) for name in self.fields)))
+    async def run(self, rows: Rows, pool: Pool) -> Result:
+        return Result.joined(await gather(self._one_field(pool, name) for name in self.fields))
 
-    def _one_field(self, pool: Pool, name: str) -> Steps[Result]:
-        if _is_number(pool.contract, name):
-            part = yield from describe(pool, self.cohorts, name)
-            rows: list[Row] = part.rows
+    async def _one_field(self, pool: Pool, name: str) -> Result:
+        summaries: list[tuple[Any, Any]] = []
+        if pool.contract.fields[name].type == "number":
+            part = await describe(pool, self.cohorts, name)
+            rows = part.rows_of(MAIN)
             summaries = [([row["mean"]], [[row["sd"] ** 2]]) for row in rows if row["sd"] is not None]
         else:
-            part, bins = yield from tabulate(pool, self.cohorts, name)
-            counts = on_common_cuts(bins)[1] if bins else np.zeros((0, 1))
-            shares = (counts / counts.sum(1, keepdims=True))[:, 1:]
-            summaries = [(share, np.diag(share) - np.outer(share, share)) for share in shares if len(share)]
+            part, counts = await tabulate(pool, self.cohorts, name)
+            if counts is not None:
+                shares = (counts / counts.sum(axis=1, keepdims=True))[:, 1:]
+                summaries = [(share, np.diag(share) - np.outer(share, share)) for share in shares]
         gaps = [_standardised_difference(*a, *b) for a, b in combinations(summaries, 2)]
         blank = dict.fromkeys(["level", "n", "percent", "mean", "sd"])
         return Result(
@@ -61,24 +79,33 @@ class TableOne(Method):
             notes=part.notes,
         )
 
-    def display(self, contract: Contract, result: Result) -> dict[str, list[Row]]:
-        p = {test.field: test.p for test in result.tests}
-        lines: dict[str, Row] = {}
+    def layout(self, result: Result) -> Layout:
+        numbers = [estimate("mean", "Mean"), INTERVAL, estimate("sd", "SD")]
+        return {MAIN: [COHORT, FIELD, label("level", "Level"), N, PERCENT, *numbers, _SMD]}
+
+    def display(self, contract: Definitions, result: Result, results: Results) -> dict[str, Table]:
+        tests = {test.field: test for test in result.tests}
+        lines: list[Row] = []
         for name, rows in result.by("field").items():
-            for at, row in enumerate(in_level_order(contract.fields[name].levels, rows)):
-                label = contract.label(name, True) + (f": {row['level']}, n (%)" if row["level"] else ", mean (SD)")
-                compared = {"smd": row["smd"], "p": p.get(name)} if at == 0 else {}
-                line = lines.setdefault(label, {"characteristic": label, **dict.fromkeys(self.cohorts), **compared})
-                if row["level"]:
-                    line[row["cohort"]] = f"{row['n']:,} ({row['percent']:.1f})"
-                elif row["n"]:
-                    spread = "–" if row["sd"] is None else format_number(row["sd"])
-                    line[row["cohort"]] = f"{format_number(row['mean'])} ({spread})"
-        return {"": list(lines.values())}
+            first = len(lines)
+            for level in [None, *contract.fields[name].levels, UNNAMED]:
+                cells = {f"cohort {row['cohort']}": _cell(row, results.few) for row in rows if row["level"] == level}
+                words = ", mean (SD)" if level is None else f": {level}, n (%)"
+                if cells:
+                    lines.append({"characteristic": contract.label(name, True) + words, **cells})
+            if len(self.cohorts) > 1:
+                test = tests.get(name)
+                lines[first] |= {"smd": rows[0]["smd"], "p": test and test.p, BORDERLINE: test and test.borderline}
+        cohorts = [estimate(f"cohort {cohort}", cohort) for cohort in self.cohorts]
+        return {MAIN: Table([label("characteristic", "Characteristic"), *cohorts, _SMD, P], lines)}
 
 
-def _is_number(contract: Contract, name: str) -> bool:
-    return contract.field(name, "number", "category").type == "number"
+def _cell(row: Row, few: str) -> str | None:
+    if row["level"] is None:
+        return None if row["mean"] is None else f"{format_number(row['mean'])} ({format_number(row['sd'])})"
+    if row["n"] is None:
+        return few if is_small(row, "n") else None
+    return f"{row['n']:,} ({row['percent']:.1f})"
 
 
 def _standardised_difference(mean_a: Any, variance_a: Any, mean_b: Any, variance_b: Any) -> float:

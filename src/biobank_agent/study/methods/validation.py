@@ -1,36 +1,56 @@
 """Discrimination and calibration of a survival risk model."""
 
-from __future__ import annotations
-
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import Field
 
-from biobank_agent.cohorts.evaluation import Mask, Numbers
-from biobank_agent.study.charts import Chart, Scatter
-from biobank_agent.study.methods.base import SiteModel, unknown
+from biobank_agent.cohorts.evaluation import Categories
+from biobank_agent.cohorts.predicates import Comparison, Not
+from biobank_agent.study.disclosure.groups import Group, key_of
+from biobank_agent.study.disclosure.life_tables import FollowUpTimes
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.disclosure.sums import Moments
+from biobank_agent.study.methods.base import withheld_note
 from biobank_agent.study.methods.cox import Cox, FittedCox, TimeToEventRegression
+from biobank_agent.study.methods.shared import curves
 from biobank_agent.study.methods.shared.concordance import pair_counts
-from biobank_agent.study.methods.shared.design import Design, Layout
-from biobank_agent.study.methods.shared.distributions import Z
-from biobank_agent.study.methods.shared.follow_up import follow_up_words
-from biobank_agent.study.methods.shared.likelihoods import CoxLikelihood
-from biobank_agent.study.methods.shared.newton import maximise
-from biobank_agent.study.methods.shared.regression import Prepared
+from biobank_agent.study.methods.shared.design import INTERCEPT
+from biobank_agent.study.methods.shared.distributions import (
+    Z,
+)
+from biobank_agent.study.methods.shared.follow_up import (
+    follow_up_words,
+)
+from biobank_agent.study.methods.shared.formula import Formula
+from biobank_agent.study.methods.shared.likelihoods import CoxLikelihood, cox_model, glm_model
 from biobank_agent.study.methods.shared.risk_sets import RiskSets
-from biobank_agent.study.methods.shared.site_regression import SiteRegression
-from biobank_agent.study.privacy.steps import Steps, Withheld
-from biobank_agent.study.results import Result, Row
-from biobank_agent.study.rows import Sample
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.model.charts import Chart, Scatter
+from biobank_agent.study.model.contract import Definitions, unknown
+from biobank_agent.study.model.results import Result, Withheld
+from biobank_agent.study.model.tables import (
+    COHORT,
+    INTERVAL,
+    MAIN,
+    STD_ERROR,
+    Layout,
+    N,
+    Row,
+    estimate,
+    label,
+)
+from biobank_agent.study.pooling.tasks import attempt, both, gather
 
 # Risk groups are cut at these SDs from the mean score: the quartiles of a normal one, and nobody's own value.
-_GROUP_EDGES = np.array([-0.6745, 0, 0.6745])
+_GROUP_EDGES = ([-0.6745, 0, 0.6745], [0])
+_LARGEST_SCORE = 30
+
+
+@dataclass(frozen=True)
+class _Score:
+    field: str
+    """Defined for everyone at this site."""
+    source: FittedCox | None
 
 
 class ModelValidation(TimeToEventRegression):
@@ -40,143 +60,160 @@ class ModelValidation(TimeToEventRegression):
     fitted_by: str | None = Field(None, description="Or: the id of a `cox` analysis on one cohort in this contract.")
     baseline_survival: float | None = Field(None, gt=0, lt=1, description="At the horizon, for a score of zero.")
 
-    def title(self, contract: Contract) -> str:
+    def title(self, contract: Definitions) -> str:
         return f"Validation of the {self.fitted_by or 'stated'} risk model"
 
-    def explain(self, contract: Contract) -> str:
-        score = (
-            f"the score from {self.fitted_by}"
-            if self.fitted_by
-            else "the score " + " + ".join(f"{weight:g} × {term}" for term, weight in (self.coefficients or {}).items())
-        )
+    def explain(self, contract: Definitions) -> str:
+        score = f"the score from {self.fitted_by}"
+        if self.coefficients:
+            score = "the score " + " + ".join(f"{weight:g} × {term}" for term, weight in self.coefficients.items())
         return (
             f"Harrell's concordance within sites and the calibration slope were computed for {score}. "
             f"{follow_up_words(contract, self.time, self.event, self.horizon)}"
         )
 
-    def design(self, contract: Contract, layout: Layout | None = None) -> Design:
-        if (self.coefficients is None) == (self.fitted_by is None):
+    def formula(self, contract: Definitions) -> Formula:
+        if bool(self.coefficients) == bool(self.fitted_by):
             raise ValueError("give either 'coefficients' or 'fitted_by'")
         if self.baseline_survival and not (self.horizon and self.coefficients):
             raise ValueError("'baseline_survival' needs 'coefficients' and a 'horizon'")
         if self.fitted_by:
-            source = contract.analyses.get(self.fitted_by)
-            if not isinstance(source, Cox) or len(source.cohorts) > 1:
-                raise ValueError("'fitted_by' must be the id of a cox analysis on one cohort")
-            return source.design(contract, layout)
-        stated = self.coefficients or {}
-        design = Design.of(
-            contract, list(dict.fromkeys(t if t in contract.fields else t.partition("=")[0] for t in stated))
-        )
-        for term in stated.keys() - design.terms:
-            raise ValueError(unknown("term", term, design.terms))
-        return design
+            return self._source(contract).formula(contract)
+        return Formula.of(contract, list(dict.fromkeys(field for field, _, _ in self._stated_terms(contract))))
 
-    def prepare(self, pool: Pool, cohort: str) -> Steps[Prepared]:
-        source = (yield from pool.published_by(self.fitted_by)) if self.fitted_by else None
-        if self.fitted_by and not source:
+    def _source(self, contract: Definitions) -> Cox:
+        source = contract.analyses.get(self.fitted_by or "")
+        if not isinstance(source, Cox) or len(source.cohorts) > 1:
+            raise ValueError("'fitted_by' must be the id of a cox analysis on one cohort")
+        return source
+
+    def _stated_terms(self, contract: Definitions) -> list[tuple[str, str | None, float]]:
+        """Each one's field, level and coefficient."""
+        terms = []
+        for term, weight in (self.coefficients or {}).items():
+            field = term if term in contract.fields else term.partition("=")[0]
+            levels = contract.field(field, "number", "category").levels
+            names = [f"{field}={level}" for level in levels] or [field]
+            if term not in names:
+                raise ValueError(unknown("term", term, names))
+            terms.append((field, levels[names.index(term)] if levels else None, weight))
+        return terms
+
+    async def _score(self, pool: Pool) -> _Score:
+        """Summed term by term, so that people with equal covariates get exactly equal scores."""
+        rows, values = pool.rows, np.zeros(pool.rows.size)
+        if not self.fitted_by:
+            keys = []
+            for field, level, weight in self._stated_terms(pool.contract):
+                has_level = level and rows.truth(Comparison(field=field, op="eq", value=level)).true
+                values += weight * (rows.numbers(field) if level is None else np.asarray(has_level))
+                keys.append(pool.identify(f"{weight} for {level!r}", field))
+            return _Score(pool.define(key_of("score", *sorted(keys)), values), None)
+
+        cox = self._source(pool.contract)
+        source = await attempt(cox.fitted(pool.of(cox), cox.cohorts[0]))
+        if isinstance(source, Withheld):
             raise Withheld(f"{self.fitted_by} gave no model")
-        return (
-            yield from self.count_people(pool, cohort, source.prepared.design if source else self.design(pool.contract))
-        )
+        # A protected model is validated as it was published, without its withheld terms.
+        weights = np.nan_to_num(source.fit.estimates) if pool.protected else source.fit.coefficients
+        for weight, column in zip(weights, source.design.columns(rows, np.arange(rows.size)), strict=True):
+            values += weight * column
+        key = pool.identify(f"score of {source.model.key} {sorted(source.design.keys)}", source.complete.sample.group)
+        return _Score(pool.define(key, values), source)
 
-    def fit(self, prepared: Prepared) -> Steps[Result]:
-        source: FittedCox | None = (yield from prepared.pool.published_by(self.fitted_by)) if self.fitted_by else None
-        weights = (
-            source.coefficients if source else [(self.coefficients or {}).get(t, 0) for t in prepared.design.terms]
-        )
-        mean = (yield from prepared.compute("score", weights))[0] / prepared.n
-        spread = np.sqrt((yield from prepared.compute("centre", [mean]))[0] / (prepared.n - 1))
-        small = (yield from prepared.compute("cells", [0])).reshape(2, 2)
-        if small[0].any() or not spread > 0:
-            raise Withheld(f"the score sets fewer than {prepared.pool.min_cell} events apart from the rest")
-        agreement, pairs = yield from prepared.compute("pairs")
-        variance = (yield from prepared.compute("influence", [agreement / pairs]))[0] / pairs**2
-        slope = yield from maximise(lambda at: prepared.compute("fit", at), np.zeros(1), ["the score"])
+    async def fit_cohort(self, pool: Pool, cohort: str) -> Result:
+        complete, score = await both(self.complete_cases(pool, cohort), self._score(pool))
+        sample, moments = complete.sample, await pool.mean(complete.sample.group, score.field)
+        values = pool.rows.numbers(score.field)[sample.people]
+        time, event = self.follow_up(pool.rows, sample)
+        key = self.outcome_key(pool, score.field)
+
+        # Somers' D is the mean of each person's own, weighted by their pairs. Each pair counts for two people.
+        lead, pairs = pair_counts(time, event, values)
+        ones = np.ones((1, len(pairs)))
+        somers = glm_model(f"concordance {key}", "gaussian", [INTERCEPT], ones, lead / pairs.clip(1), weights=pairs)
+        slope = cox_model(key, [score.field], values[None, :], RiskSets.of(time, event))
+        fits = await gather([pool.fit(sample.group, replace(somers, reach=2)), pool.fit(sample.group, slope)])
         measures = {
-            "concordance": ((1 + agreement / pairs) / 2, np.sqrt(variance)),
-            "calibration_slope": (slope.coefficients[0], slope.information[0, 0] ** -0.5),
+            "concordance": ((1 + fits[0].estimates[0]) / 2, fits[0].errors[0]),
+            "calibration_slope": (fits[1].estimates[0], fits[1].errors[0]),
         }
         rows = [
-            {"cohort": prepared.cohort, "measure": name, "estimate": value, "std_error": error}
+            {"cohort": cohort, "measure": name, "label": name.replace("_", " "), "estimate": value, "std_error": error}
             | {"lower": value - Z * error, "upper": value + Z * error}
             for name, (value, error) in measures.items()
         ]
-        tables = {"model": [(yield from prepared.summary())]}
-        if self.horizon:
-            tables["calibration"] = yield from self._calibration(prepared, source, mean, spread)
-        return Result(rows=rows, tables=tables)
+        notes = [complete.note]
+        notes += [
+            withheld_note(f"The {row['label']}", it.reasons[0])
+            for row, it in zip(rows, fits, strict=True)
+            if it.reasons[0]
+        ]
+        validated = Result(rows=rows, notes=notes, tables={"model": [complete.summary]})
+        if not self.horizon:
+            return validated
+        return Result.joined([validated, await self._calibration(pool, sample.group, score, moments, self.horizon)])
 
-    def _calibration(
-        self, prepared: Prepared, source: FittedCox | None, mean: float, spread: float
-    ) -> Steps[list[Row]]:
-        hazard = -np.log(self.baseline_survival) * np.exp(mean) if self.baseline_survival else None
-        if source and not getattr(prepared.pool.contract.analyses[self.fitted_by or ""], "strata", None):
-            total, events = yield from source.prepared.compute(
-                "baseline_hazard", [self.horizon or 0, *source.coefficients]
-            )
-            hazard = total / events * np.exp(mean - source.coefficients @ source.prepared.centre)
-        for edges in (_GROUP_EDGES * spread, np.zeros(1)):
-            if not (yield from prepared.compute("cells", edges)).any():
-                sums = (yield from prepared.compute("risk_groups", [hazard or 0, *edges])).reshape(-1, 3)
-                return [
-                    {"cohort": prepared.cohort, "risk_group": f"{at} of {len(sums)}", "n": int(n)}
-                    | {"predicted_risk": hazard and predicted / n, "observed_risk": observed / n}
-                    for at, (n, predicted, observed) in enumerate(sums, 1)
+    async def _calibration(self, pool: Pool, group: Group, score: _Score, moments: Moments, horizon: float) -> Result:
+        mean, sd = moments.mean[0], np.sqrt(moments.variance[0])
+        centred = pool.rows.numbers(score.field) - mean
+        hazard = await attempt(self._hazard_at_mean(pool, score, mean, horizon))
+        predicted = None
+        if isinstance(hazard, float):
+            key = pool.identify(f"risk by {horizon} from {self.baseline_survival}", score.field, group)
+            predicted = pool.define(key, -np.expm1(-hazard * np.exp(centred)))
+
+        for edges in _GROUP_EDGES:
+            levels = [f"{at + 1} of {len(edges) + 1}" for at in range(len(edges) + 1)]
+            codes = np.searchsorted(np.array(edges) * sd, centred).astype(np.int16)
+            field = pool.define(pool.identify(f"groups at {edges}", score.field, group), Categories(codes, levels))
+            parts = group.split([Comparison(field=field, op="eq", value=level) for level in levels])
+            found = await attempt(gather(self._risk_group(pool, part, predicted, horizon) for part in parts))
+            if not isinstance(found, Withheld):
+                rows = [
+                    {"cohort": group.cohort, "risk_group": it, **row} for it, row in zip(levels, found, strict=True)
                 ]
-        prepared.notes.append("There are too few people on one side of the outcome to compare risk groups.")
-        return []
+                return Result(tables={"calibration": rows})
+        return Result(notes=["There are too few people on one side of the outcome to compare risk groups."])
 
-    def at_site(self, contract: Contract, sample: Sample, setup: Any) -> SiteModel:
-        return _SiteValidation(self, self.design(contract, setup), sample)
+    async def _hazard_at_mean(self, pool: Pool, score: _Score, mean: float, horizon: float) -> float | None:
+        """The cumulative hazard by the horizon of someone with the mean score."""
+        if self.baseline_survival:
+            return float(-np.log(self.baseline_survival) * np.exp(mean))
+        if score.source is None or self._source(pool.contract).strata:
+            return None
+        sample, fitted = score.source.complete.sample, score.source.fit.likelihood
+        assert isinstance(fitted, CoxLikelihood)
+        centred = (pool.rows.numbers(score.field)[sample.people] - mean).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
+        steps = CoxLikelihood(centred[None, :], fitted.sets, fitted.weights).baseline_steps(np.ones(1))
+        steps = np.where(fitted.sets.times[fitted.sets.event_time] <= horizon, steps, 0)
+        # The sites' hazards, weighted by their events, are a mean over all events.
+        events = sample.group.where(self._source(pool.contract).counted_event)
+        key = pool.identify(f"hazard by {horizon}", score.field, events)
+        return float((await pool.moments(events, key, len(steps) * steps[None, :])).mean[0])
 
-    def charts(self, contract: Contract, result: Result) -> list[Chart]:
+    async def _risk_group(self, pool: Pool, group: Group, predicted: str | None, horizon: float) -> Row:
+        follow_up = FollowUpTimes(self.time, [self.counted_event, Not(negated=self.counted_event)], horizon)
+        table = await pool.life_table(group, follow_up, await pool.axis([group], follow_up), [horizon])
+        if not table.given([horizon]):
+            raise pool.withheld("too few were followed so long")
+        risk = await attempt(pool.mean(group, predicted)) if predicted else None
+        return {
+            "n": table.size,
+            "predicted_risk": risk.mean[0] if isinstance(risk, Moments) else None,
+            "observed_risk": 1 - curves.survival(table).at(horizon, "survival")["survival"],
+        }
+
+    def layout(self, result: Result) -> Layout:
+        risks = [estimate("predicted_risk", "Predicted risk"), estimate("observed_risk", "Observed risk")]
+        return self.term_layout(None) | {
+            MAIN: [COHORT, label("label", "Measure"), estimate("estimate", "Estimate"), STD_ERROR, INTERVAL],
+            "calibration": [COHORT, label("risk_group", "Risk group"), N, *risks],
+        }
+
+    def charts(self, contract: Definitions, result: Result) -> list[Chart]:
         series = {
             cohort: [(row["predicted_risk"], row["observed_risk"]) for row in rows if row["predicted_risk"]]
             for cohort, rows in result.by("cohort", "calibration").items()
         }
         return [Scatter(series, f"Predicted risk by {self.horizon or 0:g}", "Observed risk", diagonal=True)]
-
-
-class _SiteValidation(SiteRegression):
-    STEPS = ("score", "centre", "cells", "pairs", "influence", "fit", "risk_groups")
-
-    def __init__(self, method: ModelValidation, design: Design, sample: Sample) -> None:
-        super().__init__(method, design, sample)
-        self._time, self._event = method.follow_up(sample)
-
-    def score(self, weights: Numbers) -> list[float]:
-        # Summed term by term, so that people with equal covariates get exactly equal scores.
-        self.columns = (weights[:, None] * self.columns).sum(axis=0, keepdims=True)
-        return [self.columns.sum()]
-
-    def centre(self, means: Numbers) -> list[float]:
-        super().centre(means)
-        return [(self.columns**2).sum()]
-
-    def cells(self, edges: Numbers) -> list[int]:
-        group = np.searchsorted(edges, self.columns[0])
-        return [n for side in (self._event, ~self._event) for n in np.bincount(group[side], minlength=len(edges) + 1)]
-
-    def pairs(self, _: Numbers) -> list[float]:
-        self._agreement, self._pairs = pair_counts(self._time, self._event, self.columns[0])
-        return [self._agreement.sum(), self._pairs.sum()]
-
-    def influence(self, somers_d: Numbers) -> list[float]:
-        return [((self._agreement - somers_d[0] * self._pairs) ** 2).sum()]
-
-    @cached_property
-    def _slope(self) -> CoxLikelihood:
-        return CoxLikelihood(self.columns, RiskSets.of(self._time, self._event))
-
-    def likelihood(self, kept: Mask | None = None) -> CoxLikelihood:
-        return self._slope
-
-    def risk_groups(self, at: Numbers) -> list[list[float]]:
-        """Per group: its size, and that times its mean predicted risk and its Kaplan-Meier risk at this site."""
-        group, sums = np.searchsorted(at[1:], self.columns[0]), []
-        for members in (group == each for each in range(len(at))):
-            sets, n = RiskSets.of(self._time[members], self._event[members]), members.sum()
-            survival = np.prod(1 - sets.at_events(np.ones(len(sets.events))) / sets.at_risk(np.ones(n)))
-            sums.append([n, -np.expm1(-at[0] * np.exp(self.columns[0][members])).sum(), n * (1 - survival)])
-        return sums

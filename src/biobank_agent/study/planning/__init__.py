@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.contract import Contract
+from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.planning.request import PlanRequest
-from biobank_agent.study.profile import Profile
 
 MAX_QUESTION_CHARACTERS = 4000
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 from biobank_agent.cohorts.predicates import fields_of
 from biobank_agent.core.documents import parse_document
 from biobank_agent.core.text import listed
-from biobank_agent.study.contract import Contract, Privacy, Revision
+from biobank_agent.study.contract import Contract
+from biobank_agent.study.model.contract import Privacy, Revision
 from biobank_agent.study.planning.columns.holdings import Holdings
 from biobank_agent.study.planning.draft import Draft
 from biobank_agent.study.planning.findings import Findings

@@ -12,7 +12,7 @@ from biobank_agent.cohorts.units import conversion
 from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.cohorts.words import name_words
 from biobank_agent.core.text import listed
-from biobank_agent.study.fields import Adapter, Cases, Cut, Field, Product, Sum
+from biobank_agent.study.model.fields import Adapter, Cases, Cut, Field, Product, Sum
 from biobank_agent.study.planning.columns.adapting import SiteAdapting
 from biobank_agent.study.planning.columns.cutting import cuts_of
 from biobank_agent.study.planning.columns.genes import shared_genes

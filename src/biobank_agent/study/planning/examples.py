@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from biobank_agent.cohorts.concepts import YES_NO
+from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.planning.builtin import plan
 from biobank_agent.study.planning.columns.holdings import Holdings
 from biobank_agent.study.planning.request import PlanRequest
-from biobank_agent.study.profile import Profile
 
 MOST_EXAMPLES = 4
 

@@ -19,8 +19,9 @@ from biobank_agent.cohorts.predicates import (
 from biobank_agent.cohorts.units import conversion
 from biobank_agent.core.documents import parse_document
 from biobank_agent.core.text import listed
-from biobank_agent.study.contract import Contract, Privacy
+from biobank_agent.study.contract import Contract
 from biobank_agent.study.methods.funnel import Criterion
+from biobank_agent.study.model.contract import Privacy
 from biobank_agent.study.planning.columns.holdings import Holdings
 from biobank_agent.study.planning.columns.naming import slug
 from biobank_agent.study.planning.draft import Draft

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from biobank_agent.cohorts import tables
-from biobank_agent.study.contract import Choice, OpenQuestion, Unavailable, at_any_site
+from biobank_agent.study.model.contract import Choice, OpenQuestion, Unavailable, at_any_site
 
 read_table = partial(tables.read_table, folder=Path(__file__).parent / "data")
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from biobank_agent.cohorts.predicates import AnyOf, Comparison, Predicate, fields_of
 from biobank_agent.core.text import listed
-from biobank_agent.study.fields import Endpoint, Field, FirstEvent
+from biobank_agent.study.model.fields import Endpoint, Field, FirstEvent
 from biobank_agent.study.planning.columns.site_sources import ENDPOINTS
 from biobank_agent.study.planning.draft import Draft
 

@@ -7,8 +7,8 @@ from typing import Literal
 
 from biobank_agent.core.documents import Model
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.fields import Adapter, Field
-from biobank_agent.study.profile import FieldCheck, Profile
+from biobank_agent.study.model.fields import Adapter, Field
+from biobank_agent.study.model.profile import FieldCheck, Profile
 
 Checks = dict[str, dict[str, FieldCheck]]
 """By site, then field."""

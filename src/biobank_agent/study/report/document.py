@@ -7,11 +7,19 @@ from dataclasses import dataclass
 from biobank_agent import __version__
 from biobank_agent.core.text import listed
 from biobank_agent.study.contract import Contract
+from biobank_agent.study.disclosure.modes import MODE_WORDS
 from biobank_agent.study.methods.dynamic import Dynamic
-from biobank_agent.study.report.tables import Table, readable, sentence_case, test_rows
-from biobank_agent.study.results import Results, Row, SiteSummary
+from biobank_agent.study.model.results import Results, SiteSummary
+from biobank_agent.study.model.tables import COHORT, N, Table, label
+from biobank_agent.study.report.tables import Printed, printed, sentence_case, table_of_tests
 
 ROWS_SHOWN = 40
+_PROTECTION = (
+    "To protect individuals, counts were given noise with an SD of 1.5, the most extreme few values and the most "
+    "influential few people were pulled in, and sums and estimates were given noise as large as one person's "
+    "remaining influence. Curves and quantiles were computed from noised counts in intervals, and numbers at risk "
+    "are those still followed after each time. Where few people lacked a value, they were counted with the rest."
+)
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,7 @@ class Section:
     title: str
     explanation: str
     figures: list[Figure]
-    tables: list[Table]
+    tables: list[Printed]
     notes: list[str]
     sites: str
     source: str | None
@@ -38,31 +46,40 @@ class Document:
     contract: Contract
     results: Results
     flow: Figure
-    cohorts: Table
+    cohorts: Printed
     sections: list[Section]
-    sites: Table
+    sites: Printed
     exclusions: list[str]
     methods: str
     version: str = __version__
 
+    @property
+    def mode_words(self) -> str:
+        if self.results.mode is None:
+            return "These results were released before results were exact or protected, and may rest on nearby groups."
+        return MODE_WORDS[self.results.mode]
 
-def cohort_rows(contract: Contract, results: Results) -> list[Row]:
-    return [
+
+def cohort_table(contract: Contract, results: Results) -> Table:
+    rows = [
         {"cohort": name, "definition": contract.in_words(contract.cohorts[name]), "n": size.n}
         | ({"note": size.note} if size.note else {})
         for name, size in results.cohorts.items()
     ]
+    return Table([COHORT, label("definition", "Definition"), N, label("note", "Note")], rows)
 
 
 def section(contract: Contract, results: Results, name: str, stem: str, figures: list[Figure]) -> Section:
     method, result = contract.analyses[name], results.analyses[name]
-    shown = {title: rows for title, rows in method.display(contract, result).items() if rows}
+    if not result.columns:  # results of version 1, collected again
+        result = result.model_copy(update={"columns": method.layout(result)})
     tables = [
-        readable(title, rows, contract, ROWS_SHOWN, f"tables/{stem}{title and '.' + title}.csv")
-        for title, rows in shown.items()
+        printed(title, table, contract, results.few, ROWS_SHOWN, f"tables/{stem}{title and '.' + title}.csv")
+        for title, table in method.display(contract, result, results).items()
+        if table.rows
     ]
     if result.tests:
-        tables.append(readable("Tests", test_rows(result.tests), contract, len(result.tests)))
+        tables.append(printed("Tests", table_of_tests(result.tests), contract, results.few, len(result.tests)))
     source = method.source if isinstance(method, Dynamic) else None
     title, explanation = sentence_case(method.title(contract)), method.explain(contract)
     everywhere = len(result.sites) == len(contract.adapters) > 3
@@ -71,20 +88,22 @@ def section(contract: Contract, results: Results, name: str, stem: str, figures:
     return Section(stem, title, explanation, figures, tables, result.notes, sites, source)
 
 
-def site_table(contract: Contract, sites: Mapping[str, SiteSummary]) -> Table:
+def site_table(contract: Contract, sites: Mapping[str, SiteSummary]) -> Printed:
     def usable(site: SiteSummary) -> str:
         counts = sorted(set(site.usable_rows.values()), key=lambda count: count or 0)
         return " to ".join(dict.fromkeys(map(about, counts[:1] + counts[-1:]))) or "–"
 
     rows = [[_site_name(site), about(site.rows), usable(site)] for site in sites.values()]
-    return Table("", ["Site", "Total rows", "Usable rows, by analysis"], [False, True, True], rows, len(rows))
+    shown = 3 if any(site.usable_rows for site in sites.values()) else 2
+    headings = ["Site", "Total rows", "Usable rows, by analysis"][:shown]
+    return Printed("", headings, [False, True, True][:shown], [row[:shown] for row in rows], len(rows))
 
 
-def exclusions(contract: Contract, sites: Mapping[str, SiteSummary], min_cell: int) -> list[str]:
+def exclusions(contract: Contract, sites: Mapping[str, SiteSummary]) -> list[str]:
     lines = [
         "Rows outside the cohorts, and rows with a missing, unreadable or invalid value of a field that an analysis "
-        f"needs (such as a negative time, or an unmapped code held by fewer than {min_cell} rows), are excluded from "
-        'that analysis. Site counts are rounded; "Minimal" stands for a count too small to show.'
+        "needs (such as a negative time), are excluded from that analysis. People whose code is too rare to be named "
+        'stay in, as one unnamed level. Site counts are rounded; "Minimal" stands for a count too small to show.'
     ]
     for site in sites.values():
         if site.not_collected:
@@ -104,7 +123,9 @@ def methods_paragraph(contract: Contract, results: Results, sites: Mapping[str, 
             f"contract that was approved before any analysis ran (biobank-agent {__version__}).",
             f"The cohorts were: {cohorts}. People whose values left a cohort's definition unknown were not in it.",
             *dict.fromkeys(sentences),
-            f"Sites sent only masked sums. Pooled counts below {results.min_cell} were merged or withheld.",
+            "The sites pooled only masked sums, and each signed the results.",
+            f"No count below {results.min_cell} is shown.",
+            *([_PROTECTION] if results.mode == "protected" else []),
         ]
     )
 

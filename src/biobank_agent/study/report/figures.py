@@ -15,11 +15,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from biobank_agent.core.text import listed
-from biobank_agent.study.charts import Bars, Chart, Curves, Forest, Histograms, Scatter
 from biobank_agent.study.methods.shared.distributions import format_number
+from biobank_agent.study.model.charts import Bars, Chart, Curves, Forest, Histograms, Scatter
+from biobank_agent.study.model.tables import Row
 from biobank_agent.study.report.labels import short, short_but_distinct
 from biobank_agent.study.report.tables import sentence_case
-from biobank_agent.study.results import Row
 
 WIDTH = 7.0
 MAX_SERIES = 12
@@ -189,7 +189,8 @@ def _curves(chart: Curves) -> Figure:
         3.0, _room_for(names) + 0.2, below=0.9 + line * len(series), above=_legend_rows(list(series))[1]
     )
     end = max(rows[-1]["time"] for rows in series.values()) or 1
-    ticks = [tick for tick in MaxNLocator(7, steps=[1, 2, 5, 6, 10]).tick_values(0, end) if 0 <= tick <= end]
+    ticks = sorted({tick for at_risk in chart.at_risk.values() for tick, n in at_risk.items() if n}) or [0, end]
+    end = max(end, ticks[-1])
     below, handles = axes.get_xaxis_transform(), []
     for at, (name, rows) in enumerate(series.items()):
         # Survival is known only at the released times, so these are joined by lines: steps would lag behind it.
@@ -207,10 +208,10 @@ def _curves(chart: Curves) -> Figure:
             marker="o",
             markersize=2.5 * (len(rows) < 60),
         )
-        y, at_risk = -(0.87 + line * at) / 3, [chart.sizes[name], *(row["at_risk"] for row in rows)]
+        y, at_risk = -(0.87 + line * at) / 3, chart.at_risk.get(name, {})
         axes.text(-0.06, y, names[at], transform=axes.transAxes, ha="right", color=_colour(at), size=8.5)
         for tick in ticks:
-            count = f"{round(np.interp(tick, times, at_risk)) if tick else at_risk[0]:,}" if tick <= times[-1] else "–"
+            count = f"{at_risk[tick]:,}" if at_risk.get(tick) else "–"
             axes.text(tick, y, count, transform=below, ha="center", size=8.5)
     axes.text(-0.06, -0.67 / 3, "At risk", transform=axes.transAxes, ha="right", weight="bold", size=8.5)
     axes.text(0.02, 0.03 if chart.start else 0.94, chart.caption, transform=axes.transAxes)

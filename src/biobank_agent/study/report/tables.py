@@ -7,32 +7,15 @@ from dataclasses import dataclass
 
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.methods.shared.distributions import format_number
-from biobank_agent.study.results import Row, Test
+from biobank_agent.study.model.results import Test
+from biobank_agent.study.model.tables import BORDERLINE, COHORT, FIELD, Column, P, Row, Table, estimate, is_small, label
 
 BLANK = "–"
-_HEADINGS = {
-    "n": "n",
-    "p": "p",
-    "q": "q",
-    "r": "r",
-    "sd": "SD",
-    "df": "df",
-    "smd": "SMD",
-    "std_error": "SE",
-    "percent": "%",
-    "i_squared": "I²",
-    "tau_squared": "τ²",
-    "r_squared": "R²",
-    "smd_before": "SMD before",
-    "smd_after": "SMD after",
-    "label": "Term",
-    "n_lower": "n at least",
-    "n_upper": "n at most",
-}
+_BORDERLINE_MARK = " ‡"
 
 
 @dataclass(frozen=True)
-class Table:
+class Printed:
     title: str
     headings: list[str]
     numeric: list[bool]
@@ -46,49 +29,47 @@ def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:] if text.partition(" ")[0].islower() else text
 
 
-def readable(title: str, rows: Sequence[Row], contract: Contract, limit: int, csv_file: str | None = None) -> Table:
-    keys = [key for key in dict.fromkeys(key for row in rows for key in row) if key != "substituted"]
-    if all(row.get("group") == "all" for row in rows):
-        keys = [key for key in keys if key != "group"]
-    if "lower" in keys:
-        keys.remove("upper")
-    # Rows that count people between two edges are bins; elsewhere the two are a confidence interval.
-    before = keys[keys.index("lower") - 1] if "lower" in keys else None
-    is_bin = before in ("cohort", "n")
-
-    def cell(row: Row, key: str) -> str:
-        value = row.get(key)
-        if key == "lower":
-            return _range(value, row.get("upper"), is_bin)
-        if value is None:
-            return BLANK if key in row else ""
-        if key in ("field", "other_field") and value in contract.fields:
-            return contract.label(str(value), with_unit=True)
-        if key == "measure":
-            return str(value).replace("_", " ")
-        if isinstance(value, str | bool):
-            return f"{value}{' †' if key == 'cohort' and row.get('substituted') else ''}"
-        return (
-            _probability(value) if key in ("p", "q") else f"{value:.1f}" if key == "percent" else format_number(value)
-        )
-
-    def heading(key: str) -> str:
-        if key == "lower":
-            return "Range" if is_bin else "95% CI"
-        return key if key in contract.cohorts else _HEADINGS.get(key) or sentence_case(key.replace("_", " "))
-
-    numeric = [key in contract.cohorts or not any(isinstance(row.get(key), str) for row in rows) for key in keys]
-    shown = [[cell(row, key) for key in keys] for row in rows[:limit]]
-    return Table(sentence_case(title.replace("_", " ")), list(map(heading, keys)), numeric, shown, len(rows), csv_file)
+def printed(title: str, table: Table, contract: Contract, few: str, limit: int, csv_file: str | None = None) -> Printed:
+    """`few` is how a count that is too small to show is written. A column that no row has is left out."""
+    columns = [column for column in table.columns if any(column.key in row for row in table.rows)]
+    return Printed(
+        title=sentence_case(title.replace("_", " ")),
+        headings=[column.heading for column in columns],
+        numeric=[column.kind not in ("label", "field") for column in columns],
+        rows=[[_cell(column, row, contract, few) for column in columns] for row in table.rows[:limit]],
+        total_rows=len(table.rows),
+        csv=csv_file,
+    )
 
 
-def test_rows(tests: Sequence[Test]) -> list[Row]:
-    context = [key for key in ("cohort", "field") if len({getattr(test, key) for test in tests}) > 1]
-    return [
-        {"test": test.name, **{key: getattr(test, key) for key in context}, "statistic": test.statistic}
-        | {"df": f"{test.df}, {format_number(test.df2)}" if test.df2 else test.df, "p": test.p}
-        for test in tests
-    ]
+def _cell(column: Column, row: Row, contract: Contract, few: str) -> str:
+    if column.key not in row:
+        return ""
+    value = row[column.key]
+    if column.kind == "interval":
+        return _interval(value, row[column.upper or ""])
+    if column.kind == "bin":
+        return _bin(value, row[column.upper or ""])
+    if value is None:
+        return few if is_small(row, column.key) else BLANK
+    if column.kind == "field":
+        return contract.label(value, with_unit=True)
+    if isinstance(value, str | bool):
+        return str(value)
+    if column.kind == "p":
+        mark = _BORDERLINE_MARK if row.get(BORDERLINE) else ""
+        return ("<0.0001" if value < 1e-4 else f"{value:.2g}") + mark
+    return f"{value:.1f}" if column.kind == "percent" else format_number(value)
+
+
+def table_of_tests(tests: Sequence[Test]) -> Table:
+    context = [column for column in (COHORT, FIELD) if len({getattr(test, column.key) for test in tests}) > 1]
+    columns = [label("name", "Test"), *context, estimate("statistic", "Statistic"), estimate("df", "df"), P]
+    rows = [test.model_dump() for test in tests]
+    for row in rows:
+        if row["df2"]:
+            row["df"] = f"{row['df']}, {format_number(row['df2'])}"
+    return Table(columns, rows)
 
 
 def as_csv(rows: Sequence[Row]) -> str:
@@ -104,14 +85,13 @@ def _inert(value: object) -> object:
     return f"'{value}" if is_formula else value
 
 
-def _probability(value: float) -> str:
-    return "<0.0001" if value < 1e-4 else f"{value:.2g}"
+def _interval(lower: float | None, upper: float | None) -> str:
+    if lower is None and upper is None:
+        return BLANK
+    return " to ".join(BLANK if end is None else format_number(end) for end in (lower, upper))
 
 
-def _range(lower: float | None, upper: float | None, is_bin: bool) -> str:
-    if not is_bin:
-        ends = [BLANK if end is None else format_number(end) for end in (lower, upper)]
-        return BLANK if lower is None and upper is None else " to ".join(ends)
+def _bin(lower: float | None, upper: float | None) -> str:
     if lower is None:
         return "all" if upper is None else f"below {upper:.12g}"
     return f"{lower:.12g} or more" if upper is None else f"{lower:.12g} to <{upper:.12g}"

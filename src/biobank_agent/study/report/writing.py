@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from biobank_agent.study.contract import Contract
+from biobank_agent.study.model.results import Results, SiteSummary
+from biobank_agent.study.model.tables import Row
 from biobank_agent.study.report import document
 from biobank_agent.study.report.document import Document, Figure
 from biobank_agent.study.report.names import file_stems
-from biobank_agent.study.report.tables import as_csv, readable
-from biobank_agent.study.results import Results, Row, SiteSummary
+from biobank_agent.study.report.tables import as_csv, printed
 from biobank_agent.study.templating import render
 
 _OWN_FILES = ["cohorts", "cohort_flow"]
@@ -22,8 +23,8 @@ def write_report(folder: Path, contract: Contract, results: Results, sites: Mapp
     # The leading newline keeps the report's own names apart from any analysis's.
     stems = file_stems([*contract.analyses, *(f"{name}\n" for name in _OWN_FILES)])
     cohorts_stem, flow_stem = (name if name not in stems.values() else stems[f"{name}\n"] for name in _OWN_FILES)
-    cohorts = document.cohort_rows(contract, results)
-    tables: dict[str, list[Row]] = {cohorts_stem: cohorts}
+    cohorts = document.cohort_table(contract, results)
+    tables: dict[str, list[Row]] = {cohorts_stem: list(cohorts.rows)}
     sections = []
     for name, result in results.analyses.items():
         method, stem = contract.analyses[name], stems[name]
@@ -45,10 +46,10 @@ def write_report(folder: Path, contract: Contract, results: Results, sites: Mapp
         contract=contract,
         results=results,
         flow=Figure(f"figures/{flow_stem}.svg", flow, "From the sites to the cohorts"),
-        cohorts=readable("", cohorts, contract, len(cohorts)),
+        cohorts=printed("", cohorts, contract, results.few, len(cohorts.rows)),
         sections=sections,
         sites=document.site_table(contract, sites),
-        exclusions=document.exclusions(contract, sites, results.min_cell),
+        exclusions=document.exclusions(contract, sites),
         methods=document.methods_paragraph(contract, results, sites),
     )
     for name in ("figures", "tables"):

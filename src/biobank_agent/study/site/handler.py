@@ -14,23 +14,25 @@ from biobank_agent.core.digests import digest
 from biobank_agent.core.errors import UserError, without_its_text
 from biobank_agent.study import messages as m
 from biobank_agent.study.contract import Contract
+from biobank_agent.study.disclosure.crafted import signs_of_crafting
+from biobank_agent.study.disclosure.near_copies import questions_in, signs_of_a_series
 from biobank_agent.study.methods.dynamic import Dynamic
-from biobank_agent.study.privacy.catalogue import Catalogue
-from biobank_agent.study.profile import Profile
-from biobank_agent.study.results import Results
+from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.site.data import SiteData
+from biobank_agent.study.site.patients import Patients
 from biobank_agent.study.site.policy import Policy, PolicyRefusal, epsilon_spent, read_policy
 from biobank_agent.study.site.records import Records, StudyRecord
-from biobank_agent.study.site.release import Patients, Release, budget_objections
+from biobank_agent.study.site.release import Admitted, Release
 from biobank_agent.study.site.store import Store
 from biobank_agent.study.site.whereabouts import file_stamps
+from biobank_agent.study.terms import Standing
 
 
 class Site:
     """One site, serving one session at a time."""
 
     def __init__(self, folder: Path, name: str | None = None, peer_keys: dict[str, str] | None = None) -> None:
-        """`peer_keys` stands in when the policy has none. On a federation it is never None, so keys are pinned."""
+        """`peer_keys` stands in when the policy has none. It is None unless the site is served to a federation."""
         self.folder, self.name, self._peer_keys = folder, name or folder.name, peer_keys
         self._store = Store(folder)
         self._records = Records(self._store)
@@ -40,7 +42,7 @@ class Site:
         self._sessions_seen: set[str] = set()
         self._sequence = -1
         self._data: tuple[str, SiteData] | None = None
-        self._patients: tuple[str, Patients] | None = None
+        self._admitted: tuple[str, m.Checked, Patients] | None = None
         self._release: Release | None = None
 
     def handle(self, message: bytes, progress: Callable[[str], None] = lambda code: None) -> bytes:
@@ -60,7 +62,7 @@ class Site:
     def close(self) -> None:
         """The coordinator has gone: log and unlock a release that it left open."""
         with self._one_at_a_time:
-            self._end_release(None)
+            self._end_release()
 
     def _accept(self, message: bytes) -> m.Task:
         if len(message) > m.MAX_MESSAGE_BYTES:
@@ -90,37 +92,48 @@ class Site:
     def _dispatch(self, task: m.Task, progress: Callable[[str], None]) -> m.Answer:
         body, release = task.body, self._release
         if isinstance(body, m.Close):
-            self._end_release(body.results)
-            if body.results:
-                progress("analysis_finished")
+            self._end_release()
             return m.Closed()
-        if isinstance(body, m.Begin | m.Round):
+        if isinstance(body, m.Begin | m.Round | m.Sign | m.Collect):
             if release is None:
                 raise UserError("It has no release open, perhaps because it restarted. Run the same contract again.")
-            if isinstance(body, m.Round):
-                return m.Answered(shares=release.answer(body))
-            progress("analysis_started")
-            return m.Begun(envelopes=release.begin(body, task.session, self._trusted(read_policy(self.folder))))
+            return self._carry_on(release, body, progress)
         if release:
             raise UserError("A message came out of order, during a release.")
         policy = read_policy(self.folder)
         if policy.peer_keys is None:
             policy = policy.model_copy(update={"peer_keys": self._peer_keys})
         if isinstance(body, m.Open):
-            return self._open(body.contract, policy, task.session)
+            return self._open(body.contract, policy, task)
         phase = "catalog" if isinstance(body, m.Discover) else "adapters"
         progress(f"{phase}_started")
         try:
             if isinstance(body, m.Check):
-                return self._check(body.contract, policy, task.researcher)
+                return self._review(body.contract, policy, task.researcher)
             policy.check_researcher(task.researcher)
             return (
                 self._discover(body, policy, task.researcher)
                 if isinstance(body, m.Discover)
-                else self._adapt(body, policy)
+                else self._adapt(body, policy, task.researcher)
             )
         finally:
             progress(f"{phase}_finished")
+
+    def _carry_on(
+        self, release: Release, body: m.Begin | m.Round | m.Sign | m.Collect, progress: Callable[[str], None]
+    ) -> m.Answer:
+        if isinstance(body, m.Begin):
+            progress("analysis_started")
+            return release.begin(body)
+        if isinstance(body, m.Round):
+            return release.next_round(body)
+        if isinstance(body, m.Sign):
+            return release.sign(body)
+        released = release.collect(body)
+        self._end_release()
+        self._admitted = None
+        progress("analysis_finished")
+        return released
 
     def _discover(self, request: m.Discover, policy: Policy, researcher: str) -> m.Discovered:
         shown = policy.allows_model(request.planner) and (request.planner == "builtin" or not policy.own_model)
@@ -135,11 +148,12 @@ class Site:
         self._store.log.append("profile sent" if shown else "size sent", researcher=researcher, planner=request.planner)
         return m.Discovered(profile=profile)
 
-    def _adapt(self, request: m.Adapt, policy: Policy) -> m.Adapted:
+    def _adapt(self, request: m.Adapt, policy: Policy, researcher: str) -> m.Adapted:
         from biobank_agent.study.planning.agents.site_agent import propose_adapters
 
         if not policy.own_model:
             raise UserError("It has no model of its own.")
+        self._store.log.append("adapters asked for", researcher=researcher, fields=list(request.fields))
         data, fields = self._site_data(policy), request.fields
         profile = data.profile(policy.min_cell, list(fields))
         return m.Adapted(
@@ -151,87 +165,138 @@ class Site:
             )
         )
 
-    def _check(self, contract: Contract, policy: Policy, researcher: str) -> m.Checked:
-        if contract.approval:
-            researcher = contract.check_approved().key
-        stranger = m.Checked(display_name=self.name, min_cell=policy.min_cell)
+    def _review(self, contract: Contract, policy: Policy, researcher: str) -> m.Checked:
+        researchers = [contract.check_approved().key, researcher] if contract.approval else [researcher]
+        standing = self._standing(policy, researchers)
         try:
-            policy.check_researcher(researcher)
+            for key in researchers:
+                policy.check_researcher(key)
         except PolicyRefusal as refusal:
             self._store.log.append("refused", reason=str(refusal))
-            return stranger.model_copy(update={"refusals": [str(refusal)]})
+            return m.Checked(display_name=self.name, standing=standing, refusals=[str(refusal)])
+        self._store.log.append("reviewed", digest=contract.digest, researcher=researcher)
+        record = contract.approval and self._records.study(contract.approval.release)
+        if record and record.state == "finished":
+            return m.Checked(display_name=self.name, standing=standing)
+        checked = self._check(contract, policy, standing, researchers[0])
+        return checked.model_copy(update={"signs": self._signs(contract, policy, checked, researchers[0])})
+
+    def _standing(self, policy: Policy, researchers: list[str]) -> Standing:
+        """Whoever approved a contract, its results go to whoever runs it, so both must be allowed exact ones."""
+        served = self._peer_keys is not None
+        return Standing(
+            key=self._store.identity.public,
+            min_cell=policy.min_cell,
+            protected=any(policy.protects_from(key, served) for key in researchers),
+            min_sites=policy.min_sites,
+            shares_estimates=policy.share_site_estimates,
+            trusted_sources=[] if policy.noise == "required" else self._records.trusted_sources(),
+        )
+
+    def _check(self, contract: Contract, policy: Policy, standing: Standing, researcher: str) -> m.Checked:
+        """Nothing here depends on the rows more than the site's profile does."""
+        if self.name not in contract.adapters:
+            raise UserError("The contract does not name it.")
         release = contract.approval.release if contract.approval else None
-        if release and (record := self._records.study(release)) and record.state == "finished":
-            return stranger
-        data, trusted = self._site_data(policy), self._trusted(policy)
-        min_cell = max(policy.min_cell, contract.privacy.min_cell)
-        catalogue = Catalogue(contract, trusted)
-        collected = {site: contract.fields_at(site) for site in contract.adapters}
-        refusals = contract.outdated_tools() + policy.objections(self.name, catalogue, collected)
-        epsilon = epsilon_spent(self.name, catalogue, collected[self.name])
-        refusals += budget_objections(policy, self._records, release, researcher, epsilon)
+        refusals = contract.outdated_tools() + policy.objections(self.name, contract, standing.trusted_sources)
+        epsilon = epsilon_spent(self.name, contract, standing.trusted_sources)
+        refusals += self._records.budget_objections(policy, release, researcher, epsilon)
         if policy.peer_keys is not None and (unknown := sorted({*contract.adapters} - {*policy.peer_keys, self.name})):
             refusals.append(
                 f"It has no key for {', '.join(unknown)}. Its steward lists other sites' keys in peer_keys."
             )
         self._offer_sources(contract)
+        data = self._site_data(policy)
+        fields = data.verify(contract.fields, contract.adapters[self.name], policy.min_cell)
+        profiled = {
+            "empty": [name for name, check in fields.items() if check.status == "not_collected"],
+            "levels": {name: check.levels for name, check in fields.items() if check.levels},
+        }
         return m.Checked(
             display_name=data.display_name,
-            min_cell=policy.min_cell,
-            fields=data.verify(contract.fields, contract.adapters[self.name], min_cell),
+            standing=standing.model_copy(update=profiled),
+            fields=fields,
             refusals=refusals,
-            trusted_sources=trusted,
             steward_approval=policy.steward_approval,
         )
 
-    def _open(self, contract: Contract, policy: Policy, session: str) -> m.Wait | m.Ready:
+    def _signs(self, contract: Contract, policy: Policy, checked: m.Checked, researcher: str) -> list[str]:
+        if not (checked.standing.protected or contract.privacy.results):
+            return []
+        trusted = checked.standing.trusted_sources
+        signs = signs_of_crafting(contract, trusted)
+        for name, check in checked.fields.items():
+            if check.codes > 1 and len(check.levels) == 1:
+                signs.append(f"At {self.name}, every common code of {contract.label(name)} is read as the same level.")
+        questions = questions_in(contract, self.name, self._fingerprint(policy), trusted)
+        return signs + signs_of_a_series(questions, self._records.recent_questions(researcher))
+
+    def _open(self, contract: Contract, policy: Policy, task: m.Task) -> m.Wait | m.Ready:
         approval = contract.check_approved()
         policy.check_researcher(approval.key)
+        policy.check_researcher(task.researcher)
         if contract.questions:
             raise UserError("The contract still has open questions.")
-        record = self._record_of(contract, policy)
-        if record.state == "rejected":
-            raise PolicyRefusal(f"Its steward rejected the study. {record.reason}".strip())
-        if record.state == "pending":
-            return m.Wait(on="steward")
-        patients = None if record.state == "finished" else self._read(contract, policy, record)
         try:
             self._releasing.acquire(blocking=False)
         except Timeout:
             return m.Wait(on="another study")
-        record = self._records.study(record.release) or record  # it may have finished while the rows were read
-        finished = record.state == "finished"
-        self._release = Release(self.name, contract, policy, self._records, record, None if finished else patients)
-        return m.Ready(
-            key=self._release.key(session),
-            min_cell=policy.min_cell,
-            trusted_sources=self._trusted(policy),
-            collected=patients.collected if patients else [],
-            released=self._records.results(record.release),
-            summary=self._records.summary(record),
-        )
+        record, standing = self._record_of(contract), self._standing(policy, [approval.key, task.researcher])
+        if record.state == "rejected":
+            raise PolicyRefusal(f"Its steward rejected the study. {record.reason}".strip())
+        earlier = self._records.findings(record.release)
+        if earlier and earlier[0].mode == "exact" and standing.protected:
+            raise PolicyRefusal("This approval's results were exact, which you may not have. Approve again.")
 
-    def _record_of(self, contract: Contract, policy: Policy) -> StudyRecord:
+        admitted = None
+        if record.state in ("allowed", "begun"):
+            checked, patients = self._read(contract, policy, standing, approval.key)
+            record = self._held_for_steward(record, contract, policy, checked)
+            admitted = Admitted(patients, checked.standing, self._fingerprint(policy))
+        if record.state == "pending":
+            self._end_release()
+            return m.Wait(on="steward")
+        self._release = Release(self.name, task.session, contract, policy, self._records, record, admitted)
+        return self._release.ready()
+
+    def _record_of(self, contract: Contract) -> StudyRecord:
         assert contract.approval
         approval = contract.approval
         if record := self._records.study(approval.release):
             return record
         self._records.keep_contract(contract)
         self._store.log.append("asked", digest=approval.digest, by=approval.by, researcher=approval.key)
-        return self._records.add(self.name, approval, contract.question, needs_steward=policy.steward_approval)
+        return self._records.add(self.name, approval, contract.question, needs_steward=False)
 
-    def _read(self, contract: Contract, policy: Policy, record: StudyRecord) -> Patients:
-        fingerprint = self._fingerprint(policy)
-        if self._patients is None or self._patients[0] != fingerprint + record.digest:
-            checked = self._check(contract, policy, "")
+    def _held_for_steward(
+        self, record: StudyRecord, contract: Contract, policy: Policy, checked: m.Checked
+    ) -> StudyRecord:
+        record = record.model_copy(update={"protected": checked.standing.protected or bool(contract.privacy.results)})
+        if record.steward_approved or record.has_begun:
+            return record
+        signs = self._signs(contract, policy, checked, record.researcher)
+        if signs:
+            self._store.log.append("held for the steward", digest=record.digest, signs=signs)
+        return self._records.save(record, state="pending", signs=signs) if signs or policy.steward_approval else record
+
+    def _read(
+        self, contract: Contract, policy: Policy, standing: Standing, researcher: str
+    ) -> tuple[m.Checked, Patients]:
+        """Kept while the study waits for another site, so that each file is read once."""
+        state = digest([self._fingerprint(policy), contract.digest, policy, standing])
+        if self._admitted is None or self._admitted[0] != state:
+            checked = self._check(contract, policy, standing, researcher)
             if checked.refusals:
                 raise PolicyRefusal(" ".join(checked.refusals))
             for name, check in checked.fields.items():
                 if check.problems:
                     raise UserError(f"The adapter for '{name}' does not fit. {check.problems[0]}")
-            patients = Patients.read(self.name, self._site_data(policy), contract, fingerprint)
-            self._patients, self._data = (fingerprint + record.digest, patients), None
-        return self._patients[1]
+            patients = Patients.read(self.name, self._site_data(policy), contract)
+            if not (standing.protected or contract.privacy.results):
+                empty = [name for name in contract.adapters[self.name] if not patients.has_any(name)]
+                checked = checked.model_copy(update={"standing": checked.standing.model_copy(update={"empty": empty})})
+            self._admitted, self._data = (state, checked, patients), None
+        return self._admitted[1:]
 
     def _site_data(self, policy: Policy) -> SiteData:
         fingerprint = self._fingerprint(policy)
@@ -242,9 +307,6 @@ class Site:
     def _fingerprint(self, policy: Policy) -> str:
         return digest([file_stamps(self.folder), policy.exposed_columns, policy.opted_out])
 
-    def _trusted(self, policy: Policy) -> list[str]:
-        return [] if policy.noise == "required" else self._records.trusted_sources()
-
     def _offer_sources(self, contract: Contract) -> None:
         """Keep agent-written sources where the steward can read them and decide."""
         for method in contract.analyses.values():
@@ -254,22 +316,20 @@ class Site:
 
     def _refuse(self, reason: str, by_policy: bool = False) -> m.Refused:
         try:
-            self._end_release(None)
+            self._end_release()
             self._store.log.append("refused", reason=reason)
         except (OSError, UserError):
             reason += " Its log could not be written either."
         return m.Refused(reason=reason, by_policy=by_policy)
 
-    def _end_release(self, results: Results | None) -> None:
+    def _end_release(self) -> None:
         release, self._release = self._release, None
         try:
             if release:
-                release.close(results)
+                release.close()
         finally:
             self._store.close()
             self._releasing.release(force=True)
-            if results:
-                self._patients = None
 
 
 def _version_of(message: bytes) -> str:

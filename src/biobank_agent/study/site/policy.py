@@ -1,17 +1,16 @@
 """A site's own rules: `policy.yaml`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from biobank_agent.core.documents import Model, parse_document, read_plain, with_plain_keys
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.methods.shared.noised import Noised
-from biobank_agent.study.privacy.catalogue import Catalogue
+from biobank_agent.study.model.participation import Participation
 from biobank_agent.study.site.data import SiteData, open_site
 
 
@@ -45,6 +44,8 @@ class Policy(Model):
     studies_per_researcher: int | None = Field(None, ge=0)
     require_purpose: bool = False
     steward_approval: bool = False
+    results: Literal["exact", "protected"] | None = None
+    exact_results_for: Texts = None
     noise: Literal["optional", "required"] = "optional"
     epsilon_budget: float = Field(10, ge=0)
     share_site_estimates: bool = False
@@ -58,6 +59,13 @@ class Policy(Model):
             raise ValueError("write one rule per line, as in `min_cell_count: 5`, with a space after the colon")
         return with_plain_keys(rules)
 
+    @model_validator(mode="after")
+    def _names_only_listed_researchers(self) -> Self:
+        for name in self.exact_results_for or []:
+            if name not in (self.trusted_researchers or {}):
+                raise ValueError(f"exact_results_for names '{name}', who is not in trusted_researchers")
+        return self
+
     @property
     def min_cell(self) -> int:
         return max(self.min_cell_count, 3)
@@ -70,6 +78,15 @@ class Policy(Model):
         if self.trusted_researchers is not None and key not in self.trusted_researchers.values():
             raise PolicyRefusal(f"It does not list your key. Ask its steward to add {key} to trusted_researchers.")
 
+    def protects_from(self, key: str, served: bool) -> bool:
+        """Exact results go only to someone who may see the rows, as the owner of a folder with no steward may."""
+        listed = self.trusted_researchers or {}
+        if key in [listed[name] for name in self.exact_results_for or []]:
+            return False
+        if self.results:
+            return self.results == "protected"
+        return served or self.trusted_researchers is not None or self.steward_approval
+
     def allows_model(self, planner: str) -> bool:
         return planner == "builtin" or _allows(self.allowed_models, planner)
 
@@ -78,25 +95,26 @@ class Policy(Model):
             return []
         return ["It needs a purpose and an ethics reference (--purpose and --ethics-reference)."]
 
-    def objections(self, site: str, catalogue: Catalogue, collected: Mapping[str, Collection[str]]) -> list[str]:
-        contract = catalogue.contract
+    def objections(self, site: str, contract: Contract, trusted_sources: Sequence[str]) -> list[str]:
+        participation = Participation(contract, {})
         found = self.purpose_objections(contract)
-        for entry, sites in zip(catalogue.entries, catalogue.sites_by_group(collected), strict=True):
-            if site not in sites:
-                continue
-            what = f"the analysis '{entry.analysis}'" if entry.analysis else f"the cohort '{entry.group.cohort}'"
-            if len(sites) < self.min_sites:
-                found.append(f"It takes part only among {self.min_sites} or more sites, and {what} has {len(sites)}.")
-            if entry.analysis and not _allows(self.allowed_tools, tool := contract.analyses[entry.analysis].tool):
-                found.append(f"It does not allow the tool {tool}.")
-            if self.noise == "required" and not entry.group.noise:
-                found.append("It releases only noised results: use noised_count, noised_histogram or noised_mean.")
+        is_counted = any(
+            site in participation.in_cohort(name) for name in participation.counted_cohorts(trusted_sources)
+        )
+        for analysis in contract.analyses.values():
+            if site in participation.contributing_to_any_part(analysis):
+                is_counted |= not analysis.spends(trusted_sources)
+                if not _allows(self.allowed_tools, analysis.tool):
+                    found.append(f"It does not allow the tool {analysis.tool}.")
+        if is_counted and self.noise == "required":
+            found.append("It releases only noised results: use noised_count, noised_histogram or noised_mean.")
         return list(dict.fromkeys(found))
 
 
-def epsilon_spent(site: str, catalogue: Catalogue, collected: Collection[str]) -> float:
-    noised = {entry.analysis for entry in catalogue.entries if entry.group.noise and entry.includes(site, collected)}
-    return sum(m.epsilon for name, m in catalogue.methods.items() if name in noised and isinstance(m, Noised))
+def epsilon_spent(site: str, contract: Contract, trusted_sources: Sequence[str]) -> float:
+    participation = Participation(contract, {})
+    noised = [analysis for analysis in contract.analyses.values() if analysis.spends(trusted_sources)]
+    return sum(it.spends(trusted_sources) for it in noised if site in participation.contributing_to_any_part(it))
 
 
 def policy_path(folder: Path) -> Path | None:

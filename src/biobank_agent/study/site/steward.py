@@ -16,9 +16,9 @@ from biobank_agent.study.methods.dynamic import Dynamic
 from biobank_agent.study.review import Review, build_review
 from biobank_agent.study.site.check import SiteCheck, check_site
 from biobank_agent.study.site.data import open_site
+from biobank_agent.study.site.patients import Patients
 from biobank_agent.study.site.policy import policy_path, read_policy
 from biobank_agent.study.site.records import Records, StudyRecord
-from biobank_agent.study.site.release import Patients
 from biobank_agent.study.site.store import Store
 from biobank_agent.study.templating import render
 from biobank_agent.study.training import Training
@@ -33,6 +33,8 @@ class PendingStudy(Model):
     researcher: str
     """The name under which the policy lists the approver's key, or the key."""
     review: Review
+    signs: list[str]
+    """Why it looks crafted, if it does."""
 
 
 class PendingTraining(Model):
@@ -78,7 +80,7 @@ class Steward:
             if plan := self.store.get_json("training", study.digest):
                 trainings.append(PendingTraining(**asked, review=Training.model_validate(plan).as_text()))
             else:
-                studies.append(PendingStudy(**asked, review=self._own_part(study)))
+                studies.append(PendingStudy(**asked, review=self._own_part(study), signs=study.signs))
         trusted = self._records.trusted_sources()
         offered = {digest: tool for digest, tool in self.store.all("offered source").items() if digest not in trusted}
         tools = {digest: Dynamic.model_validate_json(tool) for digest, tool in offered.items()}
@@ -89,7 +91,9 @@ class Steward:
         digest = _completed(digest, (study.digest for study in pending), "pending study")
         for study in pending:
             if study.digest == digest:
-                self._records.save(study, state="allowed" if allow else "rejected", reason=reason)
+                self._records.save(
+                    study, state="allowed" if allow else "rejected", steward_approved=allow, reason=reason
+                )
         self.store.log.append("steward approved" if allow else "steward rejected", digest=digest, reason=reason)
         return digest
 
@@ -111,7 +115,7 @@ class Steward:
         site = self.folder.resolve().name
         if site not in contract.adapters:
             raise UserError(f"The contract has no site '{site}'. Its sites are {', '.join(contract.adapters)}.")
-        patients = Patients.read(site, self.policy.open_data(self.folder), contract, "")
+        patients = Patients.read(site, self.policy.open_data(self.folder), contract)
         ids = (
             patients.ids.to_list() if patients.ids is not None else [f"row {n + 1}" for n in range(patients.rows.size)]
         )
@@ -132,18 +136,17 @@ class Steward:
         return self.store.log.entries()
 
     def what_left(self, release: str) -> dict[str, Any]:
-        """Each request of one release with this site's answer before masking, and what the researcher was given."""
+        """All that the researcher was given in one release."""
         release = _completed(release, (study.release for study in self._records.studies()), "release")
-        record = self._records.study(release)
-        assert record
-        rounds = [
-            [{"asked": asked, "answer": np.asarray(it).tolist()} for asked, it in self._records.round(release, number)]
-            for number in range(record.rounds)
-        ]
-        return {"study": record, "pooled_results": self.store.get_json("results", release), "rounds": rounds}
+        return {
+            "study": self._records.study(release),
+            "pooled_results": self.store.get_json("results", release),
+            "site_summary": self.store.get_json("summary", release),
+            "rounds": self._records.answered_requests(release),
+        }
 
     def _own_part(self, study: StudyRecord) -> Review:
-        review = build_review(self._records.contract(study.digest))
+        review = build_review(self._records.contract(study.digest), protected=study.protected)
         fields = {
             name: field.model_copy(update={"sites": {study.site: field.sites[study.site]}})
             for name, field in review.fields.items()

@@ -18,7 +18,7 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.core.files import write_atomic
 from biobank_agent.study.site.whereabouts import records_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Store:
@@ -55,6 +55,10 @@ class Store:
 
     def put_json(self, kind: str, key: str, value: Any) -> None:
         self.put(kind, key, json.dumps(value).encode())
+
+    def remove(self, kind_pattern: str) -> None:
+        with self._guarded() as database:
+            database.execute("DELETE FROM records WHERE kind GLOB ?", (kind_pattern,))
 
     def commit(self) -> None:
         with self._guarded() as database:
@@ -100,14 +104,32 @@ class Store:
                     "CREATE TABLE records (kind TEXT, key TEXT, checksum INTEGER, value BLOB, "
                     f"UNIQUE (kind, key)); PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
                 )
+            if version == 1:
+                self.__dict__["_database"] = database  # the migration reads and writes through this store
+                self._upgrade_from_version_1()
+                database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                database.commit()
             if not marker.exists():
                 write_atomic(marker, b"")
         return database
 
+    def _upgrade_from_version_1(self) -> None:
+        """It remembered whom each release covered, which is no longer needed, and kept summaries among its rounds."""
+        for release, stored in self.all("study").items():
+            study = json.loads(stored)
+            del study["terms"], study["rounds"]
+            self.put_json("study", release, study | {"steward_approved": study["state"] == "allowed"})
+            for round_ in self.all(f"rounds {release}").values():
+                for asked, answer in json.loads(round_):
+                    if asked["ask"] == "summary":
+                        self.put_json("summary", release, answer)
+        for kind in ("roster", "secret", "set", "people", "answers *", "cuts *"):
+            self.remove(kind)
+
     def _damaged(self, how: str) -> UserError:
         return UserError(
             f"The ledger {self.path} is damaged ({how}), so nothing is released. Restore it from a backup. Removing "
-            f"{self.folder} starts afresh, and gives up the protection against comparing with earlier releases."
+            f"{self.folder} starts afresh, and forgets the budgets that were spent and the site's key."
         )
 
 

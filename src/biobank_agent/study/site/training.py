@@ -11,11 +11,10 @@ import numpy as np
 from biobank_agent.cohorts.evaluation import Categories, Mask, Numbers
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.methods.shared.concordance import pair_counts
-from biobank_agent.study.profile import rounded_count
-from biobank_agent.study.rows import Rows
+from biobank_agent.study.model.profile import rounded_count
+from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.site.policy import Policy, PolicyRefusal, read_policy
 from biobank_agent.study.site.records import Records, StudyRecord
-from biobank_agent.study.site.release import budget_objections
 from biobank_agent.study.site.store import Store
 from biobank_agent.study.training import Training
 
@@ -108,7 +107,7 @@ def _record(records: Records, folder: Path, site: str, plan: Training) -> StudyR
     if site not in plan.sites:
         raise UserError("The approval does not name it.")
     policy = check_policy(folder, plan, approval.key)
-    if objections := budget_objections(policy, records, approval.release, approval.key, 0):
+    if objections := records.budget_objections(policy, approval.release, approval.key, 0):
         raise PolicyRefusal(objections[0])
     if (record := records.study(approval.release)) is None:
         records.store.put_json("training", plan.digest, plan.as_document())

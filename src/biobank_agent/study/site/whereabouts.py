@@ -1,5 +1,5 @@
 """Which folder of records is a site's. It follows the site when that is moved or renamed, since a fresh ledger would
-forget whom earlier releases covered, and the privacy budget that they spent.
+forget the budgets that were spent, and a fresh key would draw fresh noise.
 """
 
 from contextlib import suppress

@@ -13,6 +13,8 @@ exposed_columns:
 
 min_cell_count: 5          # no pooled count below this is released
 min_sites: 3               # with two, each site can subtract itself and see the other's totals
+results: protected         # "exact" only if every listed researcher may see the rows
+exact_results_for: []      # the names of those who may
 steward_approval: true     # each study waits for `biobank-agent site approve`
 require_purpose: true      # a contract must state its purpose and an ethics reference
 studies_per_researcher: 50

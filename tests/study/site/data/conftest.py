@@ -4,7 +4,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from biobank_agent.study.fields import Adapter, Field
+from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.study.site.data import open_site
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import Adapter
+from biobank_agent.study.model.fields import Adapter
 from biobank_agent.study.site.data import catalog
 
 PAGE = (Path(__file__).parents[4] / "docs/site-data.md").read_text()

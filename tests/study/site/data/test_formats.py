@@ -8,7 +8,7 @@ import xlsxwriter
 
 from biobank_agent.core import errors
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import Adapter, Field
+from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.study.site.data import open_site
 
 

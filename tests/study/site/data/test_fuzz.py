@@ -11,7 +11,7 @@ import pyreadstat
 import pytest
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import Adapter, Field
+from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.study.site.check import check_site
 from biobank_agent.study.site.data import open_site
 

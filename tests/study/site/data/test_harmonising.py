@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import Adapter, Field
+from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.study.site.data import delimited, open_site
 
 NUMBER = Field(type="number")

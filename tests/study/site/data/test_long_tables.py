@@ -1,7 +1,7 @@
 import pytest
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import Adapter, Field
+from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.study.site.data import open_site
 
 MAIN = "patient_id,recruited\n001,2020-06-01\n002,2020-06-01\n003,\n"

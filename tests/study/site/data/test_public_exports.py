@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from biobank_agent.study.fields import Adapter, Field
+from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.study.site.data import open_site
 
 RECEPTOR = ["negative", "positive"]

@@ -1,7 +1,7 @@
 import pytest
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import Adapter, Field
+from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.study.site.data import open_site
 
 

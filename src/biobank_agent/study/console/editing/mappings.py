@@ -4,7 +4,7 @@ from typing import Any
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.console.editing.typed import codes_text, numbers_text, read_codes, read_number
-from biobank_agent.study.fields import Adapter, Field
+from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.web.forms import Form
 
 

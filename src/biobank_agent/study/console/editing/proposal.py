@@ -12,7 +12,7 @@ from biobank_agent.study.console.editing import conditions, mappings, parameters
 from biobank_agent.study.console.editing.variables import Variables
 from biobank_agent.study.console.submissions import min_cell_from
 from biobank_agent.study.contract import Contract, parse_contract
-from biobank_agent.study.fields import Adapter
+from biobank_agent.study.model.fields import Adapter
 from biobank_agent.web.forms import Form
 
 _BY_HAND = ", then edited by hand"
@@ -27,7 +27,7 @@ def edited(contract: Contract, form: Form, variables: Variables, site_names: dic
         "cohorts": cohorts,
         "adapters": adapters,
         "analyses": analyses,
-        "privacy": {"min_cell": min_cell_from(form) or contract.privacy.min_cell},
+        "privacy": contract.privacy.model_dump() | {"min_cell": min_cell_from(form) or contract.privacy.min_cell},
     }
     used = _names_in([cohorts, analyses])
     variables.add_to(document, [name for name in variables if name in used])

@@ -1,102 +1,98 @@
-"""Methods that can divide each cohort by a category."""
+"""Arms: the groups into which a category divides a cohort."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from biobank_agent.cohorts.predicates import Predicate
-from biobank_agent.study.methods.base import Method, levels
-from biobank_agent.study.methods.shared.tables import absent_levels, level_names
-from biobank_agent.study.privacy.groups import Arm, Group, Groups, Measure
-from biobank_agent.study.results import Row
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.cohorts.evaluation import UNNAMED
+from biobank_agent.cohorts.predicates import Comparison, Not, Predicate, rules_out
+from biobank_agent.study.disclosure.groups import Group
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.base import Method
+from biobank_agent.study.model.contract import Definitions
+from biobank_agent.study.model.tables import COHORT, Column, Row, label
+from biobank_agent.study.pooling.tasks import gather
 
 UNDIVIDED = "all"
+OVERLAP_NOTE = "The cohorts share people, so no test compares them."
+
+
+def possible_levels(contract: Definitions, cohort: str, field: str) -> list[str]:
+    """Those that the cohort's own definition does not exclude, and last the unnamed one."""
+    levels = [*contract.fields[field].levels, UNNAMED]
+    return [level for level in levels if not rules_out(contract.cohorts[cohort], field, level)]
+
+
+def by_level(contract: Definitions, group: Group, field: str) -> dict[str, Group]:
+    levels = possible_levels(contract, group.cohort, field)
+    conditions: list[Predicate] = []
+    for level in levels:
+        if level == UNNAMED:
+            conditions.append(Not(negated=Comparison(field=field, op="in", value=[*contract.fields[field].levels])))
+        else:
+            conditions.append(Comparison(field=field, op="eq", value=level))
+    return dict(zip(levels, group.split(conditions), strict=True))
+
+
+def goes_unmentioned(pool: Pool, level: str, is_empty: bool) -> bool:
+    """A level that nobody has is left out, as in R. Under protection, that it is empty is not known."""
+    return is_empty and (level == UNNAMED or not pool.protected)
 
 
 @dataclass(frozen=True)
-class Subgroup:
-    cohort: str
-    level: int
+class Arm:
     name: str
-
-    def key(self, part: str) -> tuple[str, int, str]:
-        return self.cohort, self.level, part
+    group: Group
 
     @property
     def row(self) -> Row:
-        return {"cohort": self.cohort, "group": self.name}
+        return {"cohort": self.group.cohort, "group": self.name}
 
     def __str__(self) -> str:
-        return self.cohort if self.name == UNDIVIDED else f"{self.cohort}, {self.name}"
+        return self.group.cohort if self.name == UNDIVIDED else f"{self.group.cohort}, {self.name}"
 
 
 class Divided(Method):
     by: str | None = Field(None, description="A category field that divides each cohort.")
 
-    def divided_groups(
-        self, contract: Contract, usable: Predicate, parts: Mapping[str, Predicate], measure: Measure | None
-    ) -> Groups:
-        """A group for each part of each level of each cohort. A part named "all" is the union of the others.
+    def divider(self, contract: Definitions) -> list[str]:
+        if self.by is None:
+            return []
+        contract.field(self.by, "category")
+        return [self.by]
 
-        Of the others, the first holds those with the outcome.
-        """
-        groups: Groups = {}
-        outcome = next(part for part in parts if part != "all")
-        for cohort in self.cohorts:
-            if self.by:
-                groups[cohort] = Group(cohort, levels(contract, self.by), usable, as_asked=True)
-            for level in range(len(contract.fields[self.by].levels) if self.by else 1):
-                for part, where in parts.items():
-                    others = tuple((cohort, level, other) for other in parts if other not in (part, "all"))
-                    arm = Arm(cohort, level) if self.by else None
-                    groups[cohort, level, part] = Group(
-                        cohort, measure, where, arm, parts=others * (part == "all"), beside=others * (part == outcome)
-                    )
-        return groups
+    def group_count(self, contract: Definitions) -> int:
+        return len(self.cohorts) * (len(contract.fields[self.by].levels) if self.by else 1)
 
-    def subgroups(self, pool: Pool, notes: list[str]) -> list[Subgroup]:
+    async def arms(self, pool: Pool, usable: Predicate) -> list[Arm]:
+        """Each holds those of its people who are `usable`."""
         if not self.by:
-            return [Subgroup(cohort, 0, UNDIVIDED) for cohort in self.cohorts]
-        found = []
+            return [Arm(UNDIVIDED, pool.cohort(cohort).where(usable)) for cohort in self.cohorts]
+        arms = []
         for cohort in self.cohorts:
-            if reason := pool.why_withheld(cohort):
-                notes.append(f"{cohort} is withheld: {reason}.")
-                continue
-            points, every = pool.arms(cohort).points, pool.contract.fields[self.by].levels
-            absent = absent_levels(every, self.by, pool.contract.cohorts[cohort])
-            names = level_names(every, points, absent)
-            found += [Subgroup(cohort, level, name) for level, name in zip(points, names, strict=False)]
-            if len(names) < len(every) - len(absent):
-                notes.append(merged_note(cohort, pool.contract.label(self.by), pool.min_cell))
-        return found
+            for level, group in by_level(pool.contract, pool.cohort(cohort), self.by).items():
+                arms.append(Arm(level, group.where(usable)))
+        empty = await gather(pool.is_empty(arm.group) for arm in arms)
+        return [arm for arm, it in zip(arms, empty, strict=True) if not goes_unmentioned(pool, arm.name, it)]
 
-    def comparisons(self, subgroups: list[Subgroup]) -> dict[str | None, list[Subgroup]]:
+    def comparisons(self, arms: list[Arm]) -> dict[str | None, list[Arm]]:
         """What a test compares: the levels within each cohort or, without `by`, the cohorts."""
-        if not self.by:
-            return {None: subgroups} if len(subgroups) > 1 else {}
-        within = {cohort: [each for each in subgroups if each.cohort == cohort] for cohort in self.cohorts}
-        return {cohort: compared for cohort, compared in within.items() if len(compared) > 1}
+        compared: dict[str | None, list[Arm]] = {}
+        for arm in arms:
+            compared.setdefault(arm.group.cohort if self.by else None, []).append(arm)
+        return {cohort: some for cohort, some in compared.items() if len(some) > 1}
 
-    def by_words(self, contract: Contract) -> str:
+    async def share_people(self, pool: Pool, arms: list[Arm]) -> bool:
+        return not self.by and await pool.overlap([arm.group for arm in arms])
+
+    def arm_columns(self) -> list[Column]:
+        return [COHORT, label("group", "Group")] if self.by else [COHORT]
+
+    def by_words(self, contract: Definitions) -> str:
         return f" by {contract.label(self.by)}" if self.by else ""
 
-    def series_name(self, contract: Contract, row: Row) -> str:
+    def series_name(self, contract: Definitions, row: Row) -> str:
         if not self.by:
             return str(row["cohort"])
         level = f"{contract.label(self.by)}: {row['group']}"
         return f"{row['cohort']}, {level}" if len(self.cohorts) > 1 else level
-
-
-def merged_note(cohort: str, label: str, min_cell: int) -> str:
-    return f"In {cohort}, levels of {label} joined by + were merged so that each cell holds at least {min_cell} people."
-
-
-OVERLAP_NOTE = "The cohorts share people, so no test compares them."

@@ -1,242 +1,247 @@
-"""Covariates, and the columns of a model that they become."""
+"""The columns of a model.
 
-from __future__ import annotations
+Each covariate gives one or more *factors*: a number, one curve of a spline, or one level against the
+reference. A *term* is a factor, or the product of two. Terms are named `field`, `field=level`,
+`log(field)`, `field'` for a spline's curves, and `a:b`.
+
+A term *rests on* cells of people, such as those of its level. If one is small, the term is withheld.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Self
 
 import numpy as np
-from pydantic import Discriminator, Field, Tag
 
-from biobank_agent.cohorts.evaluation import Categories, Mask, Numbers
-from biobank_agent.cohorts.predicates import EVERYONE, Predicate
-from biobank_agent.core.documents import Model
-from biobank_agent.core.text import listed
-from biobank_agent.study.fields import Edges
+from biobank_agent.cohorts.evaluation import UNNAMED, Categories, Mask, Numbers
+from biobank_agent.study.disclosure.groups import Group, key_of
+from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.methods.shared.arms import possible_levels
+from biobank_agent.study.methods.shared.formula import SITE, Formula, Main, Spline, Transformed, field_of, name_of
 from biobank_agent.study.methods.shared.risk_sets import Indexes
-from biobank_agent.study.methods.shared.tables import absent_levels, level_names
-from biobank_agent.study.rows import Rows
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.pooling.tasks import gather
 
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-
-Layout = dict[str, list[int]]
-"""For each category, the positions at which its levels stay apart after folding."""
-SITE = "(site)"
+INTERCEPT = "(intercept)"
 _TRANSFORMS: dict[str, Callable[[Numbers], Numbers]] = {"log": np.log, "sqrt": np.sqrt, "square": np.square}
+_USUAL_CODES = (0, 1, 2)
+"""A number may be a yes or no in disguise. Enough people must differ from each of these."""
 
 
-class Transformed(Model):
+@dataclass(frozen=True)
+class Sample:
+    """The people of one model."""
+
+    group: Group
+    people: Indexes
+    """Their rows at this site, in the order of the model's columns."""
+    outcomes: list[Mask]
+    """The kinds of outcome, such as cases and non-cases, of which a protected term needs enough in each cell."""
+
+
+@dataclass(frozen=True)
+class Factor:
+    name: str
+    label: str
+    key: str
     field: str
-    transform: Literal["log", "sqrt", "square"]
+    of_values: Callable[[Numbers], Numbers] | None = None
+    level: int | None = None
+    reference: int | None = None
+    is_named: bool = True
+    """False for the unnamed level, unless it is known to hold somebody."""
+
+    def column(self, rows: Rows, people: Indexes) -> Numbers:
+        if self.level is not None:
+            return self._has_level(rows, people, self.level).astype(float)
+        values = rows.numbers(self.field)[people]
+        return self.of_values(values) if self.of_values else values
+
+    def own_cells(self, rows: Rows, people: Indexes) -> list[Mask]:
+        if self.level is not None:
+            return [self._has_level(rows, people, self.level)]
+        column = self.column(rows, people)
+        return [column != code for code in _USUAL_CODES]
+
+    def reference_cells(self, rows: Rows, people: Indexes) -> list[Mask]:
+        return [] if self.reference is None else [self._has_level(rows, people, self.reference)]
+
+    def _has_level(self, rows: Rows, people: Indexes, level: int) -> Mask:
+        return np.asarray(rows.categories(self.field).codes[people] == level)
 
 
-class Spline(Model):
-    """A restricted cubic spline: linear beyond its outer knots."""
+@dataclass(frozen=True)
+class Term:
+    covariate: str
+    factors: tuple[Factor, ...]
+    """None for the intercept."""
 
-    field: str
-    knots: Annotated[Edges, Field(min_length=3, max_length=10)]
+    @property
+    def name(self) -> str:
+        return ":".join(factor.name for factor in self.factors) or INTERCEPT
 
+    @property
+    def label(self) -> str:
+        return " × ".join(factor.label for factor in self.factors) or "Intercept"
 
-class Interaction(Model):
-    """The product of two covariates. Their main effects are added if they are not listed."""
+    @property
+    def key(self) -> str:
+        return key_of(*sorted(factor.key for factor in self.factors))
 
-    interaction: list[str] = Field(min_length=2, max_length=2)
-
-
-Main = str | Transformed | Spline
-Covariate = Main | Interaction
-
-
-def _kind(covariate: Any) -> str:
-    """Told by its keys, so that an error speaks of the one kind that was meant."""
-    keys = () if isinstance(covariate, str) else getattr(covariate, "__dict__", covariate)
-    kinds = (key for key in ("interaction", "knots", "transform") if isinstance(keys, dict) and key in keys)
-    return next(kinds, "name")
-
-
-Covariates = Annotated[
-    list[
-        Annotated[
-            Annotated[str, Tag("name")]
-            | Annotated[Transformed, Tag("transform")]
-            | Annotated[Spline, Tag("knots")]
-            | Annotated[Interaction, Tag("interaction")],
-            Discriminator(_kind),
-        ]
-    ],
-    Field(max_length=100),
-]
-
-
-def field_of(covariate: Main) -> str:
-    return covariate if isinstance(covariate, str) else covariate.field
+    @property
+    def is_named(self) -> bool:
+        return all(factor.is_named for factor in self.factors)
 
 
 @dataclass(frozen=True)
 class Design:
-    """Terms are named `field`, `field=level`, `log(field)`, `field'` for a spline's curves, and `a:b`."""
-
-    contract: Contract
-    covariates: Sequence[Covariate]
-    layout: Layout
-    cohort: Predicate = field(default_factory=lambda: EVERYONE)
+    terms: list[Term]
 
     @classmethod
-    def of(cls, contract: Contract, covariates: Sequence[Covariate], layout: Layout | None = None) -> Self:
-        mains = [one for one in covariates if not isinstance(one, Interaction)]
-        pairs = [one for one in covariates if isinstance(one, Interaction)]
-        named = {field_of(one) for one in mains}
-        mains += [name for name in dict.fromkeys(n for pair in pairs for n in pair.interaction) if name not in named]
-        for one in mains:
-            if one != SITE:
-                contract.field(field_of(one), *(("number", "category") if isinstance(one, str) else ("number",)))
-        return cls(contract, [*mains, *pairs], layout or {})
+    async def of(cls, pool: Pool, formula: Formula, sample: Sample, intercept: bool) -> Self:
+        """Levels that nobody has are dropped, as in R, and the first that is left is the reference."""
+        factors = await gather(_factors(pool, formula, main, sample) for main in formula.mains)
+        by_name = dict(zip(map(name_of, formula.mains), factors, strict=True))
+        terms = [Term(INTERCEPT, ())] if intercept else []
+        for name, some in by_name.items():
+            terms += [Term(name, (factor,)) for factor in some]
+        for first, second in formula.interactions:
+            pairs = product(by_name[name_of(first)], by_name[name_of(second)])
+            terms += [Term(f"{name_of(first)}:{name_of(second)}", pair) for pair in pairs]
+        return cls(terms)
 
     @property
-    def mains(self) -> list[Main]:
-        return [one for one in self.covariates if not isinstance(one, Interaction)]
+    def keys(self) -> list[str]:
+        return [term.key for term in self.terms]
 
     @property
-    def fields(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(field_of(one) for one in self.mains if one != SITE))
-
-    @property
-    def categories(self) -> list[str]:
-        return [one for one in self.mains if isinstance(one, str) and self.all_levels(one)]
-
-    @property
-    def numeric(self) -> list[Main]:
-        return [one for one in self.mains if one not in self.categories]
-
-    @property
-    def splines(self) -> list[Spline]:
-        return [one for one in self.mains if isinstance(one, Spline)]
-
-    @property
-    def interactions(self) -> list[list[str]]:
-        return [one.interaction for one in self.covariates if isinstance(one, Interaction)]
-
-    @property
-    def terms(self) -> list[str]:
-        return [term for one in self.covariates for term in self.terms_of(one)]
+    def effects(self) -> list[int]:
+        """The positions of all terms but the intercept."""
+        return [at for at, term in enumerate(self.terms) if term.factors]
 
     def blocks(self) -> dict[str, list[int]]:
         """The positions of each covariate's terms."""
-        positions = iter(range(len(self.terms)))
-        return {self.name(one): [next(positions) for _ in self.terms_of(one)] for one in self.covariates}
+        blocks: dict[str, list[int]] = {}
+        for at in self.effects:
+            blocks.setdefault(self.terms[at].covariate, []).append(at)
+        return blocks
 
-    def name(self, covariate: Covariate) -> str:
-        if isinstance(covariate, Interaction):
-            return ":".join(covariate.interaction)
-        if isinstance(covariate, Transformed):
-            return f"{covariate.transform}({covariate.field})"
-        return "site" if covariate == SITE else field_of(covariate)
-
-    def words(self) -> str:
-        def one(covariate: Covariate) -> str:
-            if isinstance(covariate, Interaction):
-                return f"the interaction of {' and '.join(map(self.label, covariate.interaction))}"
-            if isinstance(covariate, Spline):
-                knots = ", ".join(f"{knot:g}" for knot in covariate.knots)
-                return f"{self.label(covariate.field)} (restricted cubic spline, knots {knots})"
-            if isinstance(covariate, Transformed):
-                return f"the {covariate.transform} of {self.label(covariate.field)}"
-            return self.label(covariate)
-
-        return listed(map(one, self.covariates)) or "nothing"
-
-    def label(self, name: str) -> str:
-        return "site" if name == SITE else self.contract.label(name)
-
-    def term_labels(self) -> list[str]:
-        """Each term as a reader would name it."""
-
-        def labels(covariate: Covariate) -> list[str]:
-            if isinstance(covariate, Interaction):
-                return [" × ".join(pair) for pair in product(*(labels(self.main(n)) for n in covariate.interaction))]
-            label = self.label(field_of(covariate))
-            if isinstance(covariate, Transformed):
-                return [f"{covariate.transform} of {label}"]
-            if isinstance(covariate, Spline):
-                return [f"{label}, spline term {at + 1}" for at in range(len(covariate.knots) - 1)]
-            if covariate in self.categories:
-                reference, *others = self.folded_levels(covariate)
-                return [f"{label}: {level} vs {reference}" for level in others]
-            return [f"{label}, per {self.contract.fields[covariate].unit or 'unit'}"]
-
-        return [label for covariate in self.covariates for label in labels(covariate)]
-
-    def all_levels(self, name: str) -> list[str]:
-        return sorted(self.contract.adapters) if name == SITE else self.contract.fields[name].levels
-
-    def folded_levels(self, name: str) -> list[str]:
-        return level_names(self.all_levels(name), self._cuts(name), self.absent_levels(name))
-
-    def absent_levels(self, name: str) -> frozenset[str]:
-        return absent_levels(self.all_levels(name), name, self.cohort)
-
-    def terms_of(self, covariate: Covariate) -> list[str]:
-        if isinstance(covariate, Interaction):
-            return [":".join(pair) for pair in product(*(self.terms_of(self.main(n)) for n in covariate.interaction))]
-        if isinstance(covariate, Spline):
-            return [covariate.field + "'" * at for at in range(len(covariate.knots) - 1)]
-        if isinstance(covariate, str) and covariate in self.categories:
-            return [f"{self.name(covariate)}={level}" for level in self.folded_levels(covariate)[1:]]
-        return [self.name(covariate)]
-
-    def values(self, covariate: Main, rows: Rows, people: Mask | slice = slice(None)) -> Numbers:
-        """A number after its transform, or a category's position. NaN where missing or outside the transform."""
-        if covariate == SITE:
-            return np.full(rows.size, float(self.all_levels(SITE).index(rows.site)))[people]
-        if isinstance(column := rows.column(field_of(covariate)), Categories):
-            return np.where(column.codes[people] < 0, np.nan, column.codes[people])
-        with np.errstate(all="ignore"):
-            return (
-                _TRANSFORMS[covariate.transform](column[people])
-                if isinstance(covariate, Transformed)
-                else column[people]
-            )
-
-    def complete(self, rows: Rows) -> Mask:
-        complete = np.ones(rows.size, bool)
-        for one in self.mains:
-            complete &= np.isfinite(self.values(one, rows))
-        return complete
-
-    def folded(self, name: str, rows: Rows, people: Mask | slice) -> Indexes:
-        return np.searchsorted(self._cuts(name), self.values(name, rows, people), side="right") - 1
-
-    def columns(self, rows: Rows, people: Mask) -> Numbers:
+    def columns(self, rows: Rows, people: Indexes) -> Numbers:
         """Terms by people, so that each term is contiguous in memory."""
-        columns = [column for one in self.covariates for column in self._columns_of(one, rows, people)]
-        return np.array(columns, float).reshape(len(columns), int(people.sum()))
+        columns = np.ones((len(self.terms), len(people)))
+        for column, term in zip(columns, self.terms, strict=True):
+            for factor in term.factors:
+                column *= factor.column(rows, people)
+        return columns
 
-    def _columns_of(self, covariate: Covariate, rows: Rows, people: Mask) -> list[Any]:
-        if isinstance(covariate, Interaction):
-            first, second = (self._columns_of(self.main(name), rows, people) for name in covariate.interaction)
-            return [a * b for a, b in product(first, second)]
-        if isinstance(covariate, str) and covariate in self.categories:
-            level = self.folded(covariate, rows, people)
-            return [level == at for at in range(1, len(self._cuts(covariate)) - 1)]
-        values = self.values(covariate, rows, people)
-        return [values, *_spline_curves(values, covariate.knots)] if isinstance(covariate, Spline) else [values]
+    async def unsupported(self, pool: Pool, sample: Sample, strict: bool) -> Mask:
+        """The terms that rest on a small cell. If `strict`, so do reference levels, and each outcome within a cell."""
+        everyone = [np.ones(len(sample.people), bool)]
+        counts, owners = [], []
+        for at, term in enumerate(self.terms):
+            for cell in self._cells(term, pool.rows, sample.people, strict):
+                for outcome in sample.outcomes if strict else everyone:
+                    counts.append(np.count_nonzero(cell & outcome))
+                    owners.append(at)
+        order = np.argsort([self.terms[at].key for at in owners], kind="stable")
+        key = key_of("cells", pool.identify("model", sample.group), *sorted(self.keys))
+        small, _ = await pool.small_and_empty(key, np.array(counts, int)[order])
+        return np.bincount(np.array(owners, int)[order], small, len(self.terms)) > 0
 
-    def main(self, name: str) -> Main:
-        return next(one for one in self.mains if field_of(one) == name)
+    def _cells(self, term: Term, rows: Rows, people: Indexes, strict: bool) -> list[Mask]:
+        if not term.factors:
+            # The intercept is about the people at every reference level.
+            references = {other.covariate: other.factors for other in self.terms if other.factors}
+            cells = []
+            for factors in references.values():
+                cells += _crossed([factor.reference_cells(rows, people) for factor in factors])
+            return cells
+        sides = [factor.own_cells(rows, people) for factor in term.factors]
+        if not strict:
+            return _crossed(sides)
+        for side, factor in zip(sides, term.factors, strict=True):
+            side += factor.reference_cells(rows, people)
+        cells = _crossed(sides)
+        # Beside an interaction, a main effect is the effect at the other covariate's reference level.
+        partners = {
+            other.covariate: other.factors[1 - other.factors.index(term.factors[0])]
+            for other in self.terms
+            if len(term.factors) == 1 and len(other.factors) == 2 and term.factors[0] in other.factors
+        }
+        for partner in partners.values():
+            cells += _crossed([*sides, partner.reference_cells(rows, people)])
+        return cells
 
-    def _cuts(self, name: str) -> list[int]:
-        return self.layout.get(name) or list(range(len(self.all_levels(name)) + 1))
+
+def _crossed(sides: Sequence[Sequence[Mask]]) -> list[Mask]:
+    return [np.logical_and.reduce(masks) for masks in product(*sides)]
 
 
-def _spline_curves(values: Numbers, knots: Sequence[float]) -> list[Numbers]:
+async def _factors(pool: Pool, formula: Formula, main: Main, sample: Sample) -> list[Factor]:
+    if formula.levels(main):
+        return await _level_factors(pool, formula, main, sample)
+    name, label = field_of(main), formula.label(main)
+    if isinstance(main, Transformed):
+        key = pool.identify(main.transform, name)
+        return [Factor(name_of(main), f"{main.transform} of {label}", key, name, _TRANSFORMS[main.transform])]
+    unit = formula.contract.fields[name].unit or "unit"
+    linear = Factor(name, f"{label}, per {unit}", pool.identify("number", name), name)
+    if not isinstance(main, Spline):
+        return [linear]
+    factors = [replace(linear, label=f"{label}, spline term 1")]
+    for at in range(1, len(main.knots) - 1):
+        key = pool.identify(f"curve {at} of {main.knots}", name)
+        curve = partial(_spline_curve, main.knots, main.knots[at - 1])
+        factors.append(Factor(name + "'" * at, f"{label}, spline term {at + 1}", key, name, curve))
+    return factors
+
+
+async def _level_factors(pool: Pool, formula: Formula, main: Main, sample: Sample) -> list[Factor]:
+    every = [*formula.levels(main), UNNAMED]
+    if main == SITE:
+        own_site = np.full(pool.rows.size, every.index(pool.rows.site), np.int16)
+        field = pool.define(pool.identify("site"), Categories(own_site, every[:-1]))
+        levels = list(sample.group.sites)
+    else:
+        field = field_of(main)
+        levels = possible_levels(pool.contract, sample.group.cohort, field)
+    codes = pool.rows.categories(field).codes[sample.people]
+    outcomes = sample.outcomes if pool.protected else [np.ones(len(codes), bool)]
+    counts = np.array([np.bincount(codes[outcome], minlength=len(every)) for outcome in outcomes])
+    small, empty = await pool.small_and_empty(
+        pool.identify("levels", sample.group, field), counts[:, [every.index(level) for level in levels]]
+    )
+    is_small = dict(zip(levels, np.any(small, axis=0).tolist(), strict=True))
+    held = [level for level, is_empty in zip(levels, np.all(empty, axis=0).tolist(), strict=True) if not is_empty]
+    if not held:
+        return []
+
+    # A protected contrast with a small reference level could never be given, so the next level stands in.
+    reference = next((level for level in held if not (pool.protected and is_small[level])), held[0])
+    against = "" if reference == held[0] else f" vs {reference}"
+    return [
+        Factor(
+            name=f"{name_of(main)}={level}{against}",
+            label=f"{formula.label(main)}: {level} vs {reference}",
+            key=pool.identify(f"{level!r} against {reference!r}", field),
+            field=field,
+            level=every.index(level),
+            reference=every.index(reference),
+            is_named=level != UNNAMED or not (pool.protected and is_small[level]),
+        )
+        for level in held
+        if level != reference
+    ]
+
+
+def _spline_curve(knots: Sequence[float], knot: float, values: Numbers) -> Numbers:
     """Harrell's basis, as in rms::rcs."""
-    *inner, next_to_last, last = knots
+    *_, next_to_last, last = knots
 
-    def cube(knot: float) -> Numbers:
-        return np.asarray(np.maximum(values - knot, 0) ** 3 / (last - knots[0]) ** 2)
+    def cube(start: float) -> Numbers:
+        return np.asarray(np.maximum(values - start, 0) ** 3 / (last - knots[0]) ** 2)
 
     gap = last - next_to_last
-    return [cube(k) - cube(next_to_last) * (last - k) / gap + cube(last) * (next_to_last - k) / gap for k in inner]
+    return cube(knot) - cube(next_to_last) * (last - knot) / gap + cube(last) * (next_to_last - knot) / gap

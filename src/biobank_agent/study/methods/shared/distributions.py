@@ -1,10 +1,13 @@
 """Tail probabilities and intervals. scipy loads on first use: planning a study never needs it."""
 
+from math import sqrt
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from biobank_agent.study.results import Test
+from biobank_agent.study.disclosure.sums import Moments
+from biobank_agent.study.model.results import Test
 
 Z = 1.959963984540054
 
@@ -27,17 +30,27 @@ def t_margin(df: Any) -> Any:
     return special().stdtrit(df, 0.975)
 
 
+def is_borderline(p: float, noise_share: float) -> bool:
+    """Whether noise that makes up this share of a statistic's variance could have carried p across 0.05."""
+    if not (noise_share > 0 and 0 < p < 1):
+        return False
+    return abs(-NormalDist().inv_cdf(p / 2) - Z) < Z * sqrt(noise_share)
+
+
 def chi_square_test(
-    name: str, statistic: float, df: float, cohort: str | None = None, field: str | None = None
+    name: str, statistic: float, df: float, noise_share: float = 0, cohort: str | None = None, field: str | None = None
 ) -> Test:
     statistic = max(statistic, 0)
-    return Test(name=name, statistic=statistic, df=df, p=special().chdtrc(df, statistic), cohort=cohort, field=field)
+    p = special().chdtrc(df, statistic)
+    borderline = is_borderline(p, noise_share)
+    return Test(name=name, statistic=statistic, df=df, p=p, cohort=cohort, field=field, borderline=borderline)
 
 
-def welch(n: Any, mean: Any, variance: Any) -> tuple[Any, Any, Any]:
+def welch(first: Moments, second: Moments) -> tuple[Any, Any, Any]:
     """The first group's mean less the second's, its standard error, and the degrees of freedom."""
-    spread = variance / n
-    return mean[0] - mean[1], np.sqrt(spread.sum(0)), spread.sum(0) ** 2 / (spread**2 / (n - 1)).sum(0)
+    squared_error = first.squared_error + second.squared_error
+    df = squared_error**2 / sum((group.variance / group.n) ** 2 / (group.n - 1) for group in (first, second))
+    return first.mean - second.mean, np.sqrt(squared_error), df
 
 
 def format_p(p: float | None) -> str:

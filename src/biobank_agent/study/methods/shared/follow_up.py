@@ -1,47 +1,49 @@
 """What the time-to-event methods have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from biobank_agent.cohorts.evaluation import Mask, Numbers
 from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate
-from biobank_agent.study.charts import Curves
-from biobank_agent.study.methods.base import SiteModel, numbers
-from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE, Divided, Subgroup
-from biobank_agent.study.methods.shared.curves import Curve
+from biobank_agent.study.disclosure.life_tables import Axis, FollowUpTimes, LifeTable
+from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.disclosure.score_tests import Scores
+from biobank_agent.study.methods.base import number_fields, withheld_note
+from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE, Arm, Divided
 from biobank_agent.study.methods.shared.distributions import chi_square_test
-from biobank_agent.study.methods.shared.risk_sets import RiskSets
-from biobank_agent.study.privacy.grids import time_grid
-from biobank_agent.study.privacy.groups import Groups
-from biobank_agent.study.privacy.release_plan import Bins
-from biobank_agent.study.privacy.steps import Steps, each
-from biobank_agent.study.results import Result, Row, Test
-from biobank_agent.study.rows import Sample
-
-if TYPE_CHECKING:
-    from biobank_agent.study.contract import Contract
-    from biobank_agent.study.privacy.pool import Pool
+from biobank_agent.study.methods.shared.risk_sets import Indexes, RiskSets
+from biobank_agent.study.model.charts import Curves
+from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.results import Result, Withheld
+from biobank_agent.study.model.tables import FEW, Column, Row, count, estimate
+from biobank_agent.study.pooling.tasks import attempt, both, gather
 
 Time = Annotated[str, Field(description="A number field: the time to the event or to censoring.")]
 Event = Annotated[Predicate, Field(description="True for those whose time ended in the event.")]
 Horizon = Annotated[float, Field(gt=0, description="Follow-up is censored at this time.")]
-Parts = dict[str, tuple[str, int, str]]
-"""For each way of leaving follow-up, the key of the group that holds those people."""
+TIME = estimate("time", "Time")
+AT_RISK = count("at_risk", "At risk")
+EVENTS = count("events", "Events")
 
 
 def by_horizon(time: str, event: Predicate, horizon: float | None) -> Predicate:
     return event if horizon is None else All(all=[event, Comparison(field=time, op="le", value=horizon)])
 
 
-def follow_up_words(contract: Contract, time: str, event: Predicate, horizon: float | None) -> str:
+def follow_up_words(contract: Definitions, time: str, event: Predicate, horizon: float | None) -> str:
     censored = f", censored at {horizon:g}" if horizon else ""
     return f"Time is {contract.label(time, True)}{censored}, and the event is that {contract.in_words(event)}."
+
+
+@dataclass(frozen=True)
+class LifeTables:
+    by_arm: dict[Arm, LifeTable]
+    axis: Axis
+    notes: list[str]
 
 
 class FollowUp(Divided):
@@ -53,136 +55,149 @@ class FollowUp(Divided):
         return getattr(self, "horizon", None)
 
     def stated_times(self) -> Sequence[float]:
-        """Those that will be reported, and so are best cut at."""
         return ()
 
-    def endings(self) -> dict[str, Predicate]:
+    def endings(self) -> list[Predicate]:
+        """The event first, and censoring last."""
         event = by_horizon(self.time, self.event, self.end())
-        return {"event": event, "censored": Not(negated=event)}
+        return [event, Not(negated=event)]
 
-    def groups(self, contract: Contract) -> Groups:
-        started, end = Comparison(field=self.time, op="ge", value=0), self.end()
-        endings = self.endings()
-        usable = All(all=[started, AnyOf(any=list(endings.values()))])
-        # With the same grid, analyses of the same people share one release plan.
-        alike = [
-            one for one in (self, *contract.analyses.values()) if isinstance(one, FollowUp) and one.time == self.time
-        ]
-        wanted = sorted({time for one in alike for time in one.stated_times() if time < (end or np.inf)})
-        measure = numbers(contract, self.time, grid=time_grid(end, tuple(wanted)))
-        if end is not None:
-            measure = replace(measure, values=lambda rows: np.minimum(rows.numbers(self.time), end))
-        parts = {"all": usable} | {name: All(all=[started, ending]) for name, ending in endings.items()}
-        return self.divided_groups(contract, usable, parts, measure)
+    def parts(self, contract: Definitions) -> list[Inputs]:
+        return [[*number_fields(contract, self.time), *self.endings(), *self.divider(contract)]]
 
-    def time_words(self, contract: Contract) -> str:
+    def limits(self) -> list[tuple[str, float]]:
+        return [(self.time, time) for time in self._times_asked()]
+
+    def time_words(self, contract: Definitions) -> str:
         return follow_up_words(contract, self.time, self.event, self.end())
 
-    def unit_words(self, contract: Contract, before: str = " ") -> str:
+    def unit_words(self, contract: Definitions, before: str = " ") -> str:
         unit = contract.fields[self.time].unit
         return before + unit.removesuffix("s") + "s" if unit else ""
 
-    def reported_times(self, curve: Curve, events: Bins, min_cell: int) -> list[float]:
-        """The cuts between events, or the stated times k events apart; and the end, if enough people reach it."""
-        times: list[float] = events.edges[1:-1].tolist()
-        end = self.end()
-        if stated := [time for time in self.stated_times() if 0 <= time < (end or np.inf)]:
-            cuts, times, reported = set(times), [], 0.0
-            for row, so_far in zip(curve.rows_at(stated), np.cumsum(curve.events)[curve.step_at(stated)], strict=True):
-                # Away from a cut, a few events may be on the wrong side, which many at risk must make up for.
-                if (row["time"] in cuts or row["at_risk"] >= 5 * min_cell) and so_far - reported > min_cell - 0.5:
-                    times.append(row["time"])
-                    reported = so_far
-        return [*times, end] if end and curve.rows_at([end])[0]["at_risk"] >= min_cell else times
+    async def followed_arms(self, pool: Pool) -> tuple[list[Arm], list[str]]:
+        """The arms, and notes on who is in none of them."""
+        usable = All(all=[Comparison(field=self.time, op="ge", value=0), AnyOf(any=self.endings())])
 
-    def curve_chart(self, contract: Contract, result: Result, sizes: str, value: str, caption: str = "") -> Curves:
+        # An event that is read from a cause of death is unknown for the living, and a curve without them looks sound.
+        async def left_out(cohort: str) -> int:
+            whole = pool.cohort(cohort)
+            needed = [usable, *map(has_value, self.divider(pool.contract))]
+            everyone, used = await gather([pool.size(whole), pool.size(whole.where(*needed))])
+            return everyone - used if everyone and used else 0
+
+        arms, counts = await both(self.arms(pool, usable), gather(map(left_out, self.cohorts)))
+        needs = f"time, outcome or {pool.contract.label(self.by)}" if self.by else "time or outcome"
+        notes = [
+            f"{n:,} people of {cohort} are left out for lack of a valid {needs}."
+            for cohort, n in zip(self.cohorts, counts, strict=True)
+            if n >= pool.min_cell
+        ]
+        return arms, notes
+
+    async def life_tables(self, pool: Pool, arms: list[Arm]) -> LifeTables:
+        follow_up = FollowUpTimes(self.time, self.endings(), self.end())
+        axis = await pool.axis([arm.group for arm in arms], follow_up)
+        found = await gather(attempt(pool.life_table(arm.group, follow_up, axis, self._times_asked())) for arm in arms)
+        tables = LifeTables({}, axis, [])
+        for arm, table in zip(arms, found, strict=True):
+            if isinstance(table, Withheld):
+                tables.notes.append(withheld_note(str(arm), table))
+            else:
+                tables.by_arm[arm] = table
+        return tables
+
+    def curve_times(self, table: LifeTable) -> list[float]:
+        if self.stated_times():
+            return table.given(self._times_asked())
+        return sorted({*table.points(), *table.given(self._times_asked())})
+
+    async def sizes(self, pool: Pool, arm: Arm) -> Row:
+        """Events are not given where the few without one would follow from them."""
+        n, endings = await both(pool.size(arm.group), pool.table(arm.group.split(self.endings())))
+        events = endings.shown[0]
+        if pool.protected and endings.empty[-1] and events is not FEW:
+            events = None
+        return arm.row | {"n": n or FEW, "events": events}
+
+    def at_risk_rows(self, tables: LifeTables) -> list[Row]:
+        rows: list[Row] = []
+        ticks = tables.axis.times().tolist()
+        for arm, table in tables.by_arm.items():
+            rows.append(arm.row | {"time": 0, "at_risk": table.size})
+            for tick, row in zip(ticks, table.rows_at(ticks), strict=True):
+                if table.time[row] == tick:
+                    followed = int(table.followed[row])
+                    rows.append(
+                        arm.row | {"time": tick, "at_risk": followed if followed >= table.mode.min_cell else FEW}
+                    )
+        return rows
+
+    def at_risk_columns(self) -> list[Column]:
+        return [*self.arm_columns(), TIME, AT_RISK]
+
+    def curve_chart(self, contract: Definitions, result: Result, value: str, caption: str = "") -> Curves:
         series: dict[str, list[Row]] = {}
         for row in result.rows:
             series.setdefault(self.series_name(contract, row), []).append(row)
-        counted: list[Row] = result.tables.get(sizes, [])
-        people = {self.series_name(contract, row): row["n"] for row in counted}
+        at_risk: dict[str, dict[float, int | None]] = {}
+        for row in result.rows_of("at_risk"):
+            at_risk.setdefault(self.series_name(contract, row), {})[row["time"]] = row["at_risk"]
         start, y_label = (1, "Survival") if value == "survival" else (0, "Cumulative incidence")
-        return Curves(series, value, start, people, f"Time{self.unit_words(contract, ' in ')}", y_label, caption)
+        return Curves(series, value, start, at_risk, f"Time{self.unit_words(contract, ' in ')}", y_label, caption)
 
-    def usable_parts(self, pool: Pool, notes: list[str]) -> Steps[dict[Subgroup, Parts]]:
-        found, subgroups = {}, self.subgroups(pool, notes)
-        for subgroup in subgroups:
-            parts = {name: subgroup.key(name) for name in self.endings() if not pool.is_small(subgroup.key(name))}
-            reason = next(filter(None, map(pool.why_withheld, [subgroup.key("all"), *parts.values()])), None)
-            if not reason and "event" not in parts:
-                reason = f"it has fewer than {pool.min_cell} events"
-            if not reason and len(parts) == 1:
-                # The few without an event could be counted by subtraction, so they join the events.
-                parts = {"event": subgroup.key("all")}
-                if (yield from pool.can_be_divided(parts["event"])):
-                    notes.append(
-                        f"In {subgroup}, any without the event are too few to set apart, and count as events in "
-                        "curves and rates."
-                    )
-                else:
-                    reason = f"it has fewer than {2 * pool.min_cell} people"
-            if reason:
-                notes.append(f"{subgroup} is withheld: {reason}.")
-            else:
-                found[subgroup] = parts
-        # An event that is read from a cause of death is unknown for the living, and a curve without them looks sound.
-        keys = {cohort: [one.key("all") for one in subgroups if one.cohort == cohort] for cohort in self.cohorts}
-        left_out = yield from each({cohort: pool.left_out(cohort, keys[cohort]) for cohort in self.cohorts})
-        needs = f"time, outcome or {pool.contract.label(self.by)}" if self.by else "time or outcome"
-        notes += [f"{n:,} people of {c} are left out for lack of a valid {needs}." for c, n in left_out.items() if n]
-        return found
-
-    def curves(self, pool: Pool, usable: dict[Subgroup, Parts]) -> Steps[dict[Subgroup, tuple[Curve, Bins]]]:
-        """Each subgroup's curve, and the bins of its events."""
-        keys = {name: [parts[name] for parts in usable.values() if name in parts] for name in self.endings()}
-        planned = yield from each({name: pool.bins(group) for name, group in keys.items()})
-        curves, times = {}, self.stated_times()
-        for subgroup, parts in usable.items():
-            bins = {name: planned[name][key] for name, key in parts.items()}
-            curve = Curve.of(
-                bins["event"], bins.get("competing"), bins.get("censored"), pool.min_cell, self.end(), times
-            )
-            curves[subgroup] = curve, bins["event"]
-        return curves
-
-    def log_rank(self, pool: Pool, usable: dict[Subgroup, Parts], notes: list[str]) -> Steps[list[Test]]:
+    async def log_rank(self, pool: Pool, arms: list[Arm]) -> Result:
         """R: survdiff(Surv(time, event) ~ group + strata(site))."""
-        tests = []
-        for cohort, compared in self.comparisons(list(usable)).items():
-            if (yield from pool.overlap(subgroup.key("all") for subgroup in compared)):
-                notes.append(OVERLAP_NOTE)
-                continue
-            members = [(at, name, key) for at, sub in enumerate(compared) for name, key in usable[sub].items()]
-            # The test counts nobody, so it can tell apart those whom a curve has to join.
-            setup: Any = [[at, None if key[2] == "all" else name == "event"] for at, name, key in members]
-            sums = yield from pool.compute([key for *_, key in members], "log_rank", setup)
-            excess, variance = sums[: len(compared)], sums[len(compared) :].reshape(len(compared), -1)
-            if df := np.linalg.matrix_rank(variance, tol=1e-9 * max(variance.max(), 1)):
-                statistic = excess @ np.linalg.pinv(variance, rcond=1e-9) @ excess
-                tests.append(chi_square_test("Log-rank test, stratified by site", statistic, df, cohort))
-            else:
-                notes.append("No site holds more than one of the groups, so a test within sites cannot compare them.")
-        return tests
+        if pool.protected:
+            events = await gather(pool.size(arm.group.split(self.endings())[0]) for arm in arms)
+            left_out = [str(arm) for arm, n in zip(arms, events, strict=True) if n is None]
+            arms = [arm for arm, n in zip(arms, events, strict=True) if n]
+        else:
+            left_out = []
+        comparisons = self.comparisons(arms)
+        tests = await gather(self._log_rank(pool, cohort, compared) for cohort, compared in comparisons.items())
+        notes = [f"The log-rank test leaves out {arm}, which has too few events." for arm in left_out if comparisons]
+        return Result.joined([*tests, Result(notes=notes)])
 
-    def at_site(self, contract: Contract, sample: Sample, setup: Any) -> SiteModel:
-        time = sample.rows.numbers(self.time)
-        times = [np.minimum(time[members], self.end() or np.inf) for members in sample.members]
-        had_event = sample.rows.truth(self.endings()["event"]).true
-        events = [
-            had_event[members] if event is None else np.full(members.sum(), event)
-            for (_, event), members in zip(setup, sample.members, strict=True)
-        ]
-        arm = np.repeat([arm for arm, _ in setup], [len(part) for part in times])
-        sums = _log_rank_sums(np.concatenate(times), np.concatenate(events), arm, setup[-1][0] + 1)
-        return lambda step, at: sums
+    async def _log_rank(self, pool: Pool, cohort: str | None, arms: list[Arm]) -> Result:
+        if await self.share_people(pool, arms):
+            return Result(notes=[OVERLAP_NOTE])
+        arm_of = np.full(pool.rows.size, -1, np.intp)
+        for at, arm in enumerate(arms):
+            arm_of[pool.members(arm.group)] = at
+        people = np.flatnonzero(arm_of >= 0)
+        time = np.minimum(pool.rows.numbers(self.time)[people], self.end() or np.inf)
+        event = self.endings()[0]
+        keys = [pool.identify("arm", arm.group) for arm in arms]
+        scores = _log_rank_scores(keys, time, pool.rows.truth(event).true[people], arm_of[people])
+        key = pool.identify(f"log-rank to {self.end()} of {sorted(keys)}", self.time, event)
+        test = (await pool.score_tests(key, scores, {"arms": range(len(arms))})).get("arms")
+        if test is None:
+            reason = pool.reason("no site holds events and more than one of the groups")
+            return Result(notes=[withheld_note("The log-rank test", reason)])
+        name = "Log-rank test, stratified by site"
+        return Result(tests=[chi_square_test(name, test.statistic, test.df, test.noise_share, cohort)])
+
+    def _times_asked(self) -> list[float]:
+        end = self.end()
+        times = [time for time in self.stated_times() if 0 <= time < (end or np.inf)]
+        return [*times, end] if end else times
 
 
-def _log_rank_sums(time: Numbers, event: Mask, arm: np.ndarray, arms: int) -> Numbers:
+def _log_rank_scores(keys: list[str], time: Numbers, event: Mask, arm: Indexes) -> Scores:
     order = np.argsort(time)
-    sets, arm = RiskSets.of(time[order], event[order]), arm[order]
-    at_risk = np.array([sets.at_risk((arm == each).astype(float)) for each in range(arms)])
-    everyone, deaths = at_risk.sum(0), sets.at_events(np.ones(len(sets.events)))
+    sets = RiskSets.of(time[order], event[order])
+    is_in = arm[order] == np.arange(len(keys))[:, None]
+    at_risk = np.array([sets.at_risk(members.astype(float)) for members in is_in])
+    everyone, deaths = at_risk.sum(axis=0), sets.ties
     share = at_risk / everyone
     spread = deaths * (everyone - deaths) / np.maximum(everyone - 1, 1)
-    excess = np.bincount(arm[sets.events], minlength=arms) - share @ deaths
-    return np.concatenate([excess, (np.diag(share @ spread) - (share * spread) @ share.T).ravel()])
+    excess = is_in[:, sets.events].sum(axis=1) - share @ deaths
+
+    def by_person() -> Numbers:
+        hazard = deaths / everyone
+        residuals = np.array([sets.while_at_risk(hazard * each) for each in share]) - is_in * sets.while_at_risk(hazard)
+        residuals[:, sets.events] += is_in[:, sets.events] - share[:, sets.event_time]
+        return np.asarray(residuals)
+
+    return Scores(keys, excess, np.diag(share @ spread) - (share * spread) @ share.T, by_person)

@@ -1,17 +1,16 @@
 """What the differentially private methods have in common."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
 from pydantic import AfterValidator, Field
 
+from biobank_agent.study.disclosure.laplace import Noise, Noisy
 from biobank_agent.study.methods.base import Method
-from biobank_agent.study.privacy.groups import Noise
-from biobank_agent.study.privacy.noise import Noisy
-from biobank_agent.study.results import Row
+from biobank_agent.study.model.tables import FEW, N, Row, count, estimate
 
+NOISED_COUNT = [N, count("n_lower", "n at least"), estimate("n_upper", "n at most")]
 Epsilon = Annotated[float, Field(ge=0.001, le=10, description="The privacy budget spent, over all its cohorts.")]
 
 
@@ -27,18 +26,25 @@ Bounds = Annotated[tuple[float, float], AfterValidator(_ordered)]
 class Noised(Method):
     epsilon: Epsilon = 1
 
-    def noise(self, *bounds: tuple[float, float]) -> Noise:
+    def spends(self, trusted_sources: Sequence[str]) -> float:
+        return self.epsilon
+
+    def noise(self, *bounds: tuple[float, float], edges: Sequence[float] | None = None) -> Noise:
         # One person may be in every cohort, so the cohorts share the budget.
-        return Noise(self.epsilon / len(self.cohorts), bounds)
+        return Noise(self.epsilon / len(self.cohorts), bounds, None if edges is None else tuple(edges))
 
     def noise_words(self) -> str:
         return f"Each site added Laplace noise (ε = {self.epsilon:g}); the 95% intervals cover that noise."
 
 
-def count_row(count: float, margin: float, min_cell: int) -> Row:
+def count_row(noised: float, margin: float, min_cell: int) -> Row:
     """A noised count is safe at any size, but a small one would read as a count of people, so it is left blank."""
-    n, lower, upper = (int(value) if value >= min_cell else None for value in (count, count - margin, count + margin))
-    return {"n": n, "n_lower": lower, "n_upper": upper or min_cell}
+    n, lower, upper = (int(value) for value in (noised, noised - margin, noised + margin))
+    return {
+        "n": n if n >= min_cell else FEW,
+        "n_lower": lower if lower >= min_cell else FEW,
+        "n_upper": max(upper, min_cell),
+    }
 
 
 def bounded_mean(noisy: Noisy, at: int, bounds: tuple[float, float], min_cell: int) -> Row:

@@ -41,6 +41,17 @@ class RiskSets:
     def event_time(self) -> Indexes:
         return self.last[self.events] - 1
 
+    @cached_property
+    def ties(self) -> Numbers:
+        """The number of events at each event time."""
+        return self.at_events(np.ones(len(self.events)))
+
+    @cached_property
+    def gone(self) -> Numbers:
+        """For each event, the share of those tied with it that came before it."""
+        earlier = (np.cumsum(self.ties) - self.ties)[self.event_time]
+        return np.asarray((np.arange(len(self.events)) - earlier) / self.ties[self.event_time])
+
     def at_risk(self, values: Numbers) -> Numbers:
         """At each event time, the sum of `values` over those at risk."""
         leaving = self._by_last_time(values)

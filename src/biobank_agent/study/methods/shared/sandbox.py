@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from biobank_agent.cohorts.evaluation import Categories, Column, Numbers
+from biobank_agent.cohorts.evaluation import UNNAMED, Categories, Column, Numbers
 from biobank_agent.core.errors import UserError, require_extra
-from biobank_agent.study.privacy.steps import Withheld
-from biobank_agent.study.results import Row
-from biobank_agent.study.rows import Rows
+from biobank_agent.study.model.results import Withheld
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.model.tables import Row
 
 ROWS_AT_ONCE = 20_000
 SECONDS = 5
@@ -93,7 +93,7 @@ def _session(source: str) -> Iterator[Any]:
 
 def _as_python(column: Column, batch: slice) -> list[Any]:
     if isinstance(column, Categories):
-        return list(np.array([*column.levels, None], object)[column.codes[batch]])
+        return list(np.array([*column.levels, UNNAMED, None], object)[column.codes[batch]])
     return [None if math.isnan(value) else value for value in column[batch].tolist()]
 
 

@@ -5,10 +5,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from biobank_agent.cohorts.evaluation import Numbers
-from biobank_agent.study.charts import Scatter
-from biobank_agent.study.results import Result, Row
+from biobank_agent.study.model.charts import Scatter
+from biobank_agent.study.model.results import Result
+from biobank_agent.study.model.tables import COHORT, MAIN, STD_ERROR, Column, Layout, P, Row, estimate, label
 
 _LABELLED = 10
+
+
+def scan_layout(effect: str, heading: str) -> Layout:
+    q = Column(key="q", kind="p", heading="q")
+    return {MAIN: [COHORT, label("member", "Member"), estimate(effect, heading), STD_ERROR, P, q]}
 
 
 def scan_result(
@@ -20,7 +26,8 @@ def scan_result(
     values = np.column_stack(list(columns.values())).tolist()
     rows = [
         {"cohort": cohort, "member": members[at], **dict(zip(columns, values[at], strict=True))}
-        for at in np.argsort(p, kind="stable").tolist()
+        # Equal members' p values may differ in their last bits, and must come in one order at every site.
+        for at in np.argsort(np.log(p).round(8), kind="stable").tolist()
     ]
     found, tested = (columns["q"] <= rate).sum(), np.isfinite(p).sum()
     notes = [f"{found:,} of {tested:,} tested members differ at a false discovery rate of {rate:g}."]
@@ -29,12 +36,12 @@ def scan_result(
     return Result.model_construct(rows=rows, notes=notes)  # the driver validates it; once is enough
 
 
-def volcano(rows: Sequence[Row], effect: str, label: str, rate: float) -> Scatter:
+def volcano(rows: Sequence[Row], effect: str, x_label: str, rate: float) -> Scatter:
     rows = sorted((row for row in rows if row["p"] is not None), key=lambda row: row["q"])
     points = [(row[effect], -np.log10(max(row["p"], 1e-300))) for row in rows]
     found = sum(row["q"] <= rate for row in rows)
     labels = [(row["member"], *point) for row, point in zip(rows[: min(found, _LABELLED)], points, strict=False)]
-    return Scatter({f"q ≤ {rate:g}": points[:found], "others": points[found:]}, label, "−log10 p", labels)
+    return Scatter({f"q ≤ {rate:g}": points[:found], "others": points[found:]}, x_label, "−log10 p", labels)
 
 
 def _benjamini_hochberg(p: Numbers) -> Numbers:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from biobank_agent.study.profile import Profile
+from biobank_agent.study.model.profile import Profile
 
 MOST_NAMES_SHOWN = 300
 

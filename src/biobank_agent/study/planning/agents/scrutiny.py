@@ -11,7 +11,8 @@ from biobank_agent.cohorts.units import conversion, is_duration
 from biobank_agent.cohorts.vocabulary import level_of, means_missing
 from biobank_agent.cohorts.words import name_words
 from biobank_agent.core.text import listed
-from biobank_agent.study.fields import Adapter, Field
+from biobank_agent.study.model.fields import Adapter, Field
+from biobank_agent.study.model.profile import ColumnProfile, Profile
 from biobank_agent.study.planning.columns.adapting import SiteAdapting
 from biobank_agent.study.planning.columns.matching import (
     Source,
@@ -22,7 +23,6 @@ from biobank_agent.study.planning.columns.matching import (
     without_unit,
 )
 from biobank_agent.study.planning.findings import Findings
-from biobank_agent.study.profile import ColumnProfile, Profile
 
 # A plain "time" or "status" may belong to any endpoint, and the parts of overall survival go by several names.
 _OPEN_ENDED = {"follow_up", "status"}

@@ -16,15 +16,17 @@ from biobank_agent.core.documents import Model, parse_document
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.text import listed
 from biobank_agent.llm import ask_model, check_model_name
-from biobank_agent.study.contract import Contract, OpenQuestion, Privacy, Revision, Unavailable
-from biobank_agent.study.fields import Adapter, Field
+from biobank_agent.study.contract import Contract
 from biobank_agent.study.methods.registry import METHODS
+from biobank_agent.study.model.contract import OpenQuestion, Privacy, Revision, Unavailable
+from biobank_agent.study.model.fields import Adapter, Field
+from biobank_agent.study.model.participation import fields_in
+from biobank_agent.study.model.profile import FieldCheck, Profile
 from biobank_agent.study.planning.agents.prompts import prompt, shown
 from biobank_agent.study.planning.agents.site_agent import propose_adapters
 from biobank_agent.study.planning.findings import Findings
 from biobank_agent.study.planning.question.guidance import minimum_cell, sentences
 from biobank_agent.study.planning.request import PlanRequest
-from biobank_agent.study.profile import FieldCheck, Profile
 
 
 class StudyAnswer(Model):
@@ -168,7 +170,7 @@ def _able_sites(
         return name in adapters[site] or (derive is not None and all(has(site, part) for part in derive.inputs()))
 
     method = draft.analyses[id]
-    needed = [name for group in method.groups(draft).values() for name in group.fields]
+    needed = [name for part in method.parts(draft) for name in fields_in(part)]
     needed += [name for cohort in method.cohorts for name in fields_of(draft.cohorts[cohort])]
     able = [site for site in adapters if site in (method.sites or adapters) and all(has(site, name) for name in needed)]
     if not able:

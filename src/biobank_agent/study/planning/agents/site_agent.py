@@ -8,11 +8,11 @@ from pydantic import ValidationError
 from biobank_agent.core.documents import Model, explain
 from biobank_agent.core.errors import UserError
 from biobank_agent.llm import ask_model
-from biobank_agent.study.fields import Adapter, Field, Lookup
+from biobank_agent.study.model.fields import Adapter, Field, Lookup
+from biobank_agent.study.model.profile import FieldCheck, Profile
 from biobank_agent.study.planning.agents.prompts import prompt, shown
 from biobank_agent.study.planning.agents.scrutiny import contradictions, settled
 from biobank_agent.study.planning.findings import Findings
-from biobank_agent.study.profile import FieldCheck, Profile
 
 
 class CodeMeaning(Model):

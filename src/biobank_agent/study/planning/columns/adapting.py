@@ -5,7 +5,8 @@ from biobank_agent.cohorts.units import conversion
 from biobank_agent.cohorts.vocabulary import code_words, level_of, means_missing, spellings_of
 from biobank_agent.cohorts.words import name_words
 from biobank_agent.core.text import listed
-from biobank_agent.study.fields import Adapter
+from biobank_agent.study.model.fields import Adapter
+from biobank_agent.study.model.profile import ColumnProfile, Profile
 from biobank_agent.study.planning.columns.holdings import numeral_level
 from biobank_agent.study.planning.columns.matching import (
     Source,
@@ -16,7 +17,6 @@ from biobank_agent.study.planning.columns.matching import (
     units_that_fit,
 )
 from biobank_agent.study.planning.findings import Findings
-from biobank_agent.study.profile import ColumnProfile, Profile
 
 LEAVE_OUT = "skip"
 _ONE_MEANS_YES = (YES_NO, ("negative", "positive"), ("wild type", "mutated"))

@@ -1,7 +1,7 @@
 """Gene expression: a wide table's further columns, and columns described as expression."""
 
 from biobank_agent.cohorts.words import name_words
-from biobank_agent.study.fields import MAX_PANEL_MEMBERS
+from biobank_agent.study.model.fields import MAX_PANEL_MEMBERS
 from biobank_agent.study.planning.columns.holdings import Holdings
 
 

@@ -12,13 +12,13 @@ from biobank_agent.cohorts.tables import items
 from biobank_agent.cohorts.units import conversion
 from biobank_agent.cohorts.vocabulary import code_words, level_of
 from biobank_agent.cohorts.words import Words, name_words
-from biobank_agent.study.fields import MAX_LEVELS
+from biobank_agent.study.model.fields import MAX_LEVELS
+from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.planning.columns.events import Event
 from biobank_agent.study.planning.columns.matching import Source, is_numeral, meaningful, units_that_fit
 from biobank_agent.study.planning.columns.naming import same_thing
 from biobank_agent.study.planning.columns.site_sources import SiteSources
 from biobank_agent.study.planning.findings import read_table
-from biobank_agent.study.profile import Profile
 
 FORMULAS = {"bmi": ("weight", "height"), "pulse_pressure": ("systolic_bp", "diastolic_bp")}
 _PARTS = ("status", "time_to_death", "time_to_last_contact")

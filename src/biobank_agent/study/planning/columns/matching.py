@@ -11,9 +11,9 @@ from biobank_agent.cohorts.tables import items
 from biobank_agent.cohorts.units import conversion, is_duration, unit_named
 from biobank_agent.cohorts.vocabulary import level_of, means_missing
 from biobank_agent.cohorts.words import Words, name_words, plain
-from biobank_agent.study.fields import Lookup
+from biobank_agent.study.model.fields import Lookup
+from biobank_agent.study.model.profile import ColumnProfile
 from biobank_agent.study.planning.findings import read_table
-from biobank_agent.study.profile import ColumnProfile
 
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]{1,30})[)\]]|(?:,| in) ([^,]{1,20})$")
 

@@ -6,6 +6,7 @@ from biobank_agent.cohorts.concepts import YES_NO, Concept, concepts_called
 from biobank_agent.cohorts.units import is_duration, unit_named
 from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.cohorts.words import name_words
+from biobank_agent.study.model.profile import ColumnProfile
 from biobank_agent.study.planning.columns.matching import (
     Source,
     is_binary,
@@ -16,7 +17,6 @@ from biobank_agent.study.planning.columns.matching import (
     without_unit,
 )
 from biobank_agent.study.planning.columns.naming import content, roots_of, slug, telling
-from biobank_agent.study.profile import ColumnProfile
 
 MOST_CODED_LEVELS = 6
 _MUTATED = ("wild type", "mutated")

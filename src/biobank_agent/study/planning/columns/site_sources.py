@@ -9,7 +9,8 @@ from biobank_agent.cohorts.units import unit_named
 from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.cohorts.words import name_words
 from biobank_agent.core.text import listed
-from biobank_agent.study.fields import Lookup
+from biobank_agent.study.model.fields import Lookup
+from biobank_agent.study.model.profile import ColumnProfile, LongTableProfile, Profile
 from biobank_agent.study.planning.columns.events import Event, events
 from biobank_agent.study.planning.columns.matching import (
     Source,
@@ -21,7 +22,6 @@ from biobank_agent.study.planning.columns.matching import (
 from biobank_agent.study.planning.columns.naming import roots_of, slug, words_that_are
 from biobank_agent.study.planning.columns.own import own_variable
 from biobank_agent.study.planning.findings import read_table
-from biobank_agent.study.profile import ColumnProfile, LongTableProfile, Profile
 
 ENDPOINTS = {row["name"]: row for row in read_table("endpoints")}
 _NEARLY = (

@@ -12,7 +12,7 @@ from biobank_agent.genome.clinvar import HARMFUL, in_genes
 from biobank_agent.genome.references.genes import find_gene
 from biobank_agent.genome.references.store import Sources
 from biobank_agent.genome.scores import read_scoring_file
-from biobank_agent.study.fields import Genotype
+from biobank_agent.study.model.fields import Genotype
 
 
 def pathogenic_variants(gene: str, build: Build) -> tuple[list[str], str]:

@@ -10,7 +10,8 @@ from typing import Any
 from biobank_agent.core.documents import parse_document
 from biobank_agent.core.text import listed
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.fields import MAX_PANEL_MEMBERS, MAX_VARIANTS, Field, Genotype
+from biobank_agent.study.model.fields import MAX_PANEL_MEMBERS, MAX_VARIANTS, Field, Genotype
+from biobank_agent.study.model.profile import ColumnProfile
 from biobank_agent.study.planning.findings import Findings
 from biobank_agent.study.planning.genetics import references
 from biobank_agent.study.planning.genetics.mentions import (
@@ -24,7 +25,6 @@ from biobank_agent.study.planning.genetics.mentions import (
     scans,
 )
 from biobank_agent.study.planning.request import PlanRequest
-from biobank_agent.study.profile import ColumnProfile
 
 _CARRIER_ASSUMPTION = (
     "A non-carrier has calls in the gene, and a confident reference call at each of these variants that their site's "

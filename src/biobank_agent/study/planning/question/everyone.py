@@ -9,11 +9,11 @@ from biobank_agent.cohorts.pieces import Piece
 from biobank_agent.cohorts.predicates import Comparison
 from biobank_agent.cohorts.words import name_words, words_of
 from biobank_agent.core.text import listed
+from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.planning.columns.holdings import Holdings
 from biobank_agent.study.planning.columns.matching import meaningful
 from biobank_agent.study.planning.columns.naming import root, telling
 from biobank_agent.study.planning.findings import Findings
-from biobank_agent.study.profile import Profile
 
 _KINDS = ("cause", "type", "mechanism", "etiology", "aetiology", "subtype")
 _ONE = {"child": "a child", "adult": "an adult"}

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from biobank_agent.study.fields import Adapter, Field, Lookup
+from biobank_agent.study.model.fields import Adapter, Field, Lookup
 from biobank_agent.study.site.data.column import Codes, SiteColumn
 from biobank_agent.study.site.data.folder import Folder
 from biobank_agent.study.site.data.kinds import is_identifier_by_name

@@ -7,7 +7,7 @@ import numpy as np
 from biobank_agent.cohorts.concepts import concept_named
 from biobank_agent.cohorts.units import unit_named
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.profile import ColumnProfile, Profile
+from biobank_agent.study.model.profile import ColumnProfile, Profile
 from biobank_agent.study.site.data.catalog import unknown_keys
 from biobank_agent.study.site.data.column import SiteColumn
 from biobank_agent.study.site.data.folder import Folder

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from hashlib import sha256
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -95,6 +96,16 @@ class SiteColumn:
         if len(self.words) <= _FEW_WORDS:
             return np.array([np.count_nonzero(self.codes == code) for code in range(len(self.words))])
         return np.bincount(self.codes, minlength=len(self.words))
+
+    def digest(self) -> bytes:
+        """Of every cell, whatever order the words were met in."""
+        words = self.words.unique().sort()
+        places = words.search_sorted(self.words).to_numpy().astype(self.codes.dtype)
+        hashed = sha256(words.str.join("\0").item().encode())
+        hashed.update(places[self.codes].data)
+        if self.plain is not None:
+            hashed.update(np.ascontiguousarray(self.plain).data)
+        return hashed.digest()
 
     def take(self, rows: Positions) -> Self:
         """-1 gives an empty cell."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from biobank_agent.cohorts.evaluation import Categories, Column, Mask, Numbers, recorded
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import Cases, Cut, Field, FirstEvent, Product, Sum
-from biobank_agent.study.rows import Rows
+from biobank_agent.study.model.fields import Cases, Cut, Field, FirstEvent, Product, Sum
+from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.site.data.column import rounded
 
 

@@ -18,9 +18,9 @@ from biobank_agent.genome.builds import Build, chromosome
 from biobank_agent.genome.genotypes import Dosages, read_dosages
 from biobank_agent.genome.scores import orient
 from biobank_agent.genome.vcf import VcfReader
-from biobank_agent.study.fields import MAX_PANEL_MEMBERS, Field, Genotype
-from biobank_agent.study.profile import FieldCheck, GenotypeProfile, rounded_count
-from biobank_agent.study.rows import Rows
+from biobank_agent.study.model.fields import MAX_PANEL_MEMBERS, Field, Genotype
+from biobank_agent.study.model.profile import FieldCheck, GenotypeProfile, rounded_count
+from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.site.data.catalog import GenotypeEntry
 from biobank_agent.study.site.data.identifiers import loose_ids
 from biobank_agent.study.site.data.people import People

@@ -7,16 +7,16 @@ import numpy as np
 import polars as pl
 
 from biobank_agent.cohorts.evaluation import Categories, Column, Mask, Numbers
-from biobank_agent.cohorts.vocabulary import level_of
-from biobank_agent.study.fields import Adapter, Field
-from biobank_agent.study.rows import Rows
+from biobank_agent.cohorts.vocabulary import level_of, means_missing
+from biobank_agent.study.model.fields import Adapter, Field
+from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.site.data.adapters import Binding
 from biobank_agent.study.site.data.column import Codes, SiteColumn, Values, rounded
 from biobank_agent.study.site.data.deriving import add_derived
 from biobank_agent.study.site.data.people import People
 from biobank_agent.study.site.data.spelling import key_list, parse_numbers, texts
 
-_MISSING, _UNMAPPED = -1, -2
+_MISSING = -1
 _CELLS_AT_ONCE = 2**15  # rounding makes several copies, which at this size stay in the processor's cache
 
 
@@ -27,23 +27,28 @@ class Harmonised:
     """The patient ids as text, aligned with the rows."""
     invalid: dict[str, Mask]
     """For each field, the people whose value was present but unusable. It is missing in `rows`."""
+    sources: dict[str, list[SiteColumn]]
+    """For each number or category that is read from a table, its columns as they stood."""
 
 
 def harmonise(people: People, fields: Mapping[str, Field], bindings: Iterable[Binding], genotypes: Rows) -> Harmonised:
     columns: dict[str, Column] = dict(genotypes.columns)
     panels = dict(genotypes.panels)
     invalid = {name: np.zeros(people.size, bool) for name in [*columns, *panels]}
+    sources = {}
     for binding in bindings:
         name = binding.name
         if binding.field.type == "category":
-            columns[name], invalid[name] = _categories(binding)
+            sources[name] = binding.columns()
+            columns[name], invalid[name] = _categories(binding, sources[name]), np.zeros(people.size, bool)
         elif binding.field.type == "number":
-            columns[name], invalid[name] = _converted(_numbers(binding), binding.adapter)
+            sources[name] = binding.columns()
+            columns[name], invalid[name] = _converted(_numbers(binding, sources[name]), binding.adapter)
         else:
             panels[name], unusable = _converted(_panel(binding), binding.adapter)
             invalid[name] = np.logical_or.reduce(unusable, axis=1)
     add_derived(fields, columns, invalid, people.size)
-    return Harmonised(Rows(people.size, columns, panels, ploidy=genotypes.ploidy), people.ids, invalid)
+    return Harmonised(Rows(people.size, columns, panels, ploidy=genotypes.ploidy), people.ids, invalid, sources)
 
 
 def level_positions(field: Field, adapter: Adapter) -> dict[str, int]:
@@ -55,27 +60,32 @@ def level_positions(field: Field, adapter: Adapter) -> dict[str, int]:
     return {code: positions[level] for code, level in zip(key_list(mapped), key_list(mapped.values()), strict=True)}
 
 
-def _labelled_positions(field: Field, column: SiteColumn) -> dict[str, int]:
-    """The profile withholds a rare code's label, so no adapter can map it. It takes the level that its label names."""
-    meanings = column.heading.meanings if column.heading.labels_may_be_values else {}
-    levels = zip(key_list(meanings), (level_of(meaning, field.levels) for meaning in meanings.values()), strict=True)
-    return {key: field.levels.index(level) for key, level in levels if level}
+def _unmapped_position(field: Field, meaning: str) -> int:
+    """No adapter can map a code that is too rare for the profile. Unless it names a level, it is the unnamed one."""
+    if means_missing(meaning):
+        return _MISSING
+    level = level_of(meaning, field.levels)
+    return field.levels.index(level) if level else len(field.levels)
 
 
-def _categories(binding: Binding) -> tuple[Categories, Mask]:
+def _categories(binding: Binding, columns: list[SiteColumn]) -> Categories:
     positions = level_positions(binding.field, binding.adapter)
 
     def coded(column: SiteColumn) -> np.typing.NDArray[np.int16]:
-        known = _labelled_positions(binding.field, column) | positions
-        by_word = np.array([known.get(key, _UNMAPPED) for key in column.keys], np.int16)
-        by_word[column.absent(binding.missing)] = _MISSING
+        meanings = dict(zip(key_list(column.heading.meanings), column.heading.meanings.values(), strict=True))
+        by_word = np.full(len(column.keys), _MISSING, np.int16)
+        for at in np.flatnonzero(~column.absent(binding.missing)).tolist():
+            key = column.keys[at]
+            if key in positions:
+                by_word[at] = positions[key]
+            else:
+                by_word[at] = _unmapped_position(binding.field, meanings.get(key, key))
         return by_word[column.codes]
 
-    codes, *later = map(coded, binding.columns())
+    codes, *later = map(coded, columns)
     for other in later:
         codes = np.where(codes == _MISSING, other, codes)
-    invalid = _compact(codes == _UNMAPPED)
-    return Categories(np.maximum(codes, _MISSING, out=codes), binding.field.levels), invalid
+    return Categories(codes, binding.field.levels)
 
 
 def raw_numbers(binding: Binding, column: SiteColumn, missing: Codes) -> Values:
@@ -88,8 +98,8 @@ def raw_numbers(binding: Binding, column: SiteColumn, missing: Codes) -> Values:
     )
 
 
-def _numbers(binding: Binding) -> Values:
-    (numbers, invalid), *later = (raw_numbers(binding, column, binding.missing) for column in binding.columns())
+def _numbers(binding: Binding, columns: list[SiteColumn]) -> Values:
+    (numbers, invalid), *later = (raw_numbers(binding, column, binding.missing) for column in columns)
     for other in later:
         open_ = np.isnan(numbers) & ~invalid
         numbers, invalid = np.where(open_, other.numbers, numbers), np.where(open_, other.invalid, invalid)

@@ -8,7 +8,7 @@ import numpy as np
 
 from biobank_agent.cohorts.evaluation import Numbers
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import MAX_LEVELS
+from biobank_agent.study.model.fields import MAX_LEVELS
 from biobank_agent.study.site.data.column import SiteColumn
 from biobank_agent.study.site.data.dates import look_like_dates
 from biobank_agent.study.site.data.identifiers import is_named_as_id, is_personal

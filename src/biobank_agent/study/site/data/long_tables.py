@@ -12,7 +12,7 @@ import polars as pl
 from biobank_agent.cohorts.evaluation import Mask, Numbers
 from biobank_agent.cohorts.units import conversion
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import Lookup
+from biobank_agent.study.model.fields import Lookup
 from biobank_agent.study.site.data.catalog import ColumnSpelling, LongTableEntry
 from biobank_agent.study.site.data.column import Codes, Positions, SiteColumn, rounded
 from biobank_agent.study.site.data.identifiers import loose_ids

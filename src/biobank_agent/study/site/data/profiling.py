@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from biobank_agent.study.fields import MAX_LEVELS
-from biobank_agent.study.profile import ColumnProfile, LongTableProfile
+from biobank_agent.study.model.fields import MAX_LEVELS
+from biobank_agent.study.model.profile import ColumnProfile, LongTableProfile
 from biobank_agent.study.site.data.column import SiteColumn
 from biobank_agent.study.site.data.kinds import (
     contents,

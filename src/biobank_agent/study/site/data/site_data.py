@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import Adapter, Field
-from biobank_agent.study.profile import FieldCheck, GenotypeProfile, Profile, rounded_count
-from biobank_agent.study.rows import Rows
+from biobank_agent.study.model.fields import Adapter, Field
+from biobank_agent.study.model.profile import FieldCheck, GenotypeProfile, Profile, rounded_count
+from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.site.data.adapters import Binding, load
 from biobank_agent.study.site.data.folder import Folder, open_folder
 from biobank_agent.study.site.data.formats import named_file

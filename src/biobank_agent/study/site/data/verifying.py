@@ -1,7 +1,8 @@
 """A site's verdict on an adapter.
 
 Anyone may send adapters before approval, so an adapter must not work as a probe. Each code in it counts only if k or
-more people hold that code, windows of time are ignored, and the median is rounded before it is converted.
+more people hold that code, windows of time are ignored, and the median is rounded before it is converted. k is the
+site's own: with the contract's, raising it until a code is no longer named would count the people who hold it.
 """
 
 import math
@@ -13,8 +14,8 @@ import numpy as np
 from biobank_agent.cohorts.units import conversion, unit_named
 from biobank_agent.cohorts.vocabulary import level_of, means_missing, plausible_range
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.fields import Lookup
-from biobank_agent.study.profile import FieldCheck, rounded_count
+from biobank_agent.study.model.fields import Lookup, is_usual_missing_code
+from biobank_agent.study.model.profile import FieldCheck, rounded_count
 from biobank_agent.study.site.data.adapters import Binding, identifies
 from biobank_agent.study.site.data.column import Codes, SiteColumn
 from biobank_agent.study.site.data.harmonising import level_positions, raw_numbers
@@ -54,6 +55,8 @@ def verify(binding: Binding, min_cell: int) -> FieldCheck:
         problems=list(dict.fromkeys(verdict.problems)),
         warnings=list(dict.fromkeys(verdict.warnings)),
         typical=verdict.typical,
+        levels=sorted(set(verdict.mapped.values())),
+        codes=len(verdict.mapped),
     )
 
 
@@ -70,6 +73,8 @@ class _Verdict:
     collected: bool = False
     typical: float | None = None
     unit_is_rare: bool = False
+    mapped: dict[str, str] = field(default_factory=dict)
+    """The level of each code that the profile lists."""
 
     def check_panel(self) -> None:
         binding = self.binding
@@ -156,7 +161,7 @@ class _Verdict:
                 return
         elif found.kind == "text":
             self.warnings.append(
-                f"Most values of '{name}' are too rare to check. Any that are unmapped become missing."
+                f"Most values of '{name}' are too rare to check. Any that are unmapped count as one unnamed level."
             )
         self._check_mapping(name, shared_meanings(column, frequent), codes)
         self.collected |= bool(codes) or (found.kind != "empty" and sum(found.frequent.values()) < found.filled / 2)
@@ -166,6 +171,7 @@ class _Verdict:
         positions = level_positions(self.binding.field, self.binding.adapter)
         dropped = set(key_list(self.binding.missing))
         spelt = dict(zip(key_list(held), held, strict=True))
+        self.mapped |= {key: levels[positions[key]] for key in spelt if key in positions}
         if unmapped := [code for key, code in spelt.items() if key not in positions and key not in dropped]:
             self.problems.append(
                 f"The column '{name}' holds {_listed(unmapped)}, which the adapter does not map. "
@@ -220,7 +226,10 @@ class _Verdict:
 
     def _frequent_missing(self, column: SiteColumn, found: Contents) -> Codes:
         held = set(key_list(found.frequent))
-        asked = texts(self.binding.missing)
+        # Taking other values out, one by one, would move the median across them and so count who holds them.
+        listed = set(key_list(column.heading.meanings)) | (held if found.has_few_codes else set())
+        stated = zip(self.binding.missing, key_list(self.binding.missing), strict=True)
+        asked = texts(code for code, key in stated if key in listed or is_usual_missing_code(code))
 
         def is_frequent(key: str, number: float | None) -> bool:
             plain = column.plain

@@ -1,0 +1,62 @@
+"""Where a field's values come from at a site, said without the names that a contract happens to use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from biobank_agent.core.digests import digest
+from biobank_agent.study.disclosure.conditions import Speller
+from biobank_agent.study.model.contract import Definitions
+from biobank_agent.study.model.fields import Cases, Cut, Field, FirstEvent, Product, Sum
+
+
+class Origins:
+    def __init__(self, contract: Definitions, sites: Sequence[str]) -> None:
+        """`of` covers all these sites. `adapted` and `columns` are those of the first."""
+        self._contract = contract
+        self._by_site = [contract.adapters[site] for site in sites]
+        self._adapters = self._by_site[0]
+        self._known: dict[str, str] = {}
+        self.speller = Speller(self.of, lambda name: contract.fields[name].levels)
+
+    def of(self, name: str) -> str:
+        """Equal for two fields, in any contracts, that read the same columns in the same way."""
+        if name not in self._known:
+            field = self._contract.fields[name]
+            genotype = field.genotype and field.genotype.model_dump(exclude={"source"})
+            source = [[adapters.get(name) for adapters in self._by_site], self._derivation(field)]
+            self._known[name] = digest([field.type, sorted(field.levels), field.members, genotype, source])[:32]
+        return self._known[name]
+
+    def adapted(self, name: str) -> list[str]:
+        """The fields with an adapter that this one is, or is derived from."""
+        if name in self._adapters:
+            return [name]
+        derive = self._contract.fields[name].derive
+        inputs = derive.inputs() if derive else []
+        return list(dict.fromkeys(source for each in inputs for source in self.adapted(each)))
+
+    def columns(self, name: str) -> set[str]:
+        """What it reads, however it reads it."""
+        found = set()
+        for source in self.adapted(name):
+            adapter = self._adapters[source]
+            table = ""
+            if adapter.lookup:
+                table = f"{adapter.lookup.table} {sorted(adapter.lookup.codes)} "
+            names = adapter.columns or ["(genotypes)" if adapter.vcf else "(several)"]
+            found |= {" ".join((table + column).casefold().split()) for column in names}
+        return found
+
+    def _derivation(self, field: Field) -> Any:
+        match field.derive:
+            case Cut(field=source, edges=edges):
+                return ["cut", self.of(source), edges, field.levels]
+            case Product(powers=powers, multiplier=multiplier):
+                return ["product", sorted((self.of(name), power) for name, power in powers.items()), multiplier]
+            case Sum(weights=weights, offset=offset):
+                return ["sum", sorted((self.of(name), weight) for name, weight in weights.items()), offset]
+            case Cases(when=when):
+                return ["cases", [[level, self.speller.spelling(when[level])] for level in field.levels]]
+            case FirstEvent(of=parts):
+                return ["first event", sorted((self.of(it.time), self.speller.spelling(it.event)) for it in parts)]
+        return None

@@ -1,0 +1,206 @@
+"""What a study measures (fields), and where each site keeps it (adapters)."""
+
+import re
+from itertools import filterfalse, pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import Field as Key
+
+from biobank_agent.cohorts.predicates import Predicate, fields_of
+from biobank_agent.core.documents import Model
+
+MAX_LEVELS = 500
+MAX_PANEL_MEMBERS = 30_000
+MAX_VARIANTS = 100_000
+
+
+def _increasing(edges: list[float]) -> list[float]:
+    if any(low >= high for low, high in pairwise(edges)):
+        raise ValueError("these must be in increasing order, without repeats")
+    return edges
+
+
+Edges = Annotated[list[float], Key(min_length=1, max_length=5000), AfterValidator(_increasing)]
+
+
+class _Derivation(Model):
+    @model_serializer(mode="wrap")
+    def _with_its_kind(self, plain: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """The kind is a default, and must be written even where defaults are left out."""
+        return {"kind": self.__dict__["kind"], **plain(self)}
+
+
+class Cut(_Derivation):
+    """Groups cut from a number: level i is [edge i-1, edge i), so there is one more level than edges."""
+
+    kind: Literal["cut"] = "cut"
+    field: str
+    edges: Edges
+
+    def inputs(self) -> list[str]:
+        return [self.field]
+
+
+class Product(_Derivation):
+    """A product of powers. BMI is {"weight": 1, "height": -2}."""
+
+    kind: Literal["product"] = "product"
+    powers: dict[str, float] = Key(min_length=1)
+    multiplier: float = 1
+
+    def inputs(self) -> list[str]:
+        return list(self.powers)
+
+
+class Sum(_Derivation):
+    """A weighted sum. Pulse pressure is {"systolic": 1, "diastolic": -1}."""
+
+    kind: Literal["sum"] = "sum"
+    weights: dict[str, float] = Key(min_length=1)
+    offset: float = 0
+
+    def inputs(self) -> list[str]:
+        return list(self.weights)
+
+
+class Cases(_Derivation):
+    """The first level whose predicate is true, in the order of the field's levels; missing if none is."""
+
+    kind: Literal["cases"] = "cases"
+    when: dict[str, Predicate] = Key(min_length=1)
+
+    def inputs(self) -> list[str]:
+        return [name for predicate in self.when.values() for name in fields_of(predicate)]
+
+
+class Endpoint(Model):
+    time: str
+    event: Predicate
+
+
+class FirstEvent(_Derivation):
+    """The time of a composite endpoint: the earliest event among its parts or, with none, the shortest follow-up."""
+
+    kind: Literal["first_event"] = "first_event"
+    of: list[Endpoint] = Key(min_length=2)
+
+    def inputs(self) -> list[str]:
+        return [name for part in self.of for name in (part.time, *fields_of(part.event))]
+
+
+Derivation = Annotated[Cut | Product | Sum | Cases | FirstEvent, Key(discriminator="kind")]
+
+
+VARIANT = r"[0-9A-Za-z_.]+:[0-9]{1,9}:[ACGTN]+:[ACGTN]+"
+
+
+class Genotype(Model):
+    """How a site reads a field from its VCF. Variants are written chrom:pos:ref:alt.
+
+    A category of two levels says whether a person carries any of `variants`. A number is the copies of its one
+    variant or, with `weights`, a polygenic score. A panel's members are themselves the variants.
+    """
+
+    build: Literal["GRCh37", "GRCh38"]
+    variants: list[str] = Key([], max_length=MAX_VARIANTS)
+    weights: list[tuple[float, float, float]] = Key(
+        [], description="For each variant, what 0, 1 and 2 copies of its last allele add. Either may be the REF."
+    )
+    source: str | None = Key(None, description="Where the variants came from, for the review.")
+
+    def check(self, field: "Field") -> None:
+        if odd := next(filterfalse(re.compile(VARIANT).fullmatch, (*self.variants, *field.members)), None):
+            raise ValueError(f"write the variant '{odd[:40]}' as chrom:pos:ref:alt")
+        fits = {
+            "category": len(field.levels) == 2 and self.variants and not self.weights,
+            "number": len(self.variants) == (len(self.weights) or 1),
+            "panel": not self.variants and not self.weights,
+        }
+        if field.derive or not fits[field.type]:
+            raise ValueError(
+                "a genotype is a category of two levels with 'variants', a number with one variant or with 'weights' "
+                "for each, or a panel whose members are variants"
+            )
+
+
+class Field(Model):
+    type: Literal["number", "category", "panel"]
+    label: str | None = Key(None, description="The field's name in reviews and reports.")
+    unit: str | None = None
+    levels: list[str] = Key([], max_length=MAX_LEVELS, description="A category's levels. The first is the reference.")
+    members: list[str] = Key([], max_length=MAX_PANEL_MEMBERS, description="A panel's numbers, such as genes.")
+    derive: Derivation | None = Key(None, description="How sites without an adapter compute it from other fields.")
+    genotype: Genotype | None = None
+    optional: bool = Key(False, description="A site without it still takes part, with it missing for everyone.")
+
+    @property
+    def unit_in_words(self) -> str:
+        return f"{self.unit}s" if self.unit in ("day", "week", "month", "year") else self.unit or ""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for kind, key, names in (("category", "levels", self.levels), ("panel", "members", self.members)):
+            if (self.type == kind) != bool(names):
+                raise ValueError(f"a {kind} needs '{key}', and no other type takes them")
+            if len({name.strip().casefold() for name in names}) < len(names):
+                raise ValueError(f"'{key}' must differ from each other, and by more than case")
+        if self.derive and self.type != (makes := "category" if isinstance(self.derive, Cut | Cases) else "number"):
+            raise ValueError(f"a '{self.derive.kind}' derivation makes a {makes}")
+        if isinstance(self.derive, Cut) and len(self.levels) != len(self.derive.edges) + 1:
+            raise ValueError("a cut needs one more level than it has edges")
+        if isinstance(self.derive, Cases) and set(self.derive.when) != set(self.levels):
+            raise ValueError("'when' needs one predicate for each level")
+        if self.genotype:
+            self.genotype.check(self)
+        return self
+
+
+def is_usual_missing_code(code: str | float) -> bool:
+    """A word, a small or negative whole number, or one such as 99, 888 or 9998. Any other may be somebody's value."""
+    written = code.strip().replace(",", ".") if isinstance(code, str) else f"{code:.12g}"
+    if not re.fullmatch(r"[-+]?[\d.]*\d[\d.]*([eE][-+]?\d+)?", written):
+        return True
+    return bool(re.fullmatch(r"(-\d+|\d|([5-9])\2*[5-9])(\.0*|\.9+)?", written))
+
+
+class Lookup(Model):
+    """One value per person from a long table, such as diagnoses, prescriptions or laboratory results."""
+
+    table: str
+    codes: list[str] = Key([], description="Keep rows whose code starts with one of these; numeric ids match whole.")
+    code_column: str | None = Key(None, description="Where to look for the codes, if not in the table's usual column.")
+    take: Literal["ever", "first", "last", "nearest"] = Key(description="'ever' gives the codes yes and no.")
+    near: str | None = Key(None, description="For 'nearest': a date column of the main table.")
+    within_days: float | None = Key(None, gt=0)
+
+
+class Adapter(Model):
+    column: str | list[str] | None = Key(None, description="With a list, the first value that is not missing wins.")
+    values: dict[str, str | None] | None = Key(None, description="Code to level, or to null for missing.")
+    missing: list[str | float] = []
+    multiplier: float = 1
+    offset: float = 0
+    since: str | None = Key(None, description="A date column: the value is the days from it to the date in 'column'.")
+    lookup: Lookup | None = Key(None, description="Read 'column' from a long table.")
+    panel: dict[str, str] | None = Key(None, description="Members are read from columns of their name, except these.")
+    vcf: bool = Key(False, description="Read the field's 'genotype' from the site's VCF.")
+
+    @model_validator(mode="after")
+    def _names_a_source(self) -> Self:
+        if self.vcf and self.model_dump(exclude_defaults=True) != {"vcf": True}:
+            raise ValueError("an adapter with 'vcf' takes nothing else")
+        if (
+            not self.vcf
+            and not self.columns
+            and self.panel is None
+            and not (self.lookup and self.lookup.take == "ever")
+        ):
+            raise ValueError("an adapter needs a 'column'")
+        if self.multiplier == 0:
+            raise ValueError("'multiplier' cannot be 0")
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.column] if isinstance(self.column, str) else self.column or []
