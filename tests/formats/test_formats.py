@@ -16,6 +16,7 @@ from biobank_agent.desk.store import Store as DeskStore
 from biobank_agent.genome import api as genomes
 from biobank_agent.study import api
 from biobank_agent.study.coordinator.run_folder import RunFolder
+from biobank_agent.study.site.steward import Steward
 from biobank_agent.study.site.store import Store
 from biobank_agent.trials import api as trials
 
@@ -39,11 +40,15 @@ def open_run(stored):
 
 
 def open_ledgers(stored):
-    """The old approval replays, and a new one is recognised as being about the same people."""
+    """The old approval gives its old results, the log still shows what left, and a new approval is exact."""
     run = RunFolder(stored / "run")
     assert release(run.contract(), stored / "sites") == run.results()
     again = release(api.approve(run.contract(), by="another"), stored / "sites")
-    assert (again.min_cell, again.analyses["it"].rows[0]["substituted"]) == (6, True)
+    assert (again.min_cell, again.mode) == (6, "exact")
+    assert again.analyses["it"].rows[0]["mean"] == pytest.approx(run.results().analyses["it"].rows[0]["mean"])
+    assert Steward(stored / "sites" / "s0").what_left(run.contract().approval.release)["rounds"]
+    api.run(run.contract(), stored / "sites", stored / "collected again")
+    assert list(api.verify(stored / "collected again").site_keys) == ["s0", "s1"]
 
 
 def open_genome(stored):

@@ -91,20 +91,20 @@ def test_a_funnel_equals_pandas(registry, sites, trial):
         "if_dropped": [possibly.drop(columns=at).all(axis=1).sum() for at in possibly],
     }
     for key, counts in expected.items():
-        assert [row[key] for row in rows] == pytest.approx(counts, abs=4), key
+        assert all(row[key] in (count, None) for row, count in zip(rows, counts, strict=True)), key
         assert np.mean([row[key] == count for row, count in zip(rows, counts, strict=True)]) > 0.5, key
     sizes = [results.cohorts[name].n for name in ("eligible", "not_excluded")]
     assert sizes == [expected["surely"][-1], expected["possibly"][-1]]
     assert {query.get("filter.ids") for _, query in registry.requests} == {trial}
 
 
-def test_close_steps_merge_and_a_loosened_limit_shows_its_gain(sites):
+def test_a_step_that_removes_few_is_withheld_and_a_loosened_limit_shows_its_gain(sites):
     ages = [17] * 2 + [40] * 300 + [70] * 45 + [90] * 20
     federation = sites({"age": ages, "er_status": ["negative"] * 366 + ["positive"]})
     federation.policy("s0", share_site_estimates=True)
     contract = api.plan("Who could join NCT99900005?", federation.root, guidance=["loosen age to 75"], **DEMO)
     result = release(contract, federation.root).analyses["funnel"]
-    assert column(result, "surely") == [367, 367, 300, 300]
+    assert column(result, "surely") == [367, None, 300, 300]
     assert "Maximum age" in result.notes[0]
     assert [row["gain_surely"] for row in result.tables["with_a_threshold_changed"]] == [45]
     assert [(row["site"], row["surely"]) for row in result.tables["rounded_by_site"]] == [("s0", 100)]

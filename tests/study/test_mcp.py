@@ -41,5 +41,8 @@ def test_an_agent_proposes_revises_and_reads_but_cannot_approve(cli, sites, tmp_
             cli("approve-run", runs / study, "--decision", "approve", "--by", "tester", "--yes")
             return await call("results", study=study)
 
-    (result,) = asyncio.run(play())["analyses"].values()
-    assert result["rows"][0]["mean"] == pytest.approx(federation.table.query("site != 's2' and age > 50").marker.mean())
+    results = asyncio.run(play())
+    (result,) = results["analyses"].values()
+    exact = federation.table.query("site != 's2' and age > 50").marker.mean()
+    assert results["mode"] == "protected"  # an agent may not see the rows, even of the researcher's own folders
+    assert 0 < abs(result["rows"][0]["mean"] - exact) < 1

@@ -34,7 +34,7 @@ def pooled_tnbc(root):
         (c.OS_MONTHS, c.OS_STATUS == "1:DECEASED", c.CHEMO == "Y"),
     ]
     frames = [
-        pd.DataFrame({"time": t.round(6), "dead": d * 1, "arm": x.map({True: "yes", False: "no"})}) for t, d, x in parts
+        pd.DataFrame({"time": t.round(9), "dead": d * 1, "arm": x.map({True: "yes", False: "no"})}) for t, d, x in parts
     ]
     return pd.concat(frames)
 
@@ -45,13 +45,13 @@ def test_the_example_study(r, root, contract):
     assert {name: size.n for name, size in results.cohorts.items()} == {"tnbc": 320, "non_tnbc": 1979}
     assert column(means, "mean", field="age") == approx([55.649219, 61.718595], abs=1e-6)
     assert column(results.analyses["menopause"], "n") == [113, 207, 311, 1349]
-    assert "site_c sat out part of this analysis: esr1 not collected." in means.notes
+    assert "site_c was excluded from part of this analysis: esr1 not collected." in means.notes
     for arm in ("no", "yes"):
         rows = [row for row in curves.rows if row["group"] == arm and row["at_risk"] >= 30]
         times = ", ".join(str(row["time"]) for row in rows)
         call = f'summary(survfit(Surv(time, dead) ~ 1, subset(d, arm == "{arm}")), times = c({times}))$surv'
         exact = r(call, pooled_tnbc(root))
-        assert [row["survival"] for row in rows] == approx(exact, abs=0.02)
+        assert [row["survival"] for row in rows] == approx(exact)
         assert len(rows) >= 10
         assert rows[0]["time"] <= 18
 
@@ -59,7 +59,7 @@ def test_the_example_study(r, root, contract):
 def test_survival_at_five_and_ten_years(root, contract):
     # summary(survfit(Surv(time, dead) ~ 1), times = c(60, 120))
     contract["analyses"] = {"it": analysis("survival_at", ["tnbc"], time="follow_up", event=DEAD, times=[60, 120])}
-    assert column(release(contract, root).analyses["it"], "survival") == approx([0.665321, 0.545962], abs=0.005)
+    assert column(release(contract, root).analyses["it"], "survival") == approx([0.665321, 0.545962], abs=1e-6)
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -113,4 +113,4 @@ def test_a_site_that_never_records_a_field_sits_out(shared_data):
     values = pd.concat(pd.read_csv(path).chol for path in root.glob("*/data.csv"))
     assert column(result, "mean") == approx([values[values > 0].mean()])
     assert result.sites == ["cleveland", "hungarian", "va"]
-    assert "switzerland sat out this analysis: cholesterol not collected." in result.notes
+    assert "switzerland was excluded from this analysis: cholesterol not collected." in result.notes

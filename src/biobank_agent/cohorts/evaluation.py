@@ -51,7 +51,8 @@ def evaluate(predicate: Predicate, columns: Mapping[str, Column], size: int) -> 
             return reduce(lambda a, b: Truth(a.true & b.true, a.false | b.false), truths, everyone)
         case AnyOf(any=parts):
             truths = (evaluate(part, columns, size) for part in parts)
-            return reduce(lambda a, b: Truth(a.true | b.true, a.false & b.false), truths)
+            nobody = Truth(np.zeros(size, bool), np.ones(size, bool))
+            return reduce(lambda a, b: Truth(a.true | b.true, a.false & b.false), truths, nobody)
         case Not(negated=part):
             true, false = evaluate(part, columns, size)
             return Truth(false, true)

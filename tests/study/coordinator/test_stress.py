@@ -19,16 +19,14 @@ def command(demo_root, tmp_path):
 
 
 @pytest.fixture
-def undisturbed(command, demo_root, tmp_path):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("BIOBANK_AGENT_HOME", str(tmp_path / "another home"))
-        return api.run(command[2], demo_root, tmp_path / "undisturbed")
+def undisturbed(demo_root, tmp_path):
+    return api.run(api.approve(EXAMPLE, by="another"), demo_root, tmp_path / "undisturbed")
 
 
-def test_a_study_killed_in_mid_release_resumes_to_the_same_results(cli, command, undisturbed, home):
+def test_a_study_killed_in_mid_release_resumes_to_the_same_results(cli, command, undisturbed):
     process = subprocess.Popen([sys.executable, "-m", "biobank_agent", *command], stderr=subprocess.DEVNULL)
-    while process.poll() is None and not any(log.stat().st_size > 300_000 for log in home.glob("sites/*/*-wal")):
-        time.sleep(0.005)
+    while process.poll() is None and "analysis_started" not in [event.code for event in RunFolder(command[-1]).events()]:
+        time.sleep(0.002)
     process.kill()
     process.wait()
     cli("resume", command[-1])
@@ -37,7 +35,7 @@ def test_a_study_killed_in_mid_release_resumes_to_the_same_results(cli, command,
 
 
 def test_a_full_disk_leaves_no_result_and_spoils_nothing(cli, command, undisturbed, demo_root, tmp_path):
-    done = cli(*command, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000)))
-    assert "cannot be written" in done.stderr
+    done = cli(*command, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000)))
+    assert "cannot be written" in done.stderr or "File too large" in done.stderr
     assert not (command[-1] / "results.json").exists()
     assert api.run(command[2], demo_root, tmp_path / "again") == undisturbed

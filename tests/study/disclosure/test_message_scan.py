@@ -7,9 +7,9 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from biobank_agent.study.privacy import blinded_test
-from biobank_agent.study.privacy.masking import Masks, read_total
-from biobank_agent.study.privacy.requests import Count, CountBetween
+from biobank_agent.study.disclosure.counts import Counts, Size
+from biobank_agent.study.pooling.keys import ReleaseKeys
+from biobank_agent.study.site.steward import Steward
 from every_method import every_method_contract
 from studies import Recording
 
@@ -31,7 +31,12 @@ def leaks(demo_root, tmp_path, home, capfd, caplog):
     secrets = [*PLANTED.values(), *(name for table in tables.values() for name in table.iloc[::50, 0])]
     assert all(len(secret) > 5 for secret in secrets)
 
-    def scan(contract):
+    def scan(contract, mode="protected"):
+        for site in root.iterdir():
+            (site / "policy.yaml").write_text(f"results: {mode}")
+            for method in api.load(contract).analyses.values():
+                if hasattr(method, "source_digest"):
+                    Steward(site).trust_tool(method.source_digest)
         caplog.set_level(logging.DEBUG)
         transport, run = Recording(root), tmp_path / "run"
         api.plan(QUESTION, transport)
@@ -54,9 +59,8 @@ def leaks(demo_root, tmp_path, home, capfd, caplog):
             *(json.loads(p.read_text()) for p in run.glob("sites/*")),
         ]
         counts = {count for document in documents for count in counts_in(document)}
-        counts |= {n for asked, answer in transport.seen() if isinstance(asked, Count | CountBetween) for n in answer}
-        alone = [read_total(share.sums, 1) for _, shares in transport.rounds() for share in shares.values()]
-        if (np.abs(np.concatenate(alone)) < 1e12).any() or exact_sizes & counts:
+        words = np.concatenate([np.frombuffer(it.sums, "<i8") for shares in transport.shares() for it in shares.values()])
+        if (np.abs(words) < 2**24).any() or exact_sizes & counts:
             found.add("a site's own count")
         if min(counts) < MIN_CELL:
             found.add("a small count")
@@ -72,21 +76,22 @@ def counts_in(value):
         yield from counts_in(item)
 
 
-def one_histogram():
+def a_tiny_cohort():
     contract = every_method_contract(noised=False)
-    return contract | {"analyses": {"it": contract["analyses"]["federated_histogram"]}}
+    contract["cohorts"]["tiny"] = {"field": "age", "op": "gt", "value": 100}
+    return contract | {"analyses": {"it": {"tool": "cohort_sizes", "cohorts": ["tiny"]}}}
 
 
-def test_nothing_private_leaves(leaks):
-    assert leaks(every_method_contract()) == set()
+@pytest.mark.parametrize("mode", ["exact", "protected"])
+def test_nothing_private_leaves(leaks, mode):
+    assert leaks(every_method_contract(), mode) == set()
 
 
 def test_the_scan_fails_without_masking(leaks, monkeypatch):
-    monkeypatch.setattr(Masks, "pair_streams", lambda *_: iter(()))
-    assert leaks(one_histogram()) == {"a site's own count"}
+    monkeypatch.setattr(ReleaseKeys, "masks", lambda *_: iter(()))
+    assert leaks(a_tiny_cohort()) == {"a site's own count"}
 
 
-def test_the_scan_fails_without_merging(leaks, monkeypatch):
-    are_small = blinded_test.are_small
-    monkeypatch.setattr(blinded_test, "are_small", lambda shares, limits: are_small(shares, limits) & (limits == 1))
-    assert leaks(one_histogram()) == {"a small count"}
+def test_the_scan_fails_without_withholding(leaks, monkeypatch):
+    monkeypatch.setattr(Counts, "_exact", lambda _, count: Size(count, count))
+    assert leaks(a_tiny_cohort(), "exact") == {"a small count"}

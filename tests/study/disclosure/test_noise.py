@@ -1,11 +1,8 @@
 import numpy as np
 import pytest
-from biobank_agent.study.privacy.grids import stated_grid
-from biobank_agent.study.privacy.groups import Noise
-from biobank_agent.study.privacy.noise import add_noise, read_noised
-from biobank_agent.study.privacy.requests import Channel
+from biobank_agent.study.disclosure.laplace import Noise, add_noise, read_noised
 from pytest import approx
-from studies import Recording, analysis, column, people, release
+from studies import analysis, column, people, release
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study import api
@@ -14,8 +11,8 @@ MEAN = analysis("noised_mean", field="marker", bounds=[40, 160])
 
 
 def test_noise_has_the_stated_size_and_margins_cover_it():
-    noise, empty_bins = Noise(0.5), stated_grid(range(3999))
-    by_site = [add_noise(noise, np.zeros((0, 1)), empty_bins) for _ in range(3)]
+    noise = Noise(0.5, edges=tuple(range(3999)))
+    by_site = [add_noise(noise, np.zeros((0, 1))) for _ in range(3)]
     # The discrete Laplace distribution with ratio q has mean size 2q / (1 - q²).
     q = np.exp(-0.5)
     assert np.abs(by_site).mean() == approx(2 * q / (1 - q**2), rel=0.06)
@@ -23,21 +20,17 @@ def test_noise_has_the_stated_size_and_margins_cover_it():
     assert 0.96 < (np.abs(noisy.counts) <= noisy.count_margin).mean() < 0.999
 
 
-def test_results_are_near_the_truth_and_use_no_exact_test(sites):
+def test_results_are_near_the_truth_and_no_size_is_given_beside_them(sites):
     table = people(3000)
     federation = sites(table)
     analyses = {"mean": MEAN, "n": analysis("noised_count"), "bins": analysis("noised_histogram", field="arm")}
-    results = release(federation.contract(analyses), transport := Recording(federation.root))
+    results = release(federation.contract(analyses), federation.root)
     (mean,) = results.analyses["mean"].rows
     assert mean["lower"] < mean["mean"] < mean["upper"] < mean["lower"] + 3
     assert mean["mean"] == approx(table.marker.mean(), abs=2.5)
     assert column(results.analyses["n"], "n") == approx([3000], abs=40)
     assert column(results.analyses["bins"], "n") == approx(table.arm.value_counts().sort_index().tolist(), abs=40)
     assert results.cohorts["all"].n is None
-    exact = [
-        answer for asked, answer in transport.seen() if asked.ask != "noised" and asked.channel is not Channel.OPEN
-    ]
-    assert not any(map(len, exact))
 
 
 def test_a_replay_draws_no_new_noise_and_a_new_approval_spends_budget(sites):

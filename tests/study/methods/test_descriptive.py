@@ -89,11 +89,55 @@ def test_prevalence_and_incidence(r, sites, colon):
     assert not found["rate"].notes
 
 
-def test_quantiles_are_close_and_nobodys_own_value(sites):
-    table = people(2000)
-    values = column(sites(table).one("quantiles", field="marker", probabilities=[0.1, 0.25, 0.5, 0.75, 0.9]), "value")
-    assert values == approx(table.marker.quantile([0.1, 0.25, 0.5, 0.75, 0.9]).tolist(), abs=0.03 * table.marker.std())
-    assert not table.marker.isin(values).any()
+def test_quantiles_are_r_s_except_among_the_extremes(r, sites):
+    table, probabilities = people(2000), [0.001, 0.1, 0.25, 0.5, 0.75, 0.9]
+    values = column(sites(table).one("quantiles", field="marker", probabilities=probabilities), "value")
+    assert values[0] is None
+    assert values[1:] == approx(r("unname(quantile(d$marker, c(0.1, 0.25, 0.5, 0.75, 0.9)))", table), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("counts", "shown"),
+    [
+        ([40, 3, 9, 20], [40, None, None, 20]),
+        ([40, 3, 3, 20], [40, None, None, 20]),
+        ([40, 4, 4, 20], [40, None, None, None]),
+        ([40, 1, 5, 20], [40, None, None, None]),
+    ],
+)
+def test_a_small_cell_goes_with_the_least_that_keeps_it_from_following(sites, counts, shown):
+    result = sites({"level": np.repeat(list("abcd"), counts)}).one("categorical_contingency", field="level")
+    assert column(result, "level") == list("abcd")
+    assert column(result, "n") == shown
+    assert [row.get("small") == "n" for row in result.rows] == [count < 5 for count in counts]
+
+
+def test_people_with_a_code_too_rare_to_name_stay_in_the_analysis(sites):
+    table = people(300).assign(ward=["a"] * 150 + ["b"] * 140 + [f"rare {at // 2}" for at in range(8)] + ["unknown"] * 2)
+    result = sites(table, levels={"ward": ["a", "b"]}).one("categorical_contingency", field="ward")
+    assert [(row["level"], row["n"]) for row in result.rows] == [("a", 150), ("b", 140), ("(other)", 8)]
+    assert result.rows[0]["percent"] == approx(100 * 150 / 298)
+
+
+@pytest.mark.parametrize("values", [[0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 2e6, 3e6], [0] * 30 + [1] * 3, [2] * 30 + [1] * 3])
+def test_a_mean_that_would_show_a_few_people_is_withheld(sites, values):
+    assert column(sites({"level": values}).one("numeric_sufficient_statistics", fields=["level"]), "mean") == [None]
+
+
+def test_values_near_a_billion_keep_their_sd(sites):
+    table = people().assign(marker=lambda t: 1e9 + t.marker / 15)
+    assert column(sites(table).one("numeric_sufficient_statistics", fields=["marker"]), "sd") == approx(
+        [(table.marker - 1e9).std()]
+    )
+
+
+def test_a_long_tail_merges_and_no_outlier_becomes_an_edge(sites):
+    values = np.append(np.random.default_rng(0).lognormal(0, 1, 500).round(2), 54321)
+    result = sites({"level": values}).one("federated_histogram", field="level")
+    assert sum(column(result, "n")) == 501
+    assert min(column(result, "n")) >= 5
+    assert len(result.rows) > 10
+    assert max(column(result, "lower")[1:]) <= np.sort(values)[-5]
 
 
 @pytest.mark.parametrize(("centre", "step"), [(140, 1), (2012, 1), (7.4, 0.01), (3400, 10), (-120, 1)])

@@ -168,7 +168,7 @@ def test_a_model_fitted_in_rotterdam_validates_in_gbsg(r, sites):
     concordance, slope = found["check"].rows
     groups = found["check"].tables["calibration"]
     predicted = np.average([row["predicted_risk"] for row in groups], weights=[row["n"] for row in groups])
-    assert found["model"].tables["model"] == [{"cohort": "all", "n": 1546, "events": 965, "rows_dropped": None}]
+    assert found["model"].tables["model"] == [{"cohort": "all", "n": 1546, "events": 965, "rows_dropped": None, "small": "rows_dropped"}]
     assert [concordance["estimate"], concordance["std_error"], slope["estimate"], predicted] == approx(truth, rel=1e-6)
 
 
@@ -202,42 +202,60 @@ def test_a_level_that_one_site_lacks_gives_the_pooled_fit(sites):
     assert column(result, "estimate") == approx([means.a, means.b - means.a, means.c - means.a])
 
 
-def test_a_rare_level_is_folded_into_its_neighbour(sites):
-    table = people().assign(stage=["a"] * 300 + ["b"] * 297 + ["c"] * 3)
-    result = sites(table).one("glm", family="gaussian", outcome="marker", covariates=["stage"])
-    assert column(result, "term") == ["(intercept)", "stage=b + c"]
+@pytest.mark.parametrize("deaths", [0, 1])
+@pytest.mark.parametrize("tool", ["glm", "cox"])
+def test_a_rare_level_is_withheld_and_the_other_terms_are_r_s(r, sites, tool, deaths):
+    table = people().assign(death=lambda t: 1 * (t.marker > 100), stage=["a"] * 300 + ["b"] * 3 + ["c"] * 297)
+    table.loc[300:302, "death"] = [deaths, 0, 0]
+    federation = sites(table)
+    if tool == "glm":
+        result = federation.one("glm", family="binomial", outcome=DIED, covariates=["stage", "arm"])
+        fit = f"glm(death ~ stage + arm, binomial, d, {TIGHT})"
+    else:
+        result = federation.one("cox", time="years", event=DIED, covariates=["stage", "arm"])
+        fit = f"coxph(Surv(years, death) ~ stage + arm + strata(site), d, {COX_TIGHT})"
+    truth = r(f"f <- suppressWarnings({fit}); unname(tail(cbind(coef(f), sqrt(diag(vcov(f)))), 2))", federation.table)
+    assert column(result, "estimate", term="stage=b") == [None]
+    assert np.array([[row["estimate"], row["std_error"]] for row in result.rows[-2:]]) == approx(np.array(truth), rel=1e-6)
 
 
 @pytest.mark.parametrize(
-    ("covariates", "outcome", "reason"),
+    ("covariates", "term", "reason"),
     [
-        (["years", "doubled"], where("marker", "gt", 100), "collinear"),
-        (["marker"], where("marker", "gt", 100), "separation"),
-        (["years", "fixed"], where("marker", "gt", 100), "constant"),
-        (["years"], where("marker", "gt", 1000), "no cases"),
-        (["flagged"], where("marker", "gt", 100), "fewer than 5"),
-        (["spike"], where("marker", "gt", 100), "one or two people"),
-        ([{"interaction": ["arm", "lopsided"]}], where("marker", "gt", 100), "a combination"),
-        ([{"field": "years", "knots": [30, 30.001, 60]}], where("marker", "gt", 100), "between two knots"),
-        (["years"], "marker", "must be 0 or 1"),
+        (["years", "doubled"], "doubled", "collinear"),
+        (["marker"], "marker", "separation"),
+        (["years", "fixed"], "fixed", "constant"),
+        (["years", "flagged"], "flagged", "fewer than 5"),
+        (["arm", "spike"], "spike", "no estimate"),
+        ([{"interaction": ["arm", "lopsided"]}], "arm=treated:lopsided=yes", "no estimate"),
     ],
 )
-def test_a_model_that_cannot_be_released_says_why_and_the_rest_finish(sites, covariates, outcome, reason):
+def test_a_term_that_cannot_be_given_says_why(sites, covariates, term, reason):
     table = people().assign(doubled=lambda t: 2 * t.years + 1, fixed=7, flagged=lambda t: (t.index < 3) * 1)
     table["spike"] = np.where(table.index == 0, 1e9, table.years)
     table["lopsided"] = np.where((table.arm == "treated") & (table.years > 50), "yes", "no")
-    model = analysis("glm", family="binomial", outcome=outcome, covariates=covariates)
-    found = sites(table).study({"model": model, "count": analysis("cohort_sizes")}).analyses
+    result = sites(table).one("glm", family="binomial", outcome=where("marker", "gt", 100), covariates=covariates)
+    assert column(result, "estimate", term=term) == [None]
+    assert reason in " ".join(result.notes)
+
+
+@pytest.mark.parametrize(("outcome", "reason"), [(where("marker", "gt", 1000), "fewer than 5 cases"), ("marker", "0 or 1")])
+def test_a_model_that_cannot_be_fitted_says_why_and_the_rest_finish(sites, outcome, reason):
+    model = analysis("glm", family="binomial", outcome=outcome, covariates=["years"])
+    found = sites(people()).study({"model": model, "count": analysis("cohort_sizes")}).analyses
     assert not found["model"].rows
     assert reason in found["model"].notes[0]
     assert column(found["count"], "n") == [600]
 
 
-def test_too_few_people_for_the_terms(sites):
-    table = people(14).assign(other=lambda t: t.years**2)
-    result = sites(table).one("glm", family="gaussian", outcome="marker", covariates=["years", "other"])
-    assert not result.rows
-    assert "too few for 2 terms" in result.notes[0]
+def test_a_model_without_three_outliers_is_the_model_of_the_rest(r, sites):
+    table = people(500)
+    table.loc[:2, "marker"] = 400
+    federation, model = sites(table), {"family": "gaussian", "outcome": "marker", "covariates": ["years"]}
+    federation.one("glm", **model)
+    result = federation.one("glm", {"typical": where("marker", "lt", 300)}, **model)
+    assert result.tables["model"][0]["n"] == 497
+    agrees(result, r("unname(coef(summary(lm(marker ~ years, subset(d, marker < 300))))[, -3])", table))
 
 
 def test_the_mayo_model_of_biliary_cirrhosis_from_a_plain_question(r, cli, sites):

@@ -1,4 +1,4 @@
-"""Binned survival estimates against R's on the pooled rows. The limits here are the errors that the docs state."""
+"""Survival estimates on sites equal R's on the pooled rows."""
 
 import numpy as np
 import pytest
@@ -27,18 +27,20 @@ def test_curves_and_log_rank(r, sites, table):
     result = sites(table).one("federated_kaplan_meier", time="time", event=EVENT, by="arm")
     truth = r(
         """list(curves = lapply(split(d, d$arm), function(s) with(survfit(Surv(time, event) ~ 1, s),
-                data.frame(time, survival = surv, lower, upper, left = n.risk - n.event - n.censor))),
+                data.frame(time, survival = surv, lower, upper))),
+             medians = unname(sapply(split(d, d$arm), function(s) summary(survfit(Surv(time, event) ~ 1, s))$table[["median"]])),
              test = if (length(unique(d$arm)) > 1) survdiff(Surv(time, event) ~ arm + strata(site), d)$chisq else 0)""",
         table,
     )
     assert sum(test.statistic for test in result.tests) == approx(truth["test"], rel=1e-9)
     assert set(column(result, "group")) == set(table.arm)
-    errors = []
     for row in result.rows:
         exact = [point for point in truth["curves"][row["group"]] if point["time"] <= row["time"]][-1]
-        if exact["left"] >= 30:
-            errors.append([abs(row[key] - exact[key]) for key in ("survival", "lower", "upper")])
-    assert np.max(errors) < 0.02
+        assert [row[key] for key in ("survival", "lower", "upper")] == approx([exact[key] for key in ("survival", "lower", "upper")])
+    for row in result.rows + result.tables["at_risk"]:
+        at_risk = ((table.arm == row["group"]) & (table.time >= row["time"])).sum()
+        assert row["at_risk"] == (at_risk if at_risk >= 5 else None)
+    assert [row["median"] for row in result.tables["median_survival"]] == np.ravel(truth["medians"]).tolist()
 
 
 def test_restricted_mean_and_named_times(r, sites, table):
@@ -55,9 +57,9 @@ def test_restricted_mean_and_named_times(r, sites, table):
         table,
     )
     (row,) = found["mean"].rows
-    assert row["mean"] == approx(mean, rel=0.01)
-    assert row["std_error"] == approx(error, rel=0.03)
-    assert column(found["at"], "survival") == approx(survival, abs=0.015)
+    assert row["mean"] == approx(mean)
+    assert row["std_error"] == approx(error)
+    assert column(found["at"], "survival") == approx(survival)
 
 
 def test_cumulative_incidence(r, sites):
@@ -72,9 +74,9 @@ def test_cumulative_incidence(r, sites):
         "list(incidence = s$pstate[, 2], lower = s$lower[, 2], upper = s$upper[, 2])",
         table,
     )
-    assert len(rows) > 10
+    assert len(rows) >= 10
     for key, exact in truth.items():
-        assert [row[key] for row in rows] == approx(exact, abs=0.002)
+        assert [row[key] for row in rows] == approx(exact)
 
 
 def test_stated_times_and_a_trial_that_ends_on_one_day(sites):
@@ -90,7 +92,6 @@ def test_a_stated_time_after_the_last_event(sites):
     table = {"time": np.minimum(death, 60), "event": 1 * (death < 60)}
     result = sites(table).one("federated_kaplan_meier", time="time", event=EVENT, edges=[60])
     assert column(result, "survival") == approx([(death >= 60).mean()])
-    assert "at 60 is interpolated" in result.notes[0]
 
 
 @pytest.mark.parametrize(("tool", "key"), [("federated_kaplan_meier", "edges"), ("survival_at", "times")])
@@ -116,24 +117,24 @@ def test_the_log_rank_test_is_exact_where_few_are_censored(r, sites):
     assert test.statistic == approx(r("survdiff(Surv(time, event) ~ arm + strata(site), d)$chisq", federation.table))
 
 
-def test_a_few_censored_people_cannot_be_counted_by_subtraction(sites):
-    found = [
-        sites(people(100).assign(time=lambda t: t.years, event=lambda t, spared=spared: 1 * (t.index >= spared)))
-        .one("federated_kaplan_meier", time="time", event=EVENT)
-        .model_dump()
-        for spared in (0, 2)
-    ]
-    assert found[0] == found[1]
-    assert found[0]["tables"]["median_survival"][0]["events"] is None
+def test_a_few_survivors_stay_survivors_and_are_not_counted(r, sites):
+    table = people(40).assign(time=lambda t: t.years, event=lambda t: 1 * (t.index >= 4))
+    (summary,) = sites(table).one("federated_kaplan_meier", time="time", event=EVENT).tables["median_survival"]
+    assert summary["median"] == approx(r('summary(survfit(Surv(time, event) ~ 1, d))$table[["median"]]', table))
+    assert summary["events"] is None
 
 
-def test_a_small_arm_joins_its_neighbour_and_negative_times_are_left_out(sites):
+def test_early_deaths_and_late_leavers(sites):
+    table = {"time": [*np.linspace(1, 10, 9), *np.linspace(131, 200, 36)], "event": [1] * 9 + [0] * 36}
+    assert column(sites(table).one("survival_at", time="time", event=EVENT, times=[12, 120]), "survival") == approx([0.8, 0.8])
+
+
+def test_a_small_arm_is_withheld_and_negative_times_are_left_out(sites):
     table = people(300).assign(time=lambda t: t.years - 100 * (t.index < 7), event=lambda t: t.index % 2)
     table.loc[20:22, "arm"] = "unusual"
     result = sites(table).one("federated_kaplan_meier", time="time", event=EVENT, by="arm")
     sizes = {row["group"]: row["n"] for row in result.tables["median_survival"]}
-    assert list(sizes) == ["control", "treated + unusual"]
-    assert sum(sizes.values()) == 293
+    assert sizes == table.query("time >= 0 and arm != 'unusual'").groupby("arm").size().to_dict()
     assert any("7 people of all are left out" in note for note in result.notes)
 
 
@@ -146,4 +147,4 @@ def test_a_small_study_with_follow_up_in_whole_years(r, sites, seed):
     ]
     times = ", ".join(str(row["time"]) for row in rows)
     truth = r(f"I(summary(survfit(Surv(time, event) ~ 1, d), times = c({times}))$surv)", federation.table)
-    assert rows and [row["survival"] for row in rows] == approx(truth, abs=0.02)
+    assert rows and [row["survival"] for row in rows] == approx(truth)

@@ -1,13 +1,12 @@
 """A site checks for itself, whatever a coordinator sends and whatever has happened to its files."""
 
-import json
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pytest import approx
-from studies import Recording, analysis, people, release, where
+from studies import Meddling, Recording, analysis, people, release, where
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study import api, messages
@@ -31,22 +30,15 @@ def approved(federation):
     return api.approve(federation.contract(MEAN), by="tester")
 
 
-class Meddling(EmbeddedTransport):
-    """Passes each message, as a dict, through `meddle` on its way to the sites."""
+def at(kind, change, after=0):
+    """Change one message of this kind, after letting some pass."""
 
-    def __init__(self, root, meddle, **options):
-        super().__init__(root, **options)
-        self._meddle = meddle
+    def meddle(task, transport):
+        if task["body"]["kind"] == kind:
+            transport.passed = getattr(transport, "passed", 0) + 1
+            return change(task, transport) if transport.passed == after + 1 else None
 
-    def exchange(self, message, sites, progress):
-        task = json.loads(message)
-        return super().exchange(self._meddle(task, self) or json.dumps(task).encode(), sites, progress)
-
-
-def at(kind, change, number=None):
-    return lambda task, transport: (
-        change(task, transport) if (task["body"]["kind"], task["body"].get("number")) == (kind, number) else None
-    )
+    return meddle
 
 
 def logged(federation, site="s0"):
@@ -72,10 +64,10 @@ def setting(*path, to):
         (at("open", setting("version", to="9.9")), "Install the same"),
         (at("open", lambda *_: b"{not json"), "malformed"),
         (at("open", lambda *_: b" " * (messages.MAX_MESSAGE_BYTES + 1)), "larger than the limit"),
-        (at("begin", setting("body", "terms", "min_cell", to=3)), "weaker than its own"),
-        (at("begin", setting("body", "keys", "s1", "public", to="11" * 32)), "not signed by that site"),
+        (at("begin", setting("body", "offers", "s1", "standing", "min_cell", to=3)), "not signed by that site"),
+        (at("begin", setting("body", "offers", "s1", "public", to="11" * 32)), "not signed by that site"),
         (at("round", setting("sequence", to=1), 1), "repeated"),
-        (at("round", setting("body", "number", to=5), 1), "out of order"),
+        (at("round", setting("body", "total", to=None), 1), "out of order"),
         (at("round", setting("body", "requests", to=[{"ask": "rows"}]), 1), "malformed"),
     ],
 )
@@ -104,8 +96,10 @@ def test_a_site_cut_off_at_the_very_end_finishes_on_the_next_run(federation, app
         transport.handlers["s1"].close()
         transport.handlers["s1"] = Site(federation.root / "s1")
 
-    first = release(approved, Meddling(federation.root, at("close", restart)))
-    assert release(approved, federation.root) == first
+    with pytest.raises(UserError, match="s1.*restarted"):
+        release(approved, Meddling(federation.root, at("collect", restart)))
+    assert release(approved, federation.root).cohorts["all"].n == 600
+    assert [event for event, _ in logged(federation, "s1")].count("released") == 1
     assert [study.state for study in Records(Store(federation.root / "s1")).studies()] == ["finished"]
 
 
@@ -125,10 +119,9 @@ def test_a_site_that_restarts_releases_once(federation, approved):
         transport.handlers["s1"] = Site(federation.root / "s1")
 
     with pytest.raises(UserError, match="s1.*restarted"):
-        release(approved, Meddling(federation.root, at("round", restart, 12)))
+        release(approved, Meddling(federation.root, at("round", restart, 2)))
     (row,) = release(approved, federation.root).analyses["it"].rows
     assert row["mean"] == approx(federation.table.marker.mean())
-    assert "substituted" not in row
     assert [event for event, _ in logged(federation, "s1")].count("released") == 1
 
 
@@ -165,18 +158,19 @@ def test_a_long_fit_reads_each_file_once_and_writes_nothing_there(federation, mo
     before = sorted(federation.root.rglob("*"))
     model = analysis("glm", family="binomial", outcome=where("arm", "eq", "treated"), covariates=["years", "marker"])
     release(federation.contract(model), transport := Recording(federation.root))
-    assert len(list(transport.rounds())) > 15
+    assert len(list(transport.shares())) > 8
     assert len(reads) == 3
     assert sorted(federation.root.rglob("*")) == before
 
 
 @pytest.mark.parametrize("damage", ["deleted", "emptied", "cut", "edited"])
 def test_a_damaged_ledger_stops_releases_and_is_not_reset(federation, damage):
+    federation.policy("s1", studies_per_researcher=50)
     federation.study(MEAN)
     path = Store(federation.root / "s1").path
     whole = path.read_bytes()
     path.write_bytes(
-        {"cut": whole[: len(whole) // 2], "edited": whole.replace(b"people 200", b"people 100")}.get(damage, b"")
+        {"cut": whole[: len(whole) // 2], "edited": whole.replace(b"finished", b"rejected")}.get(damage, b"")
     )
     if damage == "deleted":
         path.unlink()

@@ -31,7 +31,7 @@ def test_a_refusal_comes_at_review_and_holds_if_review_is_skipped(sites, rules, 
     assert any("s1" in blocker and reason in blocker for blocker in review.blockers), review.blockers
     with pytest.raises(UserError, match=f"s1.*{reason}"):
         release(federation.contract(MEAN), transport := Recording(federation.root))
-    assert list(transport.rounds()) == []
+    assert list(transport.shares()) == []
 
 
 def test_a_site_that_sits_out_does_not_count_toward_the_minimum_of_sites(sites):

@@ -59,10 +59,10 @@ def test_a_steward_reads_approves_and_sees_what_left(cli, federation, waiting):
     cli("site", "approve", site, study.digest[:8])
     results = result.result(60)
     entries = cli("site", "log", site, "--json").json["entries"]
-    assert [entry["event"] for entry in entries] == ["set up", "asked", "steward approved", "released"]
+    assert [entry["event"] for entry in entries] == ["set up", "reviewed", "asked", "steward approved", "released"]
     left = cli("site", "log", site, "--release", entries[-1]["details"]["release"], "--json").json
     assert left["pooled_results"] == results.model_dump(mode="json")
-    assert [200] in [step["answer"] for round_ in left["rounds"] for step in round_]
+    assert left["site_summary"]["rows"] == 200
 
 
 def test_a_steward_rejects(federation, waiting):

@@ -46,7 +46,7 @@ def read():
         field, adapter = _one_field(levels, None, adapter | {"column": column})
         result = open_site(folder, opted_out=opted_out).harmonise({"x": field}, {"x": adapter})
         if levels:
-            found = [levels[code] if code >= 0 else None for code in result.rows.categories("x").codes]
+            found = [[*levels, "unnamed"][code] if code >= 0 else None for code in result.rows.categories("x").codes]
         else:
             found = [None if np.isnan(number) else number for number in result.rows.numbers("x").tolist()]
         return ["invalid" if bad else value for value, bad in zip(found, result.invalid["x"], strict=True)]

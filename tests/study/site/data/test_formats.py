@@ -102,7 +102,7 @@ def test_labels_made_from_the_data_do_not_name_rare_values(site, read, verdict):
     pd.DataFrame({"diagnosis": diagnoses}).to_stata(folder / "data.dta", write_index=False)
     assert described(folder)["diagnosis"].meanings == {"0": "asthma"}
     assert "kuru" not in str(verdict(folder, "diagnosis", ["asthma", "gout"], values={"0": "asthma", "2": "gout"}))
-    assert read(folder, "diagnosis", ["asthma", "gout"], values={"0": "asthma"})[-3:] == ["invalid", "gout", "gout"]
+    assert read(folder, "diagnosis", ["asthma", "gout"], values={"0": "asthma"})[-3:] == ["unnamed", "gout", "gout"]
 
 
 @pytest.mark.parametrize("ending", ["xlsx", "parquet", "sav"])

@@ -13,7 +13,7 @@ NUMBER = Field(type="number")
 def test_codes_match_whatever_their_case_spacing_or_trailing_zero(site, read):
     folder = site({"a": ["1.0", " 1", "not  Sure", "NA", "odd", "9"], "b": range(6)})
     values = {"1": "yes", "Not sure": None}
-    assert read(folder, "a", ["no", "yes"], values=values, missing=[9]) == ["yes", "yes", None, None, "invalid", None]
+    assert read(folder, "a", ["no", "yes"], values=values, missing=[9]) == ["yes", "yes", None, None, "unnamed", None]
 
 
 def test_na_is_a_code_where_the_catalog_says_so(site, read):
