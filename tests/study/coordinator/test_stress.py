@@ -25,7 +25,9 @@ def undisturbed(demo_root, tmp_path):
 
 def test_a_study_killed_in_mid_release_resumes_to_the_same_results(cli, command, undisturbed):
     process = subprocess.Popen([sys.executable, "-m", "biobank_agent", *command], stderr=subprocess.DEVNULL)
-    while process.poll() is None and "analysis_started" not in [event.code for event in RunFolder(command[-1]).events()]:
+    while process.poll() is None and "analysis_started" not in [
+        event.code for event in RunFolder(command[-1]).events()
+    ]:
         time.sleep(0.002)
     process.kill()
     process.wait()

@@ -59,7 +59,9 @@ def leaks(demo_root, tmp_path, home, capfd, caplog):
             *(json.loads(p.read_text()) for p in run.glob("sites/*")),
         ]
         counts = {count for document in documents for count in counts_in(document)}
-        words = np.concatenate([np.frombuffer(it.sums, "<i8") for shares in transport.shares() for it in shares.values()])
+        words = np.concatenate(
+            [np.frombuffer(it.sums, "<i8") for shares in transport.shares() for it in shares.values()]
+        )
         if (np.abs(words) < 2**24).any() or exact_sizes & counts:
             found.add("a site's own count")
         if min(counts) < MIN_CELL:

@@ -42,7 +42,10 @@ def test_the_strictest_site_decides_the_mode(sites, rules, mode):
 
 def test_a_contract_can_ask_for_protection(cli, sites, tmp_path):
     root, run = sites(people()).root, tmp_path / "run"
-    assert cli("ask", "Mean marker", "--sites-root", root, "--protected", "--yes", "--output", run, "--json").json["mode"] == "protected"
+    assert (
+        cli("ask", "Mean marker", "--sites-root", root, "--protected", "--yes", "--output", run, "--json").json["mode"]
+        == "protected"
+    )
     assert "Results are protected" in (run / "report.md").read_text()[:300]
 
 
@@ -65,7 +68,10 @@ def test_asking_again_under_other_names_and_orders_gives_the_same_answer(sites):
     first = federation.study({"mean": MEAN, "model": model}, {"all": {"all": [older, treated]}})
     model["covariates"].reverse()
     reworded = {"all": [{"not": where("arm", "ne", "treated")}, {"not": where("years", "lt", 40)}]}
-    again = federation.contract({"m": model | {"cohorts": ["x"]}, "a": MEAN | {"cohorts": ["x"], "fields": ["renamed"]}}, {"x": reworded, "more": EVERYONE})
+    again = federation.contract(
+        {"m": model | {"cohorts": ["x"]}, "a": MEAN | {"cohorts": ["x"], "fields": ["renamed"]}},
+        {"x": reworded, "more": EVERYONE},
+    )
     again["fields"]["renamed"] = {"type": "number"}
     for adapters in again["adapters"].values():
         adapters["renamed"] = {"column": "marker"}
@@ -73,7 +79,9 @@ def test_asking_again_under_other_names_and_orders_gives_the_same_answer(sites):
     assert second.cohorts["x"] == first.cohorts["all"]
     assert column(second.analyses["a"], "mean") == column(first.analyses["mean"], "mean")
     for key in ("estimate", "std_error"):
-        assert column(second.analyses["m"], key, term="years") == pytest.approx(column(first.analyses["model"], key, term="years"))
+        assert column(second.analyses["m"], key, term="years") == pytest.approx(
+            column(first.analyses["model"], key, term="years")
+        )
 
 
 def test_changed_data_draws_new_noise_and_a_restored_ledger_does_not(sites, tmp_path):
@@ -111,9 +119,12 @@ CRAFTED = {
     "called missing": lambda it: with_adapter(it.contract(MEAN), "s0", missing=[it.table.marker[0]]),
     "no change of unit": lambda it: with_adapter(it.contract(MEAN), "s1", offset=1000),
     "this precise": lambda it: it.contract(MEAN, {"all": where("years", "gt", 50.123)}),
-    "61 groups": lambda it: it.contract(MEAN, {"all": EVERYONE} | {f"c{at}": where("years", "eq", at) for at in range(60)}),
+    "61 groups": lambda it: it.contract(
+        MEAN, {"all": EVERYONE} | {f"c{at}": where("years", "eq", at) for at in range(60)}
+    ),
     "nearly identical": lambda it: it.contract(
-        MEAN | {"cohorts": [f"c{at}" for at in range(11)]}, {f"c{at}": where("years", "gt", 40 + at) for at in range(11)}
+        MEAN | {"cohorts": [f"c{at}" for at in range(11)]},
+        {f"c{at}": where("years", "gt", 40 + at) for at in range(11)},
     ),
 }
 
@@ -137,10 +148,14 @@ def test_a_series_of_near_copies_waits_and_a_plain_repeat_does_not(sites):
     federation = sites(people(), sites=1).protect()
     for age in [*range(40, 50), 40, 45]:
         federation.study(MEAN, {"all": where("years", "gt", age)})
-    bands = {f"{age}s": {"all": [where("years", "ge", age), where("years", "lt", age + 5)]} for age in range(20, 90, 5)}
-    federation.study(analysis("prevalence", bands, condition=where("arm", "eq", "treated")), bands | {})
     with pytest.raises(HeldForSteward):
         federation.study(MEAN, {"all": where("years", "gt", 51)})
+
+
+def test_bands_that_share_nobody_are_one_question(sites):
+    bands = {f"{age}s": {"all": [where("years", "ge", age), where("years", "lt", age + 5)]} for age in range(20, 90, 5)}
+    treated = analysis("prevalence", bands, condition=where("arm", "eq", "treated"))
+    assert sites(people(), sites=1).protect().study(treated, bands).mode == "protected"
 
 
 def test_reruns_on_changed_data_are_near_copies(sites):
@@ -189,9 +204,13 @@ def test_mapping_every_code_to_one_level_at_the_other_sites_waits(sites):
 
 
 def test_a_review_is_logged_and_counts_nobody(sites):
-    federation = sites(people(200).assign(ward=["a"] * 183 + ["b"] * 17), sites=1, levels={"ward": ["a", "c"]}).protect()
+    federation = sites(
+        people(200).assign(ward=["a"] * 183 + ["b"] * 17), sites=1, levels={"ward": ["a", "c"]}
+    ).protect()
     asked = analysis("categorical_contingency", field="ward")
-    reviews = [api.review(federation.contract(asked, privacy={"min_cell": k}), federation.root) for k in (5, 17, 18, 500)]
+    reviews = [
+        api.review(federation.contract(asked, privacy={"min_cell": k}), federation.root) for k in (5, 17, 18, 500)
+    ]
     assert len({repr([review.fields, review.blockers, review.warnings]) for review in reviews}) == 1
     assert [entry.event for entry in Steward(federation.root / "s0").log()] == ["reviewed"] * 4
 

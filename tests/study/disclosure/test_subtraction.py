@@ -97,7 +97,9 @@ def test_a_value_is_off_by_two_sds(attempt):
         errors = []
         for seed in seeds:
             table = drawn(seed)
-            errors.append(attempt(table, lambda *asked, s=seed: study(*asked, seed=s, protected=protected)) - table.y[0])
+            errors.append(
+                attempt(table, lambda *asked, s=seed: study(*asked, seed=s, protected=protected)) - table.y[0]
+            )
         return np.sqrt(np.mean(np.square(errors)))
 
     assert error(range(3), protected=False) < 1e-6
@@ -178,7 +180,8 @@ def test_a_spline_through_a_lone_point_leaves_the_point_out():
         worlds = (drawn(seed).assign(y=lambda t, y=y: [y, *t.y[1:]]) for y in (0, 50))
         first, second = (study(world, model, seed=seed, protected=protected).analyses["it"] for world in worlds)
         assert column(second, "estimate", term="age'") == [None]
-        assert not protected or first.notes == second.notes
+        refusals = [[note for note in it.notes if "no estimate" in note] for it in (first, second)]
+        assert not protected or refusals[0] == refusals[1]
         return (second.tables["model"][0]["r_squared"] or 0) - (first.tables["model"][0]["r_squared"] or 0)
 
     assert r_squared_moves(0, protected=False) > 0.9

@@ -113,7 +113,9 @@ def test_a_small_cell_goes_with_the_least_that_keeps_it_from_following(sites, co
 
 
 def test_people_with_a_code_too_rare_to_name_stay_in_the_analysis(sites):
-    table = people(300).assign(ward=["a"] * 150 + ["b"] * 140 + [f"rare {at // 2}" for at in range(8)] + ["unknown"] * 2)
+    table = people(300).assign(
+        ward=["a"] * 150 + ["b"] * 140 + [f"rare {at // 2}" for at in range(8)] + ["unknown"] * 2
+    )
     result = sites(table, levels={"ward": ["a", "b"]}).one("categorical_contingency", field="ward")
     assert [(row["level"], row["n"]) for row in result.rows] == [("a", 150), ("b", 140), ("(other)", 8)]
     assert result.rows[0]["percent"] == approx(100 * 150 / 298)

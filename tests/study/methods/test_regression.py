@@ -168,7 +168,9 @@ def test_a_model_fitted_in_rotterdam_validates_in_gbsg(r, sites):
     concordance, slope = found["check"].rows
     groups = found["check"].tables["calibration"]
     predicted = np.average([row["predicted_risk"] for row in groups], weights=[row["n"] for row in groups])
-    assert found["model"].tables["model"] == [{"cohort": "all", "n": 1546, "events": 965, "rows_dropped": None, "small": "rows_dropped"}]
+    assert found["model"].tables["model"] == [
+        {"cohort": "all", "n": 1546, "events": 965, "rows_dropped": None, "small": "rows_dropped"}
+    ]
     assert [concordance["estimate"], concordance["std_error"], slope["estimate"], predicted] == approx(truth, rel=1e-6)
 
 
@@ -214,9 +216,13 @@ def test_a_rare_level_is_withheld_and_the_other_terms_are_r_s(r, sites, tool, de
     else:
         result = federation.one("cox", time="years", event=DIED, covariates=["stage", "arm"])
         fit = f"coxph(Surv(years, death) ~ stage + arm + strata(site), d, {COX_TIGHT})"
+        if not deaths:  # the limit that R nears is the fit without these three, whose hazard is nil
+            fit = fit.replace(", d,", ', subset(d, stage != "b"),')
     truth = r(f"f <- suppressWarnings({fit}); unname(tail(cbind(coef(f), sqrt(diag(vcov(f)))), 2))", federation.table)
     assert column(result, "estimate", term="stage=b") == [None]
-    assert np.array([[row["estimate"], row["std_error"]] for row in result.rows[-2:]]) == approx(np.array(truth), rel=1e-6)
+    assert np.array([[row["estimate"], row["std_error"]] for row in result.rows[-2:]]) == approx(
+        np.array(truth), rel=1e-6
+    )
 
 
 @pytest.mark.parametrize(
@@ -239,7 +245,9 @@ def test_a_term_that_cannot_be_given_says_why(sites, covariates, term, reason):
     assert reason in " ".join(result.notes)
 
 
-@pytest.mark.parametrize(("outcome", "reason"), [(where("marker", "gt", 1000), "fewer than 5 cases"), ("marker", "0 or 1")])
+@pytest.mark.parametrize(
+    ("outcome", "reason"), [(where("marker", "gt", 1000), "fewer than 5 cases"), ("marker", "0 or 1")]
+)
 def test_a_model_that_cannot_be_fitted_says_why_and_the_rest_finish(sites, outcome, reason):
     model = analysis("glm", family="binomial", outcome=outcome, covariates=["years"])
     found = sites(people()).study({"model": model, "count": analysis("cohort_sizes")}).analyses

@@ -36,7 +36,9 @@ def test_curves_and_log_rank(r, sites, table):
     assert set(column(result, "group")) == set(table.arm)
     for row in result.rows:
         exact = [point for point in truth["curves"][row["group"]] if point["time"] <= row["time"]][-1]
-        assert [row[key] for key in ("survival", "lower", "upper")] == approx([exact[key] for key in ("survival", "lower", "upper")])
+        assert [row[key] for key in ("survival", "lower", "upper")] == approx(
+            [exact[key] for key in ("survival", "lower", "upper")]
+        )
     for row in result.rows + result.tables["at_risk"]:
         at_risk = ((table.arm == row["group"]) & (table.time >= row["time"])).sum()
         assert row["at_risk"] == (at_risk if at_risk >= 5 else None)
@@ -126,7 +128,9 @@ def test_a_few_survivors_stay_survivors_and_are_not_counted(r, sites):
 
 def test_early_deaths_and_late_leavers(sites):
     table = {"time": [*np.linspace(1, 10, 9), *np.linspace(131, 200, 36)], "event": [1] * 9 + [0] * 36}
-    assert column(sites(table).one("survival_at", time="time", event=EVENT, times=[12, 120]), "survival") == approx([0.8, 0.8])
+    assert column(sites(table).one("survival_at", time="time", event=EVENT, times=[12, 120]), "survival") == approx(
+        [0.8, 0.8]
+    )
 
 
 def test_a_small_arm_is_withheld_and_negative_times_are_left_out(sites):

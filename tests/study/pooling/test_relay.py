@@ -191,7 +191,9 @@ def numbers_in(value):
 
 @pytest.mark.parametrize("mode", ["exact", "protected"])
 @pytest.mark.parametrize("odd_site", ["site_a", "site_b"])
-def test_sites_stay_in_step_when_one_s_arithmetic_differs_in_its_last_bits(demo_root, tmp_path, monkeypatch, mode, odd_site):
+def test_sites_stay_in_step_when_one_s_arithmetic_differs_in_its_last_bits(
+    demo_root, tmp_path, monkeypatch, mode, odd_site
+):
     root = shutil.copytree(demo_root, tmp_path / "sites")
     for site in root.iterdir():
         (site / "policy.yaml").write_text(f"results: {mode}")
@@ -214,7 +216,14 @@ def test_sites_stay_in_step_when_one_s_arithmetic_differs_in_its_last_bits(demo_
 
     def on_another_processor(message, progress):
         with monkeypatch.context() as patch:
-            for module, name in [(np, "exp"), (np, "log"), (np, "cos"), (np, "vecdot"), (np.linalg, "eigh"), (np.linalg, "inv")]:
+            for module, name in [
+                (np, "exp"),
+                (np, "log"),
+                (np, "cos"),
+                (np, "vecdot"),
+                (np.linalg, "eigh"),
+                (np.linalg, "inv"),
+            ]:
                 patch.setattr(module, name, nudged(getattr(module, name)))
             return handle(message, progress)
 

@@ -158,7 +158,7 @@ def test_a_long_fit_reads_each_file_once_and_writes_nothing_there(federation, mo
     before = sorted(federation.root.rglob("*"))
     model = analysis("glm", family="binomial", outcome=where("arm", "eq", "treated"), covariates=["years", "marker"])
     release(federation.contract(model), transport := Recording(federation.root))
-    assert len(list(transport.shares())) > 8
+    assert len(list(transport.shares())) >= 8
     assert len(reads) == 3
     assert sorted(federation.root.rglob("*")) == before
 

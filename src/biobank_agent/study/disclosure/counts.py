@@ -133,14 +133,15 @@ class Counts:
         if whole.shown is None or whole.true is None or not large:
             return [_FEW] * len(parts)
 
-        # Parts shown as "few" keep a noised share of the whole. A small rest alone is counted with the parts.
-        few_parts = sum(count < 0 for count in true[:-1])
+        # Parts shown as "few" keep a noised share of the whole. Few that go unmentioned count with the parts.
+        listed = len(parts) - split.last_is_other
+        few_parts = sum(count < 0 for count in true[:listed])
         set_aside = 0
         if few_parts:
             in_small_cells = whole.true - sum(true[at] for at in large)
             set_aside = min(max(in_small_cells + self.mode.count_noise(f"few {keys[-1]}"), 0), whole.shown)
         shown = self.adjusted([true[at] for at in large], [keys[at] for at in large], whole.shown - set_aside)
-        sizes = [Size(None, None, set_aside / max(few_parts, 1))] * len(keys)
+        sizes = [Size(None, None, set_aside / max(few_parts, 1))] * listed + [_FEW] * (len(keys) - listed)
         for at, count in zip(large, shown, strict=True):
             sizes[at] = Size(count, true[at]) if count >= self.mode.min_cell else Size(None, None, count)
         return sizes[:-1]

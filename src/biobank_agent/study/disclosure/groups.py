@@ -24,6 +24,8 @@ Bits = NDArray[np.uint8]
 class Split:
     parent: "Group"
     conditions: Sequence[Predicate]
+    last_is_other: bool = False
+    """The last part is a catch-all, which results leave out if it holds few."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +42,9 @@ class Group:
     def parent(self) -> "Group | None":
         return self.split_of.parent if self.split_of else None
 
-    def split(self, conditions: Sequence[Predicate]) -> list["Group"]:
+    def split(self, conditions: Sequence[Predicate], last_is_other: bool = False) -> list["Group"]:
         """Nobody may meet two of the conditions. Their counts never add up to more than this group's."""
-        split = Split(self, conditions)
+        split = Split(self, conditions, last_is_other)
         return [Group(self.cohort, self.sites, condition, split, at) for at, condition in enumerate(conditions)]
 
     def where(self, *conditions: Predicate) -> "Group":

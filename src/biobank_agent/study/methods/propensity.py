@@ -96,7 +96,9 @@ class PropensityWeighting(Regression):
         sample = complete.sample
         design = await Design.of(pool, self.formula(pool.contract), sample, intercept=True)
         columns, treated = design.columns(pool.rows, sample.people), sample.outcomes[0]
-        model = glm_model(pool.identify("outcome", self.treatment), "binomial", design.keys, columns, treated.astype(float))
+        model = glm_model(
+            pool.identify("outcome", self.treatment), "binomial", design.keys, columns, treated.astype(float)
+        )
         score = await pool.fit(sample.group, model, await design.unsupported(pool, sample, pool.protected))
 
         # Protected weights come from the noised score, so that a person's part in making them is already hidden.

@@ -163,7 +163,8 @@ class ModelValidation(TimeToEventRegression):
             key = pool.identify(f"risk by {horizon} from {self.baseline_survival}", score.field, group)
             predicted = pool.define(key, -np.expm1(-hazard * np.exp(centred)))
 
-        for edges in _GROUP_EDGES:
+        rows: list[Row] = []
+        for edges in _GROUP_EDGES:  # ever coarser, until every group has an observed risk
             levels = [f"{at + 1} of {len(edges) + 1}" for at in range(len(edges) + 1)]
             codes = np.searchsorted(np.array(edges) * sd, centred).astype(np.int16)
             field = pool.define(pool.identify(f"groups at {edges}", score.field, group), Categories(codes, levels))
@@ -173,8 +174,10 @@ class ModelValidation(TimeToEventRegression):
                 rows = [
                     {"cohort": group.cohort, "risk_group": it, **row} for it, row in zip(levels, found, strict=True)
                 ]
-                return Result(tables={"calibration": rows})
-        return Result(notes=["There are too few people on one side of the outcome to compare risk groups."])
+                if all(row["observed_risk"] is not None for row in rows):
+                    return Result(tables={"calibration": rows})
+        reason = pool.reason("too few had the event, or were followed to the horizon")
+        return Result(tables={"calibration": rows}, notes=[withheld_note("A risk group's observed risk", reason)])
 
     async def _hazard_at_mean(self, pool: Pool, score: _Score, mean: float, horizon: float) -> float | None:
         """The cumulative hazard by the horizon of someone with the mean score."""
@@ -195,13 +198,12 @@ class ModelValidation(TimeToEventRegression):
     async def _risk_group(self, pool: Pool, group: Group, predicted: str | None, horizon: float) -> Row:
         follow_up = FollowUpTimes(self.time, [self.counted_event, Not(negated=self.counted_event)], horizon)
         table = await pool.life_table(group, follow_up, await pool.axis([group], follow_up), [horizon])
-        if not table.given([horizon]):
-            raise pool.withheld("too few were followed so long")
+        observed = 1 - curves.survival(table).at(horizon, "survival")["survival"] if table.given([horizon]) else None
         risk = await attempt(pool.mean(group, predicted)) if predicted else None
         return {
             "n": table.size,
             "predicted_risk": risk.mean[0] if isinstance(risk, Moments) else None,
-            "observed_risk": 1 - curves.survival(table).at(horizon, "survival")["survival"],
+            "observed_risk": observed,
         }
 
     def layout(self, result: Result) -> Layout:
@@ -213,7 +215,7 @@ class ModelValidation(TimeToEventRegression):
 
     def charts(self, contract: Definitions, result: Result) -> list[Chart]:
         series = {
-            cohort: [(row["predicted_risk"], row["observed_risk"]) for row in rows if row["predicted_risk"]]
+            cohort: [pair for row in rows if None not in (pair := (row["predicted_risk"], row["observed_risk"]))]
             for cohort, rows in result.by("cohort", "calibration").items()
         }
         return [Scatter(series, f"Predicted risk by {self.horizon or 0:g}", "Observed risk", diagonal=True)]

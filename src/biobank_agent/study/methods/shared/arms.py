@@ -31,7 +31,7 @@ def by_level(contract: Definitions, group: Group, field: str) -> dict[str, Group
             conditions.append(Not(negated=Comparison(field=field, op="in", value=[*contract.fields[field].levels])))
         else:
             conditions.append(Comparison(field=field, op="eq", value=level))
-    return dict(zip(levels, group.split(conditions), strict=True))
+    return dict(zip(levels, group.split(conditions, UNNAMED in levels), strict=True))
 
 
 def goes_unmentioned(pool: Pool, level: str, is_empty: bool) -> bool:

@@ -98,7 +98,8 @@ class GlmLikelihood:
         if self.family == "poisson":
             mean = np.exp(linear)
             return outcome * linear - mean, mean, mean
-        odds_against = np.exp(-linear.clip(-700))
+        linear = linear.clip(-700)  # or the odds overflow
+        odds_against = np.exp(-linear)
         mean = 1 / (1 + odds_against)
         return (outcome - 1) * linear + np.log(mean), mean, mean * (mean * odds_against)
 
