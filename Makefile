@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 SYNC := $(UV) sync --locked --compile-bytecode --inexact
 QUICK := tests/core tests/cohorts tests/formats tests/web tests/study/site tests/study/test_metabric.py \
-	$(addprefix tests/study/privacy/,test_masking.py test_disclosure.py test_message_scan.py)
+	tests/study/pooling tests/study/disclosure/test_message_scan.py
 
 .PHONY: demo install frameworks test check lint bench
 

@@ -1,6 +1,5 @@
-"""Synthetic sites and contracts for the study benchmarks. Usage: study_data.py FOLDER ROWS [GENES]"""
+"""Synthetic sites and contracts for the study benchmarks. Usage: study_data.py FOLDER ROWS GENES LAYOUT"""
 
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -20,9 +19,9 @@ NEGATIVE = {"field": "er", "op": "eq", "value": "negative"}
 COHORTS = {"negative": NEGATIVE, "positive": {"not": NEGATIVE}, "all": {"all": []}}
 
 
-def make_sites(root, rows, genes=0):
+def make_sites(root, rows, genes=0, layout="mixed"):
     """In another process, since a child's peak memory starts from its parent's."""
-    timed(sys.executable, __file__, root, rows, genes)
+    timed(sys.executable, __file__, root, rows, genes, layout)
     return root
 
 
@@ -39,14 +38,11 @@ def contract(analyses, genes=0):
     return {"question": "A benchmark", "fields": fields, "adapters": adapters, "cohorts": used, "analyses": analyses}
 
 
-def run_study(document, root, ledgers=None):
-    """Time `run`, from empty ledgers or from a copy of the home folder `ledgers`."""
+def run_study(document, root):
     import json
 
     with tempfile.TemporaryDirectory() as name:
         proposed, approved, output, home = (Path(name) / part for part in ("p.json", "a.json", "run", "home"))
-        if ledgers:
-            shutil.copytree(ledgers, home)
         proposed.write_text(json.dumps(document))
         timed(
             *COMMAND, "approve", proposed, "--by", "benchmark", "--output", approved, "--yes", BIOBANK_AGENT_HOME=home
@@ -55,7 +51,7 @@ def run_study(document, root, ledgers=None):
         return timed(*COMMAND, "run", *arguments, BIOBANK_AGENT_HOME=home)
 
 
-def write_sites(root, rows, genes):
+def write_sites(root, rows, genes, layout):
     import numpy as np
     import polars as pl
 
@@ -79,10 +75,15 @@ def write_sites(root, rows, genes):
             "chemotherapy": category(LEVELS["chemotherapy"], 0.3),
         }
         columns |= {f"n{at}": random.normal(50, 10, rows).round(2) for at in range(genes or 16)}
-        columns |= {f"c{at}": category(["Negative", "Positive"], 0.4, 0.05) for at in range(16)}
+        if layout == "mixed":
+            columns |= {f"c{at}": category(["Negative", "Positive"], 0.4, 0.05) for at in range(16)}
+        else:
+            columns = {name: columns[name] for name in ("er", "follow_up", "vital_status")}
+            for name in ["age", "tumour_size", *(f"n{at}" for at in range(35))]:
+                columns[name] = random.normal(50, 10, rows).round(2)
         (root / site).mkdir(parents=True)
         pl.DataFrame(columns).write_csv(root / site / "data.csv")
 
 
 if __name__ == "__main__":
-    write_sites(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    write_sites(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4])

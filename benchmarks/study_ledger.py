@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from biobank_agent.study.privacy.catalogue import Catalogue
+from biobank_agent.study.site.ledger import Ledger
 from study_data import SITES, contract
 
 from biobank_agent.study import api
-from biobank_agent.study.privacy.catalogue import Catalogue
 from biobank_agent.study.site.data import open_site
-from biobank_agent.study.site.ledger import Ledger
 from biobank_agent.study.site.store import Store
 
 root, releases = Path(sys.argv[1]), int(sys.argv[2])

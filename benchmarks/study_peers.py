@@ -1,6 +1,7 @@
 """What a researcher would write if the rows could be pooled, with no privacy. Usage: study_peers.py TASK SITES_ROOT"""
 
 import io
+import math
 import sys
 import time
 from pathlib import Path
@@ -10,27 +11,35 @@ import pandas as pd
 from study_data import COVARIATES
 
 
-def pooled(root):
-    return pd.concat(
-        [pd.read_csv(path).iloc[:, 1:12].assign(site=path.parent.name) for path in sorted(root.glob("*/data.csv"))]
-    )
+def pooled(root, columns):
+    paths = sorted(root.glob("*/data.csv"))
+    return pd.concat([pd.read_csv(path, usecols=columns).assign(site=path.parent.name) for path in paths])
 
 
 def describe(root):
-    from matplotlib.figure import Figure
-    from scipy.stats import chi2_contingency
+    table = pooled(root, ["er", "age", "tumour_size", "menopause", "chemotherapy", "follow_up", "vital_status"])
+    five_methods(table, "menopause", table[table.er == "negative"].groupby("chemotherapy"))
 
-    table = pooled(root)
+
+def numbers(root):
+    table = pooled(root, ["er", "age", "tumour_size", "follow_up", "vital_status"])
+    five_methods(table, "vital_status", table.groupby("er"))
+
+
+def five_methods(table, category, arms):
+    from matplotlib.figure import Figure
+
     histogram, bars, curves = (Figure().add_subplot() for _ in range(3))
     for name, rows in table.groupby("er"):
         histogram.stairs(*np.histogram(rows.age.dropna(), 30), label=name)
         print(
-            rows.age.median(), rows[["age", "tumour_size"]].agg(["count", "mean", "std"]), rows.menopause.isna().sum()
+            rows.age.median(), rows[["age", "tumour_size"]].agg(["count", "mean", "std"]), rows[category].isna().sum()
         )
-    counts = pd.crosstab(table.er.to_numpy(), table.menopause.to_numpy())
-    print(chi2_contingency(counts))
+    counts = pd.crosstab(table.er.to_numpy(), table[category].to_numpy())
+    expected = np.outer(counts.sum(axis=1), counts.sum()) / counts.sum().sum()
+    print(math.erfc(math.sqrt(((counts - expected) ** 2 / expected).sum().sum() / 2)))
     counts.T.plot.barh(ax=bars)
-    for name, rows in table[table.er == "negative"].groupby("chemotherapy"):
+    for name, rows in arms:
         at = (rows.vital_status == "dead").groupby(rows.follow_up.to_numpy()).agg(["sum", "count"])
         at_risk = at["count"][::-1].cumsum()[::-1]
         survival = (1 - at["sum"] / at_risk).cumprod()
@@ -47,7 +56,7 @@ def regress(root):
     import statsmodels.api as sm
     from lifelines import CoxPHFitter
 
-    table = pooled(root).dropna(subset=COVARIATES).reset_index(drop=True)
+    table = pooled(root, [*COVARIATES, "follow_up", "vital_status"]).dropna(subset=COVARIATES).reset_index(drop=True)
     covariates, dead = pd.get_dummies(table[COVARIATES], drop_first=True, dtype=float), table.vital_status == "dead"
     start = time.perf_counter()
     CoxPHFitter().fit(covariates.assign(t=table.follow_up, dead=dead, site=table.site), "t", "dead", strata="site")
@@ -56,4 +65,4 @@ def regress(root):
 
 
 if __name__ == "__main__":
-    {"describe": describe, "regress": regress}[sys.argv[1]](Path(sys.argv[2]))
+    {"describe": describe, "numbers": numbers, "regress": regress}[sys.argv[1]](Path(sys.argv[2]))

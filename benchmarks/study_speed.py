@@ -1,6 +1,6 @@
 """Whole `run` commands, start-up and figures included, against scripts on the pooled rows.
 
-Usage: study_speed.py [describe] [regress] [scan] [dynamic] [funnel] [ledger] [methods]
+Usage: study_speed.py [describe] [numbers] [regress] [scan] [dynamic] [funnel] [methods]
 """
 
 import os
@@ -23,6 +23,14 @@ FIVE_METHODS = {
     "missing": {"tool": "missingness_summary", "cohorts": BOTH, "fields": ["menopause"]},
     "survival": {"tool": "federated_kaplan_meier", "cohorts": ["negative"], **SURVIVAL, "by": "chemotherapy"},
 }
+FIVE_METHODS_ON_NUMBERS = {
+    "age": FIVE_METHODS["age"],
+    "status": {"tool": "categorical_contingency", "cohorts": BOTH, "field": "vital_status"},
+    "means": FIVE_METHODS["means"],
+    "missing": {"tool": "missingness_summary", "cohorts": BOTH, "fields": ["tumour_size"]},
+    "survival": {"tool": "federated_kaplan_meier", "cohorts": BOTH, **SURVIVAL},
+}
+PROTECTED = {"privacy": {"results": "protected"}}
 TWO_MODELS = {
     "cox": {"tool": "cox", "cohorts": ["all"], **SURVIVAL, "covariates": COVARIATES},
     "logistic": {"tool": "glm", "cohorts": ["all"], "family": "binomial", "outcome": DEAD, "covariates": COVARIATES},
@@ -40,8 +48,8 @@ scratch = tempfile.TemporaryDirectory()
 
 
 @cache
-def sites(rows, genes=0):
-    return make_sites(Path(scratch.name) / f"{rows}-{genes}", rows, genes)
+def sites(rows, genes=0, layout="mixed"):
+    return make_sites(Path(scratch.name) / f"{rows}-{genes}-{layout}", rows, genes, layout)
 
 
 def every_analysis():
@@ -66,10 +74,28 @@ def describe():
     )
 
 
+def numbers():
+    """The five methods on 3 x 1M rows of 37 two-decimal numbers, a category, a time and an event"""
+    root, document = sites(1_000_000, layout="numbers"), contract(FIVE_METHODS_ON_NUMBERS)
+    best_of_each(
+        {
+            "run, exact": lambda: run_study(document, root),
+            "run, protected": lambda: run_study(document | PROTECTED, root),
+            "pandas script": lambda: timed(sys.executable, HERE / "study_peers.py", "numbers", root),
+        }
+    )
+
+
 def regress():
     """A Cox and a logistic model, 8 covariates, 3 x 500,000 rows"""
     root = sites(500_000)
-    best_of_each({"run": lambda: run_study(contract(TWO_MODELS), root)})
+    document = contract(TWO_MODELS)
+    best_of_each(
+        {
+            "run, exact": lambda: run_study(document, root),
+            "run, protected": lambda: run_study(document | PROTECTED, root),
+        }
+    )
     (script := Path(scratch.name) / "fits.R").write_text(IN_R)
     peers = {
         "R": ["Rscript", script],
@@ -100,18 +126,6 @@ def funnel():
     best_of_each({"run": lambda: run_study(document, sites(1_000_000))})
 
 
-def ledger():
-    """Five methods on 3 x 1M rows, after 1,000 releases about the same column"""
-    root, home = sites(1_000_000), Path(scratch.name) / "home"
-    timed(sys.executable, HERE / "study_ledger.py", root, 1000, BIOBANK_AGENT_HOME=home)
-    best_of_each(
-        {
-            "empty ledgers": lambda: run_study(contract(FIVE_METHODS), root),
-            "1,000 earlier releases": lambda: run_study(contract(FIVE_METHODS), root, home),
-        }
-    )
-
-
 def methods():
     """Each method alone through the Python API, without start-up, at 3 x 30,000 and 3 x 300,000 rows"""
     from biobank_agent.study import api
@@ -130,7 +144,7 @@ def methods():
 
 if __name__ == "__main__":
     os.environ["BIOBANK_AGENT_HOME"] = str(Path(scratch.name) / "own")
-    parts = {part.__name__: part for part in (describe, regress, scan, dynamic, funnel, ledger, methods)}
+    parts = {part.__name__: part for part in (describe, numbers, regress, scan, dynamic, funnel, methods)}
     for name in sys.argv[1:] or parts:
         print(parts[name].__doc__, flush=True)
         parts[name]()

@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from biobank_agent.study.privacy.masking import Masks
 from every_method import every_method_contract
 from nvflare.fuel.flare_api.api_spec import AuthorizationError
 from nvflare.fuel.flare_api.flare_api import new_secure_session
@@ -31,9 +30,17 @@ from biobank_agent.study import messages as m
 from biobank_agent.study.coordinator.link import Credential, Link
 from biobank_agent.study.coordinator.machine import Coordinator
 from biobank_agent.study.coordinator.run_folder import RunFolder, State
+from biobank_agent.study.pooling.keys import KeyPair
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("flare")]
 SITES = ["site_a", "site_b", "site_c"]
+
+
+def make_exact(sites):
+    """So that a copy of the sites, which has other secrets, gives the same numbers."""
+    for site in SITES:
+        with (sites / site / "policy.yaml").open("a") as policy:
+            policy.write("\nresults: exact\n")
 
 
 def drive(engine, contract, path, at_second_round=lambda: None):
@@ -55,6 +62,7 @@ def drive(engine, contract, path, at_second_round=lambda: None):
 
 
 def test_every_method_gives_the_same_results_on_all_three_engines(trial, sites, cli, tmp_path):
+    make_exact(sites)
     api.save(api.approve(every_method_contract(noised=False), by="tester"), contract := tmp_path / "contract.json")
     engines = {
         "embedded": ["--sites-root", shutil.copytree(sites, tmp_path / "first copy")],
@@ -100,12 +108,12 @@ def test_sites_refuse_a_forged_approval_a_swapped_key_and_an_unpinned_peer(trial
         two = approved.model_copy(update={"adapters": {site: approved.adapters[site] for site in SITES[:2]}})
         two = api.approve(two.model_copy(update={"status": "proposed", "approval": None}), by="tester")
         ready = link.ask(m.Open(contract=two), SITES[:2], m.Ready)
-        impostor, public = SigningKey.at(tmp_path / "impostor.json"), Masks("site_b").public
-        signature = impostor.sign("site key", [credential.session, two.approval.release, "site_b", public])
-        swapped = m.SiteKey(public=public, identity=impostor.public, signature=signature)
-        terms = m.Terms(min_cell=5, trusted_sources=[], collected={site: ready[site].collected for site in ready})
-        begin = m.Begin(keys={"site_a": ready["site_a"].key, "site_b": swapped}, terms=terms)
-        assert "not the one in its peer_keys" in link.send(begin, ["site_a"])["site_a"].reason
+        offers = {site: ready[site].offer for site in ready}
+        swapped = offers["site_b"].model_copy(update={"public": KeyPair().public})
+        statement = swapped.statement(credential.session, two.approval.release, "site_b")
+        signature = SigningKey.at(tmp_path / "impostor.json").sign("offer", statement)
+        begin = m.Begin(offers=offers | {"site_b": swapped.model_copy(update={"signature": signature})})
+        assert "key relayed for site_b" in link.send(begin, ["site_a"])["site_a"].reason
 
         serving = [*trial.job_processes(), *(trial.kit(name).process() for name in ["server", *SITES])]
         listening = [
@@ -137,6 +145,7 @@ def test_a_researcher_can_send_no_code_and_read_no_site_file(trial, tmp_path):
 
 
 def test_a_killed_site_is_named_and_a_second_run_releases_once(trial, approved, sites, tmp_path):
+    make_exact(sites)
     engine = FederationEngine(trial.admin_kit, limits=Limits(lost=5))
     try:
         run = drive(engine, approved, tmp_path / "cut off", lambda: end_trees([trial.kit("site_b").process().pid], 0))
@@ -167,6 +176,7 @@ def test_two_studies_at_once_both_finish_though_a_site_stalls(trial, proposal, t
     assert [run.status().state for run in runs] == [State.COMPLETED] * 2
     first, second = ([row["n"] for row in run.results().analyses["menopause"].rows] for run in runs)
     assert first == second
+    assert runs[0].results().mode == "protected"
     assert all(trial.events(site).count("released") == 2 for site in SITES)
 
 

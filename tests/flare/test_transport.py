@@ -110,7 +110,7 @@ def test_a_lost_reply_is_asked_for_again_and_not_computed_again(network, approve
     network.meddle = drop_each_once
     assert network.drive(approved).state is State.COMPLETED
     assert len(dropped) > 5
-    assert [entry.event for entry in Steward(sites / "site_a").log()] == ["asked", "released"]
+    assert [entry.event for entry in Steward(sites / "site_a").log()] == ["reviewed", "asked", "released"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 from pytest import approx
-from studies import EVERYONE, analysis, column, named, release
+from studies import EVERYONE, analysis, column, named, release, where
 
 from biobank_agent.study import api
 
@@ -114,3 +114,30 @@ def test_a_site_that_never_records_a_field_sits_out(shared_data):
     assert column(result, "mean") == approx([values[values > 0].mean()])
     assert result.sites == ["cleveland", "hungarian", "va"]
     assert "switzerland was excluded from this analysis: cholesterol not collected." in result.notes
+
+
+def test_curves_by_grade_and_stage_are_each_groups_own(r, root, contract):
+    columns = {
+        "grade": ["Neoplasm Histologic Grade", "neoplasm_histologic_grade", "GRADE"],
+        "stage": ["Tumor Stage", "tumor_stage", "STAGE"],
+    }
+    for name, at_sites in columns.items():
+        contract["fields"][name] = {"type": "number"}
+        for site, held in zip(contract["adapters"].values(), at_sites, strict=True):
+            site[name] = {"column": held}
+    treated = [contract["cohorts"]["tnbc"], where("chemotherapy", "eq", "yes")]
+    contract["cohorts"] = {
+        "low": {"all": [*treated, where("grade", "le", 2)]},
+        "high": {"all": [*treated, where("grade", "eq", 3)]},
+        "third": where("stage", "eq", 3),
+    }
+    survival = {"time": "follow_up", "event": DEAD}
+    contract["analyses"] = {
+        "grades": analysis("federated_kaplan_meier", ["low", "high"], **survival),
+        "stage": analysis("survival_at", ["third"], times=[150], **survival),
+    }
+    found = release(contract, root).analyses
+    low, high = found["grades"].tables["median_survival"]
+    assert low["median"] is None  # R has 144.7, when only three are still at risk
+    assert (high["n"], high["median"]) == (153, approx(129.2333333))
+    assert column(found["stage"], "at_risk") == [19]

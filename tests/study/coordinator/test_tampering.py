@@ -8,6 +8,7 @@ import pytest
 from every_method import EXAMPLE, every_method_contract
 
 from biobank_agent.core.errors import UserError
+from biobank_agent.core.seals import write_manifest
 from biobank_agent.study import api
 
 
@@ -90,3 +91,15 @@ def test_verify_notices_any_changed_removed_or_added_file(cli, demo_root, tmp_pa
         path.write_bytes(whole)
     (run / "tables" / "extra.csv").write_text("n\n1\n")
     assert "added afterwards" in cli("verify", run, code=1).stderr
+
+
+def test_a_researcher_who_changes_a_number_and_seals_the_run_again_is_found_out(demo_root, tmp_path):
+    api.run(api.approve(EXAMPLE, by="tester"), demo_root, run := tmp_path / "run")
+    assert set(api.verify(run).site_keys) == {"site_a", "site_b", "site_c"}
+    results, manifest = (json.loads((run / name).read_text()) for name in ("results.json", "manifest.json"))
+    next(iter(results["cohorts"].values()))["n"] += 1
+    (run / "results.json").write_text(json.dumps(results))
+    files = {name: run / name for name in manifest["files"]}
+    write_manifest(run / "manifest.json", manifest["kind"], files, manifest["facts"])
+    with pytest.raises(UserError, match="site_a"):
+        api.verify(run)

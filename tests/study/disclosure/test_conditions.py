@@ -3,10 +3,10 @@
 from itertools import product
 
 import numpy as np
-from biobank_agent.study.disclosure.conditions import exclusive
 from pydantic import TypeAdapter
 
 from biobank_agent.cohorts.predicates import Not, Predicate
+from biobank_agent.study.disclosure.conditions import exclusive
 from biobank_agent.study.model.rows import Rows
 
 

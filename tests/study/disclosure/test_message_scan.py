@@ -7,14 +7,14 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from biobank_agent.study.disclosure.counts import Counts, Size
-from biobank_agent.study.pooling.keys import ReleaseKeys
-from biobank_agent.study.site.steward import Steward
 from every_method import every_method_contract
 from studies import Recording
 
 from biobank_agent.study import api
 from biobank_agent.study.demo import QUESTION
+from biobank_agent.study.disclosure.counts import Counts, Size
+from biobank_agent.study.pooling.keys import ReleaseKeys
+from biobank_agent.study.site.steward import Steward
 
 MIN_CELL = 5
 COUNT_KEYS = {"n", "observed", "missing", "events", "cases", "rows", "rows_dropped", "at_risk", "n_lower"}

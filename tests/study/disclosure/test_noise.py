@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from biobank_agent.study.disclosure.laplace import Noise, add_noise, read_noised
 from pytest import approx
 from studies import analysis, column, people, release
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study import api
+from biobank_agent.study.disclosure.laplace import Noise, add_noise, read_noised
 
 MEAN = analysis("noised_mean", field="marker", bounds=[40, 160])
 

@@ -1,6 +1,7 @@
-"""What a curious researcher can work out about one person. Each attempt works on exact results, and must not on protected.
+"""What a curious researcher can work out about one person.
 
-An attempt returns its guess and the truth. The guesses use everything that the results give.
+Each attempt works on exact results, and must not on protected ones. It returns its guess and the truth.
+The guesses use everything that the results give.
 """
 
 import numpy as np

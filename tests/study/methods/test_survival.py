@@ -28,7 +28,8 @@ def test_curves_and_log_rank(r, sites, table):
     truth = r(
         """list(curves = lapply(split(d, d$arm), function(s) with(survfit(Surv(time, event) ~ 1, s),
                 data.frame(time, survival = surv, lower, upper))),
-             medians = unname(sapply(split(d, d$arm), function(s) summary(survfit(Surv(time, event) ~ 1, s))$table[["median"]])),
+             medians = lapply(split(d, d$arm), function(s)
+                summary(survfit(Surv(time, event) ~ 1, s))$table[["median"]]),
              test = if (length(unique(d$arm)) > 1) survdiff(Surv(time, event) ~ arm + strata(site), d)$chisq else 0)""",
         table,
     )
@@ -42,7 +43,7 @@ def test_curves_and_log_rank(r, sites, table):
     for row in result.rows + result.tables["at_risk"]:
         at_risk = ((table.arm == row["group"]) & (table.time >= row["time"])).sum()
         assert row["at_risk"] == (at_risk if at_risk >= 5 else None)
-    assert [row["median"] for row in result.tables["median_survival"]] == np.ravel(truth["medians"]).tolist()
+    assert {row["group"]: row["median"] for row in result.tables["median_survival"]} == truth["medians"]
 
 
 def test_restricted_mean_and_named_times(r, sites, table):

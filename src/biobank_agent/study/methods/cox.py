@@ -58,7 +58,7 @@ class TimeToEventRegression(Regression):
         return [(self.time, self.horizon)] if self.horizon else []
 
     def has_outcome(self, pool: Pool) -> list[Predicate]:
-        return [Comparison(field=self.time, op="ge", value=0), is_known(self.counted_event)]
+        return [Comparison(field=self.time, op="ge", value=0), is_known(self.event)]
 
     def cases(self) -> Cases:
         return Cases("events", self.counted_event)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +12,7 @@ from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predic
 from biobank_agent.study.disclosure.life_tables import Axis, FollowUpTimes, LifeTable
 from biobank_agent.study.disclosure.pool import Pool, has_value
 from biobank_agent.study.disclosure.score_tests import Scores
-from biobank_agent.study.methods.base import number_fields, withheld_note
+from biobank_agent.study.methods.base import is_known, number_fields, withheld_note
 from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE, Arm, Divided
 from biobank_agent.study.methods.shared.distributions import chi_square_test
 from biobank_agent.study.methods.shared.risk_sets import Indexes, RiskSets
@@ -77,7 +77,10 @@ class FollowUp(Divided):
 
     async def followed_arms(self, pool: Pool) -> tuple[list[Arm], list[str]]:
         """The arms, and notes on who is in none of them."""
-        usable = All(all=[Comparison(field=self.time, op="ge", value=0), AnyOf(any=self.endings())])
+        # As in R, an unknown outcome leaves a person out even if they were followed past the horizon.
+        usable = All(
+            all=[Comparison(field=self.time, op="ge", value=0), is_known(self.event), AnyOf(any=self.endings())]
+        )
 
         # An event that is read from a cause of death is unknown for the living, and a curve without them looks sound.
         async def left_out(cohort: str) -> int:
@@ -140,7 +143,7 @@ class FollowUp(Divided):
         series: dict[str, list[Row]] = {}
         for row in result.rows:
             series.setdefault(self.series_name(contract, row), []).append(row)
-        at_risk: dict[str, dict[float, int | None]] = {}
+        at_risk: dict[str, dict[Any, Any]] = {}
         for row in result.rows_of("at_risk"):
             at_risk.setdefault(self.series_name(contract, row), {})[row["time"]] = row["at_risk"]
         start, y_label = (1, "Survival") if value == "survival" else (0, "Cumulative incidence")
