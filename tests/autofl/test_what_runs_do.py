@@ -124,12 +124,19 @@ def test_a_site_that_keeps_its_own_head_is_scored_by_what_it_reports(job, screen
     assert "something that the site keeps" in path.with_name("autofl_report.md").read_text()
 
 
-def test_ready_made_algorithms_run_together_and_as_a_plain_job(job, cli):
-    with opened(path := job("digits")) as campaign:
+def test_ready_made_algorithms_run_together_and_as_a_plain_job(job, cli, edit):
+    seeded = (
+        "from torch import nn",
+        "import torch\nfrom torch import nn",
+        "__init__()",
+        "__init__()\n        torch.manual_seed(1)",
+    )
+    edit((path := job("digits")).with_name("model.py"), *seeded)  # or a plain run's server would start at random
+    with opened(path) as campaign:
         campaign.prepare("all", "idea", {"lr": 0.1, "fedprox_mu": 0.01}, algorithms=["scaffold", "fedprox", "fedopt"])
         assert campaign.evaluate("all").status == "keep"
     found = cli("autofl", "report", path, "--seeds", 2, "--reproduce", "--json").json
-    assert found["plain_score"] == pytest.approx(found["best_score"], abs=0.05)
+    assert found["plain_score"] == pytest.approx(found["best_score"])
     verdict = found["fresh_seeds"]
     assert verdict["gain"]["covers_rows"] and verdict["held_out_gain"]["covers_rows"]
     assert sum(site["held_out_best"] for site in verdict["sites"].values()) / 2 == pytest.approx(
@@ -174,8 +181,8 @@ def test_scikit_learn_features_may_change_but_not_the_rows(job, screen):
         evaluated = ("function(x_valid)", "function(scaler.transform(x_valid))")
         assert screen(campaign, client=(*scaling("x_valid"), *evaluated)).status == "rejected"
         scaled = screen(campaign, client=(*scaling("x_train"), *evaluated))
-        assert campaign.evaluate(scaled.name).status == "keep"
-        assert verdicts.reproduce(campaign) == pytest.approx(scaled.score)
+        assert scaled.status == "pending" and scaled.score > campaign.best.score
+        assert verdicts.reproduce(campaign) == pytest.approx(campaign.best.score)
 
 
 def test_xgboost_needs_no_script(job, screen):

@@ -7,7 +7,9 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
+from importlib.machinery import PathFinder
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from nvflare.apis.fl_constant import FLContextKey, ReturnCode
@@ -50,7 +52,7 @@ def simulate(
 ) -> NoReturn:
     """`keep` names files for the `final` model, the last `task` and, if wanted, the model that was `sent` with it."""
     os.environ.setdefault("NVFLARE_STREAMING_CHUNK_SIZE", str(2**17))  # a buffer of this size is filled per message
-    sys.path.append(source)
+    _import_last_from(source)
     _shorten_polls()
     _fail_with(TaskScriptRunner, "run")
     _watch_sites(orders)
@@ -63,6 +65,15 @@ def simulate(
     )
     runner.simulator_run_main()
     finish(error="NVFlare's simulator could not run the job.")
+
+
+def _import_last_from(source: str) -> None:
+    """Not by sys.path, to which NVFlare appends each party's own folder only later."""
+
+    def find_spec(name: str, package_path: Any = None, target: Any = None) -> Any:
+        return None if package_path else PathFinder.find_spec(name, [source])
+
+    sys.meta_path.append(SimpleNamespace(find_spec=find_spec))
 
 
 def _shorten_polls() -> None:
