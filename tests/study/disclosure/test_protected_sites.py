@@ -1,15 +1,18 @@
 """Who gets which mode, how noise is keyed, and which contracts wait for the steward."""
 
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
 from every_method import every_method_contract
+from in_memory import contract_for
 from studies import EVERYONE, HeldForSteward, analysis, column, people, release, where
 
 from biobank_agent.core.approvals import own_key
 from biobank_agent.core.errors import UserError
 from biobank_agent.study import api
+from biobank_agent.study.disclosure.near_copies import questions_in, signs_of_a_series
 from biobank_agent.study.site.steward import Steward
 from biobank_agent.study.site.store import Store
 
@@ -223,3 +226,35 @@ def test_nested_cohorts_and_funnel_steps_never_increase(sites):
         results = sites(people(seed=seed)).protect().study(analysis("eligibility_funnel", criteria=criteria), cohorts)
         for counts in ([size.n for size in results.cohorts.values()], column(results.analyses["it"], "possibly")):
             assert counts == sorted(counts, reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("limits", "waits"),
+    [
+        ([where("years", "ne", 55)], True),
+        ([where("years", "gt", 55), where("years", "gt", 55.1)], True),
+        ([where("years", "le", 64), where("years", "ge", 65)], False),
+        ([where("years", "ge", 18), where("years", "ge", 65)], False),
+    ],
+)
+def test_idle_conditions_do_not_hide_a_series_about_a_thin_slice(limits, waits):
+    idle, treated = ["a", "b", "c", "d"], where("arm", "eq", "treated")
+    table = people().assign(**dict.fromkeys(idle, 1))
+    analyses = {
+        f"q{at}": analysis(
+            "prevalence", condition={"all": [where("arm", "eq", "treated"), limit, where(name, "gt", 0)]}
+        )
+        for at, (limit, name) in enumerate(product(limits, idle))
+    }
+    assert bool(signs_of_a_series(questions_in(contract_for(table, analyses), "s", "", []), [])) == waits
+
+
+def test_a_panel_whose_members_read_one_column_waits(sites):
+    federation = sites(people()).protect()
+    cohorts = {arm: where("arm", "eq", arm) for arm in ("control", "treated")}
+    fields = {"copies": {"type": "panel", "members": ["marker", "again"]}}
+    contract = federation.contract(analysis("panel_scan", cohorts, panel="copies"), cohorts, fields=fields)
+    for adapters in contract["adapters"].values():
+        adapters["copies"] = {"panel": {"again": "Marker"}}
+    with pytest.raises(HeldForSteward):
+        release(contract, federation.root)

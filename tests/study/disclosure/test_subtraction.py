@@ -239,3 +239,24 @@ def test_the_reason_for_withholding_a_term_does_not_tell_a_status(protected):
             notes = study(table, model, seed=seed, protected=protected).analyses["it"].notes
             wordings.add(tuple(note for note in notes if "no estimate" in note))
         assert len(wordings) == (1 if protected else 2)
+
+
+def shown_terms(table, model, seed):
+    return [row["estimate"] is not None for row in study(table, model, seed=seed).analyses["it"].rows]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        analysis("glm", family="gaussian", outcome="y", covariates=["copy", "sex", "bmi"]),
+        analysis("cox", time="age", event=where("status", "eq", "ill"), covariates=["copy", "bmi"], strata=["sex"]),
+    ],
+)
+def test_which_terms_are_given_does_not_count_the_few_in_whom_two_fields_differ(model):
+    for seed in range(10):
+        table = drawn(seed, size=300)
+        table.loc[:2, ["sex", "status", "age"]] = "m", "ill", 30
+        worlds = [table.assign(copy=table.sex.mask(table.index < differing, "f")) for differing in range(3)]
+        none, one, two = (shown_terms(world, model, seed) for world in worlds)
+        assert none == one == two
+        assert none[-1] and not none[-2]

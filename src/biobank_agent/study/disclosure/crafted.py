@@ -5,7 +5,7 @@ that waiting tells nothing about anyone. Each is a sentence for the steward.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from biobank_agent.cohorts.predicates import Predicate, comparisons
 from biobank_agent.cohorts.units import Conversion, conversions_to
@@ -112,8 +112,15 @@ def _odd_adapters(contract: Definitions) -> Iterator[str]:
                 judged[change] = _converts(field, name, adapter.multiplier, adapter.offset)
             if not judged[change]:
                 yield f"At {site}, {contract.label(name)} is multiplied or shifted by what is no change of unit."
+            if adapter.panel and _reads_a_column_twice(field.members, adapter.panel):
+                yield f"At {site}, members of {contract.label(name)} read one column, so its noise could be averaged."
             if field.type != "category" and not all(map(is_usual_missing_code, _missing_codes(adapter))):
                 yield f"At {site}, an ordinary value of {contract.label(name)} is called missing, to drop someone."
+
+
+def _reads_a_column_twice(members: Sequence[str], renamed: Mapping[str, str]) -> bool:
+    columns = {" ".join(renamed.get(member, member).casefold().split()) for member in members}
+    return len(columns) < len(members)
 
 
 def _missing_codes(adapter: Adapter) -> list[str | float]:

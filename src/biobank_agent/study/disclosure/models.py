@@ -233,7 +233,8 @@ class _Protected(_Fitting):
         noise = model.reach * bound
         at = newton.coefficients + noise * newton.covariance[:, noised] @ whitening.T @ draws
 
-        finite = newton.finite(self.uncentre)
+        # Two terms that differ in a few people are both withheld, and so must be two that differ in none.
+        finite = newton.finite(self.uncentre) & newton.estimable(self.uncentre)
         people_behind, (unit_covariance, covariance, dispersion) = await both(
             self.people_behind(newton, weights), self._errors(newton, at, weights, bound)
         )

@@ -3,10 +3,15 @@
 A *question* is one part of an analysis, on cohorts that share nobody. Two have the same *shape* if
 they use one method on the same columns, and their cohorts differ only in limits on numbers. Two of
 one shape are *near copies*, unless they are so alike that they draw the same noise.
+
+Idle conditions, which everyone meets, change a shape. So questions are also counted by *pair*: a column
+of numbers on which they put a limit, and one other that they read. Two limits that lie very close
+leave a *slice* between them, which may hold one person.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from biobank_agent.cohorts.predicates import Predicate, comparisons
 from biobank_agent.core.digests import digest
@@ -20,13 +25,19 @@ from biobank_agent.study.model.participation import fields_in
 DAYS = 90
 MOST_NEAR_COPIES = 10
 MOST_ON_ONE_PAIR = 40
-"""Of any shape, with a limit on one column and a look at one other. Idle conditions change a shape, but not this."""
+MOST_ON_SLICES = 3
+_THIN = 0.02
+"""Of a limit's size. A slice is also at most one unit wide."""
+_SIDES = {"lt": (False,), "ge": (False,), "le": (True,), "gt": (True,)}
+
+Edge = tuple[float, bool]
+"""A limit, and whether it lies just above that value and not just below."""
 
 
 class Question(Model):
     identity: str
     shape: str
-    pairs: list[str]
+    pairs: dict[str, list[Edge]]
 
 
 def questions_in(contract: Definitions, site: str, data: str, trusted_sources: Sequence[str]) -> list[Question]:
@@ -46,20 +57,38 @@ def questions_in(contract: Definitions, site: str, data: str, trusted_sources: S
 def signs_of_a_series(questions: Sequence[Question], earlier: Sequence[Question]) -> list[str]:
     """`earlier` are the same researcher's, from the last 90 days."""
     by_shape, by_pair = defaultdict(set), defaultdict(set)
+    by_edge: dict[str, dict[Edge, set[str]]] = defaultdict(lambda: defaultdict(set))
     for question in (*earlier, *questions):
         by_shape[question.shape].add(question.identity)
-        for pair in question.pairs:
+        for pair, edges in question.pairs.items():
             by_pair[pair].add(question.identity)
+            for edge in edges:
+                by_edge[pair][edge].add(question.identity)
     answered = {question.identity for question in earlier}
     new = [question for question in questions if question.identity not in answered]
-    copies = max((len(by_shape[question.shape]) for question in new), default=0)
-    on_one_pair = max((len(by_pair[pair]) for question in new for pair in question.pairs), default=0)
-    if copies <= MOST_NEAR_COPIES and on_one_pair <= MOST_ON_ONE_PAIR:
+    pairs = {pair for question in new for pair in question.pairs}
+    series = [(by_shape[question.shape], MOST_NEAR_COPIES) for question in new]
+    series += [(by_pair[pair], MOST_ON_ONE_PAIR) for pair in pairs]
+    series += [(_on_slices(by_edge[pair]), MOST_ON_SLICES) for pair in pairs]
+    longest = max((len(alike) for alike, most in series if len(alike) > most), default=0)
+    if not longest:
         return []
     return [
-        f"With this study, the researcher has asked {max(copies, on_one_pair)} nearly identical questions in {DAYS} "
-        "days. Their answers could be averaged until the noise no longer hides one person."
+        f"With this study, the researcher has asked {longest} nearly identical questions in {DAYS} days. "
+        "Their answers could be averaged until the noise no longer hides one person."
     ]
+
+
+def _on_slices(by_edge: Mapping[Edge, set[str]]) -> set[str]:
+    """The questions on the less used side of each slice, since averaging needs many on both."""
+    found: set[str] = set()
+    for lower, upper in pairwise(sorted(by_edge)):
+        (low, above_low), (high, above_high) = lower, upper
+        are_codes = all(it.is_integer() and (abs(it) < 10 or 1900 <= it <= 2100) for it in (low, high))
+        are_bands = above_low and not above_high and float(f"{high:.2g}") == high  # "up to 64" and "from 65"
+        if high - low <= min(1, _THIN * abs(high)) and not are_codes and not are_bands:
+            found |= min(by_edge[lower], by_edge[upper], key=len)
+    return found
 
 
 class _Reader:
@@ -84,20 +113,38 @@ class _Reader:
                 identity = digest([tool, settings, read, spellings, self._circumstances])[:16]
                 limited = self._limited([*family, *part])
                 others = sorted({*measured, *self._columns(family)})
-                pairs = [digest([one, other])[:12] for one in limited for other in others if other != one]
+                pairs = {
+                    digest([column, other])[:12]: sorted(edges)
+                    for column, edges in limited.items()
+                    for other in others
+                    if other != column
+                }
                 yield Question(identity=identity, shape=shape, pairs=pairs)
 
     def _columns(self, inputs: Inputs) -> list[str]:
         return sorted({column for name in fields_in(inputs) for column in self._own.columns(name)})
 
-    def _limited(self, inputs: Inputs) -> list[str]:
+    def _limited(self, inputs: Inputs) -> dict[str, set[Edge]]:
         """The columns of numbers on which these put a limit, or that they cut into groups."""
-        names = []
-        for item in inputs:
-            if not isinstance(item, str):
-                names += [test.field for test in comparisons(item) if not set(test.values) <= {0, 1}]
-            names += [name for name in fields_in([item]) if isinstance(self._contract.fields[name].derive, Cut | Cases)]
-        return self._columns([name for name in names if self._reads_a_number(name)])
+        limited: dict[str, set[Edge]] = defaultdict(set)
+        for name, edge in self._edges(inputs):
+            if self._reads_a_number(name):
+                for column in self._own.columns(name):
+                    limited[column].add(edge)
+        return limited
+
+    def _edges(self, inputs: Inputs) -> Iterator[tuple[str, Edge]]:
+        for test in (test for item in inputs if not isinstance(item, str) for test in comparisons(item)):
+            numbers = [value for value in test.values if not isinstance(value, str)]
+            if not set(numbers) <= {0, 1}:
+                sides = _SIDES.get(test.op, (False, True))
+                yield from ((test.field, (value, above)) for value in numbers for above in sides)
+        for name in fields_in(inputs):
+            match self._contract.fields[name].derive:
+                case Cut(field=source, edges=edges):
+                    yield from ((source, (edge, False)) for edge in edges)
+                case Cases(when=when):
+                    yield from self._edges(list(when.values()))
 
     def _reads_a_number(self, name: str) -> bool:
         return any(self._contract.fields[source].type == "number" for source in self._own.adapted(name))

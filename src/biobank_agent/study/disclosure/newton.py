@@ -76,6 +76,7 @@ class Newton:
         self._ridge: Numbers | None = None
         self._whitening = self._directions = np.zeros((len(start), 0))
         self._information_left = np.zeros(0)
+        self._first_information = self.covariance
 
     async def climb(self, quadratic: bool, enough: float = 0) -> None:
         """Stop when a step gains less than `enough`, or nothing."""
@@ -107,6 +108,7 @@ class Newton:
         if self._ridge is None:
             if not is_finite:
                 raise self._mode.withheld("its values are too large to fit; use larger units")
+            self._first_information = information
             self._ridge = _RIDGE * np.diag(information) * self._steadied
             self._set_yardstick(information + np.diag(self._ridge))
             self.first_log_likelihood = value
@@ -126,6 +128,14 @@ class Newton:
         loadings = (combinations @ self._directions) ** 2
         variance = loadings @ (1 / self._information_left.clip(_DRAINED / 1000))
         return np.asarray(variance < _INFINITE * loadings.sum(axis=1))
+
+    def estimable(self, combinations: Numbers) -> Mask:
+        """Which of them would be the same whichever of some collinear terms were left out."""
+        root, whitening, _ = roots(self._first_information)
+        spread = np.sqrt(np.diag(self._first_information).clip(0))
+        scale = 1 / np.where(spread > 0, spread, 1)
+        unexplained = (combinations - combinations @ (root @ whitening).T) * scale
+        return np.asarray(np.linalg.norm(unexplained, axis=1) < 1e-4 * np.linalg.norm(combinations * scale, axis=1))
 
     def _step(self, value: float, score: Numbers, information: Numbers) -> Numbers:
         self.log_likelihood = value

@@ -137,7 +137,7 @@ class Cox(TimeToEventRegression):
         sets = RiskSets.of(*self.follow_up(rows, sample), entry, stratum)
         strata = sorted(self.strata, key=lambda name: pool.identify("stratum", name))
         key = self.outcome_key(pool, *strata, *filter(None, [self.entry]))
-        model = cox_model(key, design.keys, design.columns(rows, sample.people), sets)
+        model = cox_model(key, design.keys, design.columns(rows, sample.people), sets, stratum=stratum)
         fit = await pool.fit(sample.group, model, await design.unsupported(pool, sample, pool.protected))
         return FittedCox(complete, design, model, fit)
 

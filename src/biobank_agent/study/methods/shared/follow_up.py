@@ -7,15 +7,13 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from biobank_agent.cohorts.evaluation import Mask, Numbers
 from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate
 from biobank_agent.study.disclosure.life_tables import Axis, FollowUpTimes, LifeTable
 from biobank_agent.study.disclosure.pool import Pool, has_value
-from biobank_agent.study.disclosure.score_tests import Scores
 from biobank_agent.study.methods.base import is_known, number_fields, withheld_note
 from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE, Arm, Divided
 from biobank_agent.study.methods.shared.distributions import chi_square_test
-from biobank_agent.study.methods.shared.risk_sets import Indexes, RiskSets
+from biobank_agent.study.methods.shared.log_rank_scores import log_rank_scores
 from biobank_agent.study.model.charts import Curves
 from biobank_agent.study.model.contract import Definitions, Inputs
 from biobank_agent.study.model.results import Result, Withheld
@@ -165,14 +163,15 @@ class FollowUp(Divided):
     async def _log_rank(self, pool: Pool, cohort: str | None, arms: list[Arm]) -> Result:
         if await self.share_people(pool, arms):
             return Result(notes=[OVERLAP_NOTE])
-        arm_of = np.full(pool.rows.size, -1, np.intp)
-        for at, arm in enumerate(arms):
-            arm_of[pool.members(arm.group)] = at
-        people = np.flatnonzero(arm_of >= 0)
-        time = np.minimum(pool.rows.numbers(self.time)[people], self.end() or np.inf)
         event = self.endings()[0]
+        time, had_event = pool.rows.numbers(self.time), pool.rows.truth(event).true
+        followed = []
+        for arm in arms:
+            members = pool.members(arm.group)
+            ended = [np.sort(time[members & had_event]), np.sort(time[members & ~had_event])]
+            followed.append([np.minimum(times, self.end() or np.inf) for times in ended])
         keys = [pool.identify("arm", arm.group) for arm in arms]
-        scores = _log_rank_scores(keys, time, pool.rows.truth(event).true[people], arm_of[people])
+        scores = log_rank_scores(keys, followed)
         key = pool.identify(f"log-rank to {self.end()} of {sorted(keys)}", self.time, event)
         test = (await pool.score_tests(key, scores, {"arms": range(len(arms))})).get("arms")
         if test is None:
@@ -185,22 +184,3 @@ class FollowUp(Divided):
         end = self.end()
         times = [time for time in self.stated_times() if 0 <= time < (end or np.inf)]
         return [*times, end] if end else times
-
-
-def _log_rank_scores(keys: list[str], time: Numbers, event: Mask, arm: Indexes) -> Scores:
-    order = np.argsort(time)
-    sets = RiskSets.of(time[order], event[order])
-    is_in = arm[order] == np.arange(len(keys))[:, None]
-    at_risk = np.array([sets.at_risk(members.astype(float)) for members in is_in])
-    everyone, deaths = at_risk.sum(axis=0), sets.ties
-    share = at_risk / everyone
-    spread = deaths * (everyone - deaths) / np.maximum(everyone - 1, 1)
-    excess = is_in[:, sets.events].sum(axis=1) - share @ deaths
-
-    def by_person() -> Numbers:
-        hazard = deaths / everyone
-        residuals = np.array([sets.while_at_risk(hazard * each) for each in share]) - is_in * sets.while_at_risk(hazard)
-        residuals[:, sets.events] += is_in[:, sets.events] - share[:, sets.event_time]
-        return np.asarray(residuals)
-
-    return Scores(keys, excess, np.diag(share @ spread) - (share * spread) @ share.T, by_person)

@@ -8,9 +8,10 @@ import numpy as np
 from biobank_agent.cohorts.evaluation import Numbers
 from biobank_agent.study.disclosure.models import Model, cross_product
 from biobank_agent.study.disclosure.newton import Likelihood, pack
-from biobank_agent.study.methods.shared.risk_sets import RiskSets
+from biobank_agent.study.methods.shared.risk_sets import Indexes, RiskSets
 
 Family = Literal["gaussian", "binomial", "poisson"]
+_OUTLIERS = 5
 _BLOCK = 8192
 """People at a time, so that all the steps on them stay in the processor's cache."""
 
@@ -51,10 +52,34 @@ def glm_model(
     )
 
 
-def cox_model(key: str, terms: list[str], columns: Numbers, sets: RiskSets, weights: Numbers | None = None) -> Model:
+def cox_model(
+    key: str,
+    terms: list[str],
+    columns: Numbers,
+    sets: RiskSets,
+    weights: Numbers | None = None,
+    stratum: Indexes | None = None,
+) -> Model:
+    """Columns are centred in each stratum. The fit is the same, but a person's leverage is then their true one."""
+    if stratum is None:
+        columns = _about_the_middle(columns)
+    else:
+        columns = columns.copy()
+        for people in np.split(np.argsort(stratum), np.cumsum(np.bincount(stratum))[:-1]):
+            columns[:, people] = _about_the_middle(columns[:, people])
     return Model(
         f"cox {key}", terms, columns, lambda centred, each: CoxLikelihood(centred, sets, each), weights=weights
     )
+
+
+def _about_the_middle(columns: Numbers) -> Numbers:
+    """Less a mean that a few outliers cannot move."""
+    size = columns.shape[1]
+    if not size:
+        return columns
+    trimmed = min(_OUTLIERS, (size - 1) // 2)
+    middles = [np.sort(column)[trimmed : size - trimmed].mean() for column in columns]
+    return columns - np.array(middles)[:, None]
 
 
 @dataclass
