@@ -238,7 +238,7 @@ def test_nested_cohorts_and_funnel_steps_never_increase(sites):
     ],
 )
 def test_idle_conditions_do_not_hide_a_series_about_a_thin_slice(limits, waits):
-    idle, treated = ["a", "b", "c", "d"], where("arm", "eq", "treated")
+    idle = ["a", "b", "c", "d"]
     table = people().assign(**dict.fromkeys(idle, 1))
     analyses = {
         f"q{at}": analysis(
@@ -257,4 +257,24 @@ def test_a_panel_whose_members_read_one_column_waits(sites):
     for adapters in contract["adapters"].values():
         adapters["copies"] = {"panel": {"again": "Marker"}}
     with pytest.raises(HeldForSteward):
+        release(contract, federation.root)
+
+
+def test_limits_that_everyone_meets_make_near_copies():
+    idle = [f"n{at}" for at in range(11)]
+    table = people().assign(**dict.fromkeys(idle, 9))
+    conditions = [{"all": [where("arm", "eq", "treated"), where(name, "gt", 0)]} for name in idle]
+    asked = [contract_for(table, analysis("prevalence", condition=condition)) for condition in conditions]
+    questions = [question for contract in asked for question in questions_in(contract, "s", "", [])]
+    assert not signs_of_a_series(questions[:-1], [])
+    assert signs_of_a_series(questions[-1:], questions[:-1])
+
+
+def test_an_optional_field_does_not_get_round_min_sites(sites):
+    federation = sites(people()).protect(min_sites=2)
+    fields = {"years": {"type": "number", "optional": True}}
+    contract = federation.contract(MEAN, {"all": where("years", "gt", 0)}, fields=fields)
+    for site in ("s1", "s2"):
+        del contract["adapters"][site]["years"]
+    with pytest.raises(UserError, match="2 or more sites"):
         release(contract, federation.root)

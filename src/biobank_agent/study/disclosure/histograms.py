@@ -42,7 +42,7 @@ class Quantile:
     value: float | None
     lower: float | None = None
     upper: float | None = None
-    """The range in which it is known to lie."""
+    """The range in which it lies, or under protection very probably does."""
 
 
 async def histogram(counts: Counts, group: Group, field: str, edges: Sequence[float] | None) -> Histogram:
@@ -98,10 +98,19 @@ async def _from_bins(
         else:  # a bin that could not be cut has most of its people on one value
             end = start
         if np.isfinite([start, end]).all():
-            found.append(Quantile(round(start + share * (end - start), 12), *binned.edges[at : at + 2]))
+            value = float(f"{start + share * (end - start):.12g}")
+            found.append(Quantile(value, *_range_of(binned, probability, counts.mode.count_variance)))
         else:
             found.append(Quantile(None))
     return found
+
+
+def _range_of(noised: Histogram, probability: float, count_variance: float) -> tuple[float, float]:
+    """The bins in which the quantile would lie if the counts below it were off by two SDs of their noise."""
+    doubt = 2 * np.sqrt(count_variance * len(noised.counts) * probability * (1 - probability)) / sum(noised.counts)
+    first, _ = noised.bin_holding(max(probability - doubt, 0))
+    last, _ = noised.bin_holding(min(probability + doubt, 1))
+    return noised.edges[first], noised.edges[last + 1]
 
 
 async def _usual_range(counts: Counts, group: Group, field: str, values: Numbers, tail: int) -> tuple[float, float]:

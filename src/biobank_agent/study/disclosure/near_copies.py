@@ -1,16 +1,16 @@
 """Series of questions that differ only a little. Each draws fresh noise, so many of them could be averaged.
 
 A *question* is one part of an analysis, on cohorts that share nobody. Two have the same *shape* if
-they use one method on the same columns, and their cohorts differ only in limits on numbers. Two of
-one shape are *near copies*, unless they are so alike that they draw the same noise.
+they use one method on the same columns, and their conditions differ only in limits on numbers or in
+what has to be recorded. Two of one shape are *near copies*, unless they are so alike that they draw the same noise.
 
-Idle conditions, which everyone meets, change a shape. So questions are also counted by *pair*: a column
-of numbers on which they put a limit, and one other that they read. Two limits that lie very close
+Other idle conditions, which everyone meets, change a shape. So questions are also counted by *pair*: a
+column that their conditions test, and one other that they read. Two limits that lie very close
 leave a *slice* between them, which may hold one person.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from biobank_agent.cohorts.predicates import Predicate, comparisons
@@ -24,7 +24,7 @@ from biobank_agent.study.model.participation import fields_in
 
 DAYS = 90
 MOST_NEAR_COPIES = 10
-MOST_ON_ONE_PAIR = 40
+MOST_ON_ONE_PAIR = 60
 MOST_ON_SLICES = 3
 _THIN = 0.02
 """Of a limit's size. A slice is also at most one unit wide."""
@@ -37,7 +37,9 @@ Edge = tuple[float, bool]
 class Question(Model):
     identity: str
     shape: str
-    pairs: dict[str, list[Edge]]
+    pairs: list[str]
+    edges: dict[str, list[Edge]]
+    """By pair, the limits on its first column."""
 
 
 def questions_in(contract: Definitions, site: str, data: str, trusted_sources: Sequence[str]) -> list[Question]:
@@ -60,16 +62,16 @@ def signs_of_a_series(questions: Sequence[Question], earlier: Sequence[Question]
     by_edge: dict[str, dict[Edge, set[str]]] = defaultdict(lambda: defaultdict(set))
     for question in (*earlier, *questions):
         by_shape[question.shape].add(question.identity)
-        for pair, edges in question.pairs.items():
+        for pair in question.pairs:
             by_pair[pair].add(question.identity)
+        for pair, edges in question.edges.items():
             for edge in edges:
                 by_edge[pair][edge].add(question.identity)
     answered = {question.identity for question in earlier}
     new = [question for question in questions if question.identity not in answered]
-    pairs = {pair for question in new for pair in question.pairs}
     series = [(by_shape[question.shape], MOST_NEAR_COPIES) for question in new]
-    series += [(by_pair[pair], MOST_ON_ONE_PAIR) for pair in pairs]
-    series += [(_on_slices(by_edge[pair]), MOST_ON_SLICES) for pair in pairs]
+    series += [(by_pair[pair], MOST_ON_ONE_PAIR) for question in new for pair in question.pairs]
+    series += [(_on_slices(by_edge[pair]), MOST_ON_SLICES) for pair in {it for each in new for it in each.edges}]
     longest = max((len(alike) for alike, most in series if len(alike) > most), default=0)
     if not longest:
         return []
@@ -100,26 +102,32 @@ class _Reader:
         self._circumstances = [data, contract.privacy.min_cell, sorted(contract.adapters)]
 
     def questions(self, tool: str, settings: object, part: Inputs, cohorts: Sequence[str]) -> Iterator[Question]:
-        measured = self._columns(part)
+        measured = [self._columns([item]) if isinstance(item, str) else self._essence(item) for item in part]
         read = sorted(self._everywhere.of(name) for name in fields_in(part))
         by_shape: dict[str, list[Predicate]] = defaultdict(list)
         for name in cohorts:
             cohort = self._contract.cohorts[name]
-            fixed = [it.spelling for it in self._by_column.requirements(cohort) if not self._limited([it.predicate])]
-            by_shape[digest([tool, measured, self._columns([cohort]), sorted(set(fixed))])[:16]].append(cohort)
+            by_shape[digest([tool, sorted(measured), self._essence(cohort)])[:16]].append(cohort)
         for shape, alike in by_shape.items():
             for family in _disjoint_families(alike):
                 spellings = sorted(map(self._everywhere.speller.spelling, family))
                 identity = digest([tool, settings, read, spellings, self._circumstances])[:16]
-                limited = self._limited([*family, *part])
-                others = sorted({*measured, *self._columns(family)})
-                pairs = {
-                    digest([column, other])[:12]: sorted(edges)
-                    for column, edges in limited.items()
-                    for other in others
-                    if other != column
-                }
-                yield Question(identity=identity, shape=shape, pairs=pairs)
+                inputs = [*family, *part]
+                limited = self._limited(inputs)
+                tested = {*limited, *self._columns([it for it in inputs if not isinstance(it, str)])}
+                pairs = _pairs(tested, self._columns(part or family))
+                edges = {pair: sorted(limited[it]) for pair, it in _pairs(limited, self._columns(inputs)).items()}
+                yield Question(identity=identity, shape=shape, pairs=sorted(pairs), edges=edges)
+
+    def _essence(self, condition: Predicate) -> list[str]:
+        """Its requirements of categories or, if it has none, its columns."""
+        requirements = self._by_column.requirements(condition)
+        fixed = {it.spelling for it in requirements if not self._may_be_idle(it.predicate)}
+        return sorted(fixed) or self._columns([condition])
+
+    def _may_be_idle(self, requirement: Predicate) -> bool:
+        tests = list(comparisons(requirement))
+        return bool(self._limited([requirement])) or all(test.op in (*_SIDES, "missing") for test in tests)
 
     def _columns(self, inputs: Inputs) -> list[str]:
         return sorted({column for name in fields_in(inputs) for column in self._own.columns(name)})
@@ -148,6 +156,11 @@ class _Reader:
 
     def _reads_a_number(self, name: str) -> bool:
         return any(self._contract.fields[source].type == "number" for source in self._own.adapted(name))
+
+
+def _pairs(tested: Iterable[str], read: Sequence[str]) -> dict[str, str]:
+    """Each pair's key, with its first column."""
+    return {digest([first, second])[:12]: first for first in tested for second in read if first != second}
 
 
 def _disjoint_families(cohorts: Sequence[Predicate]) -> list[list[Predicate]]:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pydantic_core import from_json, to_json
+
 from biobank_agent.core.digests import digest
 from biobank_agent.study.disclosure.conditions import Speller
 from biobank_agent.study.model.contract import Definitions
@@ -23,7 +25,9 @@ class Origins:
         if name not in self._known:
             field = self._contract.fields[name]
             genotype = field.genotype and field.genotype.model_dump(exclude={"source"})
-            source = [[adapters.get(name) for adapters in self._by_site], self._derivation(field)]
+            written = [to_json(adapters.get(name), exclude_none=True) for adapters in self._by_site]
+            read_as = {each: digest(from_json(each)) for each in set(written)}  # sites mostly have the same
+            source = [[read_as[each] for each in written], self._derivation(field)]
             self._known[name] = digest([field.type, sorted(field.levels), field.members, genotype, source])[:32]
         return self._known[name]
 

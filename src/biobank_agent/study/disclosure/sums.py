@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from biobank_agent.cohorts.evaluation import Numbers
+from biobank_agent.cohorts.evaluation import Mask, Numbers
 from biobank_agent.study.disclosure.counts import Counts
 from biobank_agent.study.disclosure.groups import Group
 from biobank_agent.study.disclosure.modes import COUNT_SD, THRESHOLD_SPREAD, Mode
@@ -36,6 +36,8 @@ class Moments:
     variance: Numbers
     added_variance: Numbers
     """What protection adds to the squared error of the mean."""
+    understated: Mask
+    """Where a long tail was pulled in, so that the mean is probably off by over half a standard error."""
     shared_value: Numbers
     """Under protection, where a mean is withheld because all but a few have the same value: that value."""
     reasons: list[str | None]
@@ -105,13 +107,13 @@ async def _exact(min_cell: int, key: str, values: Numbers, held: Integers) -> Mo
     reasons = np.select(
         [
             n < min_cell,
-            ~np.isfinite(mean + squares),
+            ~np.isfinite(mean + squares) | ((magnitude > 0) & (magnitude < 1e-150)),
             (differing > 0) & (differing < min_cell),
             magnitude**2 < _FEWEST_HOLDERS * (squares + n * mean**2),
         ],
         [
             f"fewer than {min_cell} people have a value",
-            "the values are too large to sum exactly; use a larger unit",
+            "the values are too large or too small to sum exactly; use another unit",
             f"fewer than {min_cell} people differ from the rest, and the mean would count them",
             "one or two people make up most of the total",
         ],
@@ -123,6 +125,7 @@ async def _exact(min_cell: int, key: str, values: Numbers, held: Integers) -> Mo
         mean=np.where(given, mean, np.nan),
         variance=np.where(given, squares / (n - 1), np.nan),
         added_variance=np.zeros(len(n)),
+        understated=np.zeros(len(n), bool),
         shared_value=np.full(len(n), np.nan),
         reasons=[reason or None for reason in reasons.tolist()],
     )
@@ -158,12 +161,13 @@ async def _protected(counts: Counts, key: str, values: Numbers, held: Integers, 
     # The true n divides only sums that carry noise. Anywhere else it could be worked back out.
     variance = np.maximum((squares - total**2 / n) / (n - 1), bound**2 / shown_n)
     pulled_in = _pulled_in(mode, bound, inner_bound, lean, shown_n)
-    given = enough & (bound > 0) & np.isfinite(total + squares)
+    given = enough & (variance > 0) & (bound > 0) & np.isfinite(total + squares)
     return Moments(
         n=np.where(enough, shown_n, np.nan),
         mean=np.where(given, centre + total / n, np.nan),
         variance=np.where(given, variance, np.nan),
         added_variance=np.where(given, (bound**2 + pulled_in**2) / shown_n**2, np.nan),
+        understated=given & (pulled_in**2 > shown_n * variance / 4),
         shared_value=np.where(enough & (bound == 0) & (n >= 2 * thresholds), centre, np.nan),
         reasons=[None if is_given else mode.reason("") for is_given in given],
     )
@@ -176,6 +180,6 @@ def _pulled_in(mode: Mode, bound: Numbers, inner_bound: Numbers, lean: Numbers, 
     """
     rank = mode.min_cell + THRESHOLD_SPREAD / 2
     tail_rank = np.maximum(np.minimum(_TAIL_RANKS * rank, n // 3), rank + 1)
-    heaviness = np.where(inner_bound > 0, np.log(bound / inner_bound) / np.log(tail_rank / rank), 0).clip(0, 0.6)
+    heaviness = np.where(inner_bound > 0, np.log(bound / inner_bound) / np.log(tail_rank / rank), 0).clip(0, 0.7)
     one_sided = (np.abs(lean) / tail_rank / 0.6 - 0.5).clip(0, 1)
-    return np.asarray((rank - 1) * bound * heaviness / (1 - heaviness / 2) * one_sided)
+    return np.asarray((mode.min_cell - 1) * bound * heaviness / (1 - heaviness) * one_sided)

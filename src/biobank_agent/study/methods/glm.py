@@ -97,6 +97,8 @@ class Glm(Regression):
             summary["r_squared"] = _r_squared(design, fit)
         if self.family == "poisson":
             summary["dispersion"] = fit.dispersion
+            if isinstance(self.outcome, str):  # people with any were counted, which is not the number of events
+                summary["events"] = None
             if (fit.dispersion or 0) > _OVERDISPERSED:
                 notes.append("The counts vary more than Poisson counts do, so the intervals are too narrow.")
         return Result.joined(

@@ -73,6 +73,11 @@ async def describe(pool: Pool, cohorts: Sequence[str], field: str) -> Result:
             notes.append(withheld_note(f"The mean of {pool.contract.label(field)} in {cohort}", moments))
             continue
         given[cohort] = moments
+        if moments.understated[0]:
+            notes.append(
+                f"In {cohort}, {pool.contract.label(field)} has a long tail, which protection pulled in. Its mean and "
+                "SD understate that tail, and the interval is wider for it. Quantiles describe it better."
+            )
         mean, margin = moments.mean[0], (t_margin(moments.n - 1) * np.sqrt(moments.squared_error))[0]
         rows.append(
             row | {"mean": mean, "sd": np.sqrt(moments.variance[0]), "lower": mean - margin, "upper": mean + margin}

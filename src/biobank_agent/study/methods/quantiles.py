@@ -31,7 +31,7 @@ class Quantiles(Method):
     async def run(self, rows: Rows, pool: Pool) -> Result:
         parts = await gather(self._of_cohort(pool, cohort) for cohort in self.cohorts)
         if pool.protected:
-            parts.append(Result(notes=["Each quantile is interpolated within the range shown beside it."]))
+            parts.append(Result(notes=["Each quantile is interpolated. It very probably lies in its range."]))
         return Result.joined(parts)
 
     async def _of_cohort(self, pool: Pool, cohort: str) -> Result:

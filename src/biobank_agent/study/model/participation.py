@@ -21,17 +21,17 @@ class Participation:
     def __init__(self, contract: Definitions, empty: Mapping[str, Collection[str]]) -> None:
         """`empty` holds, by site, the fields whose column has few or no values."""
         self._contract = contract
-        self._empty = empty
         self._optional = {name for name, field in contract.fields.items() if field.optional}
         self._held = {site: contract.fields_at(site) | self._optional for site in sorted(contract.adapters)}
+        self._empty = {site: {*empty.get(site, ()), *self._optional - contract.fields_at(site)} for site in self._held}
 
     def in_cohort(self, cohort: str) -> tuple[str, ...]:
         needed = fields_of(self._contract.cohorts[cohort])
         return tuple(site for site, held in self._held.items() if held.issuperset(needed))
 
     def contributing_to_cohort(self, cohort: str) -> list[str]:
-        valued = _valued(self._contract.cohorts[cohort], True) - self._optional
-        return [site for site in self.in_cohort(cohort) if valued.isdisjoint(self._empty.get(site, ()))]
+        valued = _valued(self._contract.cohorts[cohort], True)
+        return [site for site in self.in_cohort(cohort) if valued.isdisjoint(self._empty[site])]
 
     def in_part(self, analysis: Analysis, part: Inputs) -> tuple[str, ...]:
         """All of an analysis's cohorts are drawn from the same sites, so that they can be compared."""
@@ -50,16 +50,16 @@ class Participation:
     def lacking(self, analysis: Analysis, part: Inputs) -> dict[str, list[str]]:
         """By site, the fields for want of which it adds nobody to this part."""
         needed = set(self._needed(analysis, part))
-        valued = set.intersection(*(_valued(self._contract.cohorts[name], True) for name in analysis.cohorts))
+        valued = set()
         for item in part:
             if isinstance(item, str):
                 valued.add(item)
             else:
                 valued |= _valued(item, True) & _valued(item, False)
         valued -= self._optional
+        valued |= set.intersection(*(_valued(self._contract.cohorts[name], True) for name in analysis.cohorts))
         return {
-            site: sorted((needed - self._held[site]) | valued.intersection(self._empty.get(site, ())))
-            for site in self._invited(analysis)
+            site: sorted((needed - self._held[site]) | (valued & self._empty[site])) for site in self._invited(analysis)
         }
 
     def counted_cohorts(self, trusted_sources: Sequence[str]) -> list[str]:

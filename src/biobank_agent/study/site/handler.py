@@ -174,7 +174,7 @@ class Site:
         except PolicyRefusal as refusal:
             self._store.log.append("refused", reason=str(refusal))
             return m.Checked(display_name=self.name, standing=standing, refusals=[str(refusal)])
-        self._store.log.append("reviewed", digest=contract.digest, researcher=researcher)
+        self._store.log.append("reviewed", digest=(contract.approval or contract).digest, researcher=researcher)
         record = contract.approval and self._records.study(contract.approval.release)
         if record and record.state == "finished":
             return m.Checked(display_name=self.name, standing=standing)
@@ -283,7 +283,7 @@ class Site:
         self, contract: Contract, policy: Policy, standing: Standing, researcher: str
     ) -> tuple[m.Checked, Patients]:
         """Kept while the study waits for another site, so that each file is read once."""
-        state = digest([self._fingerprint(policy), contract.digest, policy, standing])
+        state = digest([self._fingerprint(policy), contract.approval, policy, standing])
         if self._admitted is None or self._admitted[0] != state:
             checked = self._check(contract, policy, standing, researcher)
             if checked.refusals:

@@ -9,7 +9,7 @@ A term *rests on* cells of people, such as those of its level. If one is small, 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import product
 from typing import Self
 
@@ -130,10 +130,10 @@ class Design:
 
     def columns(self, rows: Rows, people: Indexes) -> Numbers:
         """Terms by people, so that each term is contiguous in memory."""
-        columns = np.ones((len(self.terms), len(people)))
+        columns = np.empty((len(self.terms), len(people)))
         for column, term in zip(columns, self.terms, strict=True):
-            for factor in term.factors:
-                column *= factor.column(rows, people)
+            parts = [factor.column(rows, people) for factor in term.factors]
+            column[:] = reduce(np.multiply, parts) if parts else 1
         return columns
 
     async def unsupported(self, pool: Pool, sample: Sample, strict: bool) -> Mask:
