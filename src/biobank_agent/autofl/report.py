@@ -217,13 +217,16 @@ def _chart(campaign: Campaign) -> bytes:
     steps = [max(each.number for each in kept[: at + 1]) for at in range(len(kept))]
     scores = [each.score or 0 for each in kept]
     axes.step([*steps, len(candidates) - 1], [*scores, scores[-1]], where="post", color="#1b7f5c", label="Best so far")
+    scored = [each for each in candidates if each.score is not None]
     for label, statuses, colour in (("Discarded", ["discard"], "#8a939b"), ("Kept", ["keep", "baseline"], "#1b7f5c")):
-        points = [(each.number, each.score) for each in candidates if each.status in statuses]
+        points = [(each.number, each.score) for each in scored if each.status in statuses]
         if points:
             axes.scatter(*zip(*points, strict=True), color=colour, label=label, zorder=3)
-    if failed := [each.number for each in candidates if each.status in ("crash", "rejected")]:
+    if failed := [
+        each.number for each in candidates if each.status in ("crash", "rejected", "discard") and each not in scored
+    ]:
         on_the_axis: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
-        axes.plot(failed, [0] * len(failed), "x", color="#b3382c", label="Crashed or rejected", **on_the_axis)
+        axes.plot(failed, [0] * len(failed), "x", color="#b3382c", label="Crashed, rejected or stopped", **on_the_axis)
     axes.set_xlabel("Candidate (0 is the baseline)")
     better = "higher" if objective.direction == "max" else "lower"
     axes.set_ylabel(f"{objective.metric} ({better} is better)", parse_math=False)

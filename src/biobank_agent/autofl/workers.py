@@ -69,7 +69,7 @@ class Worker:
             raise UserError(f"{reply['hindrance']} {_AGAIN}")
         if "error" in reply:
             _check_room(scratch, log.parent, error=reply["error"])
-            # A site that dies takes its exception with it, but has usually logged it.
+            # A site or server that dies takes its exception with it, but has usually logged it.
             causes = re.findall(r"\b\w+Error: .{1,300}", log.read_text(errors="replace")) if reply.get("died") else []
             raise StepFailed(" ".join([reply["error"], *causes[:1]]), reply.get("in_watcher", False))
         return reply

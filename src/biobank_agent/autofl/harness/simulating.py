@@ -184,7 +184,7 @@ class _Server:
         # Only an abort has made the status "done" by now. Its signal says less: XGBoost gives it when all is well.
         with runner.engine.new_context() as context:
             if context.get_prop(FLContextKey.FATAL_SYSTEM_ERROR) or runner.status == "done":
-                finish(error="The server's workflow failed.")
+                finish(error="The server's workflow failed.", died=True)
         for name in self._keep.keys() & self._kept.keys():
             with suppress(pickle.PicklingError, TypeError):  # encrypted weights, which no replay could use either
                 Path(self._keep[name]).write_bytes(pickle.dumps(self._kept[name]))
