@@ -1,3 +1,3 @@
 """Research on patient data that never leaves its owner."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -27,7 +27,7 @@ from biobank_agent.flare.processes import end_trees, is_alive
 from biobank_agent.flare.wire import Limits, kind_of
 from biobank_agent.study import api
 from biobank_agent.study import messages as m
-from biobank_agent.study.coordinator.link import Credential, Link
+from biobank_agent.study.coordinator.link import Link
 from biobank_agent.study.coordinator.machine import Coordinator
 from biobank_agent.study.coordinator.run_folder import RunFolder, State
 from biobank_agent.study.pooling.keys import KeyPair
@@ -96,9 +96,8 @@ def test_sites_refuse_a_forged_approval_a_swapped_key_and_an_unpinned_peer(trial
     write_local(
         trial.kit("site_c").folder, Local(serves={"site_c": SiteSetup(name="site_c", data=trial.sites / "site_c")})
     )
-    credential = Credential.own()
     with FederationEngine(trial.admin_kit).connect() as transport:
-        link = Link(transport, credential=credential)
+        link = Link(transport)
         forged = approved.model_copy(update={"approval": approved.approval.model_copy(update={"by": "someone else"})})
         for answer in link.send(m.Open(contract=forged), SITES).values():
             assert "edited or forged" in answer.reason
@@ -110,7 +109,7 @@ def test_sites_refuse_a_forged_approval_a_swapped_key_and_an_unpinned_peer(trial
         ready = link.ask(m.Open(contract=two), SITES[:2], m.Ready)
         offers = {site: ready[site].offer for site in ready}
         swapped = offers["site_b"].model_copy(update={"public": KeyPair().public})
-        statement = swapped.statement(credential.session, two.approval.release, "site_b")
+        statement = swapped.statement(link.session, two.approval.release, "site_b")
         signature = SigningKey.at(tmp_path / "impostor.json").sign("offer", statement)
         begin = m.Begin(offers=offers | {"site_b": swapped.model_copy(update={"signature": signature})})
         assert "key relayed for site_b" in link.send(begin, ["site_a"])["site_a"].reason

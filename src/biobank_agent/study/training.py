@@ -130,7 +130,7 @@ def propose_training(
         if strange := [name for name in names if name not in choices]:
             raise UserError(f"The study has no {what} named '{strange[0]}'. It has: {', '.join(choices)}.")
     outcome, cohorts = known[analysis], list(dict.fromkeys(cohorts or contract.analyses[analysis].cohorts))
-    if leaking := [name for name in features if _roots(contract, [name]) & _roots(contract, outcome.fields)]:
+    if leaking := [name for name in features if _shares_a_source(contract, name, outcome.fields)]:
         raise UserError(f"'{leaking[0]}' is part of the outcome, so it cannot also predict it.")
     needed = {*outcome.fields, *features, *(name for it in cohorts for name in fields_of(contract.cohorts[it]))}
     able = [site for site in contract.adapters if needed <= contract.fields_at(site)]
@@ -138,20 +138,14 @@ def propose_training(
         who = f"{unable[0]} does not hold" if able else "No site holds"
         raise UserError(f"{who} all of {', '.join(sorted(needed))}.")
     sites = list(dict.fromkeys(sites or able))
-    telling = _roots(
-        contract, (name for it in known.values() if it == outcome or it.kind == "survival" for name in it.fields)
-    )
+    telling = [name for it in known.values() if it == outcome or it.kind == "survival" for name in it.fields]
     shared = [name for name in contract.fields if all(name in contract.fields_at(site) for site in sites)]
-    features = list(dict.fromkeys(features or [name for name in shared if not _roots(contract, [name]) & telling]))
+    harmless = [name for name in shared if not _shares_a_source(contract, name, telling)]
+    features = list(dict.fromkeys(features or harmless))
     if not features:
         raise UserError("Besides the outcome, no field of the study is held by all its sites. Choose with --site.")
     return Training(contract=contract, cohorts=cohorts, outcome=outcome, features=features, sites=sites)
 
 
-def _roots(contract: Contract, names: Iterable[str]) -> set[str]:
-    """These fields, and all that they are derived from."""
-    found = list(names)
-    for name in found:
-        derive = contract.fields[name].derive
-        found += [each for each in (derive.inputs() if derive else ()) if each not in found]
-    return set(found)
+def _shares_a_source(contract: Contract, name: str, others: Iterable[str]) -> bool:
+    return not set(contract.sources_of([name])).isdisjoint(contract.sources_of(others))

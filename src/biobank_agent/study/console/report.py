@@ -17,6 +17,7 @@ _DOCUMENTS = {
     "report.html": "Report (HTML)",
     "report.md": "Report (Markdown)",
     "results.json": "Results (JSON)",
+    "signatures.json": "Sites' signatures (JSON)",
     "contract.json": "Approved contract (JSON)",
     "audit.jsonl": "Audit log",
 }

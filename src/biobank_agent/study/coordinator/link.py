@@ -19,10 +19,11 @@ class Link:
         self.sites = list(transport.sites)
         self._transport, self._progress = transport, progress
         self._session, researcher = KeyPair(), own_key()
+        self.session = self._session.public
         self._credential = {
-            "session": self._session.public,
+            "session": self.session,
             "researcher": researcher.public,
-            "signature": researcher.sign("session", self._session.public),
+            "signature": researcher.sign("session", self.session),
         }
         self._sequence = count()
 

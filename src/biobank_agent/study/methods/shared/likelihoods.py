@@ -79,7 +79,7 @@ def _about_the_middle(columns: Numbers) -> Numbers:
         return columns
     trimmed = min(_OUTLIERS, (size - 1) // 2)
     middles = [np.sort(column)[trimmed : size - trimmed].mean() for column in columns]
-    return columns - np.array(middles)[:, None]
+    return np.asarray(columns - np.array(middles)[:, None])
 
 
 @dataclass
