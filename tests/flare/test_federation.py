@@ -39,8 +39,7 @@ SITES = ["site_a", "site_b", "site_c"]
 def make_exact(sites):
     """So that a copy of the sites, which has other secrets, gives the same numbers."""
     for site in SITES:
-        with (sites / site / "policy.yaml").open("a") as policy:
-            policy.write("\nresults: exact\n")
+        (sites / site / "policy.yaml").write_text("results: exact\n")
 
 
 def drive(engine, contract, path, at_second_round=lambda: None):
@@ -108,9 +107,11 @@ def test_sites_refuse_a_forged_approval_a_swapped_key_and_an_unpinned_peer(trial
         two = api.approve(two.model_copy(update={"status": "proposed", "approval": None}), by="tester")
         ready = link.ask(m.Open(contract=two), SITES[:2], m.Ready)
         offers = {site: ready[site].offer for site in ready}
-        swapped = offers["site_b"].model_copy(update={"public": KeyPair().public})
+        impostor = SigningKey.at(tmp_path / "impostor.json")
+        standing = offers["site_b"].standing.model_copy(update={"key": impostor.public})
+        swapped = offers["site_b"].model_copy(update={"public": KeyPair().public, "standing": standing})
         statement = swapped.statement(link.session, two.approval.release, "site_b")
-        signature = SigningKey.at(tmp_path / "impostor.json").sign("offer", statement)
+        signature = impostor.sign("offer", statement)
         begin = m.Begin(offers=offers | {"site_b": swapped.model_copy(update={"signature": signature})})
         assert "key relayed for site_b" in link.send(begin, ["site_a"])["site_a"].reason
 

@@ -42,8 +42,8 @@ def demo(
 
     say("The demo's sites and patients are synthetic.")
     say(
-        "They have stewards, as hospitals do, so their results are protected: each number carries a little noise, "
-        "which hides any one patient. On folders of your own, results are exact."
+        "Like hospitals, they give only protected results: each number carries a little noise, which hides any one "
+        "patient. On folders of your own, results are exact."
     )
     if ui:
         from biobank_agent.cli.console import serve_sites
@@ -223,6 +223,8 @@ def verify(run: Path, as_json: JsonOption = False) -> None:
         f"Approved by {found.approved_by}; sealed with {sealer}."
     ]
     lines += [f"The results are signed by {site}, with the key {key}." for site, key in found.site_keys.items()]
+    if found.mode:
+        lines.append(f"They are {found.mode} results.")
     if not found.site_keys:
         lines.append("No site has signed the results: the run is from before sites did.")
     emit(as_json, found, "\n".join(lines))

@@ -98,7 +98,6 @@ def build_review(
     checked: Mapping[str, Checked] | None = None,
     declined: Mapping[str, str] | None = None,
     previous: Contract | None = None,
-    protected: bool = False,
 ) -> Review:
     """Without `checked`, the sites have not been asked. `declined` has the reasons of sites that sent no profile."""
     checked = checked or {}
@@ -107,7 +106,7 @@ def build_review(
     terms = settle(contract, standings)
     sites = {name: terms.participation.contributing_to_any_part(it) for name, it in contract.analyses.items()}
     mode: Literal["exact", "protected"] | None = "exact" if checked else None
-    if protected or terms.protected:
+    if terms.protected:
         mode = "protected"
 
     blockers = list(_blockers(contract, checked, sites))

@@ -37,3 +37,10 @@ def test_a_median_lies_in_its_range(scale):
     rows = first_rows(median, lambda random: scale * random.lognormal(0, 1.5, 300), 100)
     assert np.mean([row["lower"] <= table.y.median() <= row["upper"] for table, row in rows]) >= 0.95
     assert all(row["lower"] <= row["value"] <= row["upper"] for _, row in rows)
+
+
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_quantiles_of_rounded_values_lean_neither_way(decimals):
+    quartiles = analysis("quantiles", field="y", probabilities=[0.5])
+    rows = first_rows(quartiles, lambda random: random.lognormal(3, 0.5, 1500).round(decimals), 60)
+    assert abs(np.mean([row["value"] - table.y.median() for table, row in rows])) < 0.1

@@ -278,3 +278,12 @@ def test_an_optional_field_does_not_get_round_min_sites(sites):
         del contract["adapters"][site]["years"]
     with pytest.raises(UserError, match="2 or more sites"):
         release(contract, federation.root)
+
+
+def test_a_steward_is_told_when_a_study_would_get_exact_results(sites):
+    federation = sites(people(), sites=1)
+    federation.policy("s0", steward_approval=True, results="exact")
+    with pytest.raises(HeldForSteward):
+        federation.study(MEAN)
+    (review,) = Steward(federation.root / "s0").pending().reviews.values()
+    assert review.mode == "exact"

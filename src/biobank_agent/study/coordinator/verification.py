@@ -23,6 +23,7 @@ class Verified(Model):
     approver_key: str
     sealed_by_key: str
     sealed_by_you: bool
+    mode: str | None
     site_keys: dict[str, str]
     """Of the sites that signed the results. Empty for a run from before sites signed."""
 
@@ -65,6 +66,7 @@ def _verify_one(path: Path) -> tuple[Verified, tuple[str, str]]:
         approver_key=contract.approval.key,
         sealed_by_key=manifest.key,
         sealed_by_you=_is_yours(manifest.key),
+        mode=run.results().mode,
         site_keys=_signers(run, contract, contract.approval),
     )
     return found, (manifest.key, entries[-1].digest)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -35,6 +36,13 @@ class Histogram:
         rank = probability * upto[-1]
         at = int(np.searchsorted(upto, rank))
         return at, 1 - (upto[at] - rank) / self.counts[at]
+
+    def range_holding(self, probability: float, count_variance: float) -> tuple[float, float]:
+        """The bins in which a quantile would lie if the counts below it were off by two SDs of their noise."""
+        doubt = 2 * np.sqrt(count_variance * len(self.counts) * probability * (1 - probability)) / sum(self.counts)
+        first, _ = self.bin_holding(max(probability - doubt, 0))
+        last, _ = self.bin_holding(min(probability + doubt, 1))
+        return self.edges[first], self.edges[last + 1]
 
 
 @dataclass(frozen=True)
@@ -82,9 +90,11 @@ async def _from_bins(
 ) -> list[Quantile]:
     low, high = await _usual_range(counts, group, field, values, 0)
     step = bins.round_step((high - low) / _QUANTILE_GRID or abs(high) / 1000 or 1, digits=(1,))
+    resolution = await _resolution(counts, group, field, values, step, size)
+    step = resolution or step
     least = max(size // _QUANTILE_BINS - counts.mode.min_cell, 0)
     # The grid ends at rounder numbers still, since its ends come from two people's values.
-    margin = bins.round_step((high - low) / 5 or step, digits=(1,))
+    margin = bins.round_step(max((high - low) / 5, step), digits=(1,))
     grid = bins.round_grid(low // margin * margin, (high // margin + 1) * margin, step)
     binned = await _binned(counts, group, field, values, grid, least)
 
@@ -98,19 +108,24 @@ async def _from_bins(
         else:  # a bin that could not be cut has most of its people on one value
             end = start
         if np.isfinite([start, end]).all():
-            value = float(f"{start + share * (end - start):.12g}")
-            found.append(Quantile(value, *_range_of(binned, probability, counts.mode.count_variance)))
+            into = share * (end - start)
+            if resolution:  # a bin from 22 to 23 holds only people with 22
+                into = min(into // resolution * resolution, max(end - start - resolution, 0))
+            value = float(f"{start + into:.12g}")
+            found.append(Quantile(value, *binned.range_holding(probability, counts.mode.count_variance)))
         else:
             found.append(Quantile(None))
     return found
 
 
-def _range_of(noised: Histogram, probability: float, count_variance: float) -> tuple[float, float]:
-    """The bins in which the quantile would lie if the counts below it were off by two SDs of their noise."""
-    doubt = 2 * np.sqrt(count_variance * len(noised.counts) * probability * (1 - probability)) / sum(noised.counts)
-    first, _ = noised.bin_holding(max(probability - doubt, 0))
-    last, _ = noised.bin_holding(min(probability + doubt, 1))
-    return noised.edges[first], noised.edges[last + 1]
+async def _resolution(counts: Counts, group: Group, field: str, values: Numbers, step: float, size: int) -> float:
+    """The largest power of ten, from `step` up, of which about nine in ten of the values are multiples. Or 0."""
+    units = [float(f"{step * 10**power:.1g}") for power in range(4)]
+    odd = [np.count_nonzero(np.abs(values / unit - np.rint(values / unit)) > 1e-6) for unit in units]
+    key = counts.people.identify("resolution", group, field)
+    limits = size // 10 + counts.mode.thresholds(key, len(units))
+    is_usual = np.logical_and.accumulate(await sum_counts(key, odd) < np.minimum(limits, size // 2))
+    return max(compress(units, is_usual), default=0)
 
 
 async def _usual_range(counts: Counts, group: Group, field: str, values: Numbers, tail: int) -> tuple[float, float]:

@@ -23,7 +23,7 @@ MODE_WORDS = {
     "exact": "Results are exact: each number is what R would give on the pooled rows, or is withheld. "
     "They are for someone who may see those rows.",
     "protected": "Results are protected: counts are off by a person or two, extreme values are pulled in, and "
-    "estimates carry a little noise, so that no person can be worked out from them. "
+    "estimates carry a little noise, which hides any one person's part in them. "
     "Intervals and p values allow for this.",
 }
 

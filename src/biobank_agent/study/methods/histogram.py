@@ -43,14 +43,14 @@ class Histogram(Method):
         if isinstance(bins, Withheld):
             return Result(notes=[withheld_note(cohort, bins)])
         spans = [{"cohort": cohort, "lower": lower, "upper": upper} for lower, upper in pairwise(bins.edges)]
-        median_bin, _ = bins.bin_holding(0.5)
+        lower, upper = bins.range_holding(0.5, pool.count_variance)
         notes = []
         if merged := [f"{edge:g}" for edge in self.edges or [] if edge not in bins.edges]:
             notes.append(f"In {cohort}, bins were merged across {listed(merged)} so that each holds enough people.")
         return Result(
             rows=[span | {"n": n} for span, n in zip(spans, bins.counts, strict=True)],
             notes=notes,
-            tables={"median_bin": [spans[median_bin] | {"n": sum(bins.counts)}]},
+            tables={"median_bin": [{"cohort": cohort, "lower": lower, "upper": upper, "n": sum(bins.counts)}]},
         )
 
     def layout(self, result: Result) -> Layout:

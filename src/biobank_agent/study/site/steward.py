@@ -146,7 +146,7 @@ class Steward:
         }
 
     def _own_part(self, study: StudyRecord) -> Review:
-        review = build_review(self._records.contract(study.digest), protected=study.protected)
+        review = build_review(self._records.contract(study.digest))
         fields = {
             name: field.model_copy(update={"sites": {study.site: field.sites[study.site]}})
             for name, field in review.fields.items()
@@ -155,6 +155,8 @@ class Steward:
         analyses = {name: analysis for name, analysis in review.analyses.items() if study.site in analysis.sites}
         # A planner's remarks can quote other sites' columns.
         others: dict[str, Any] = {key: [] for key in ("assumptions", "unavailable", "not_understood", "warnings")}
+        # The steward decides on what this site would allow, though a stricter one may yet protect the results.
+        others["mode"] = "protected" if study.protected else "exact"
         return review.model_copy(
             update={"fields": fields, "analyses": analyses, "recommendation": "", "revision_points": []} | others
         )
