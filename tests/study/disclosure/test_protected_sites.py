@@ -285,5 +285,5 @@ def test_a_steward_is_told_when_a_study_would_get_exact_results(sites):
     federation.policy("s0", steward_approval=True, results="exact")
     with pytest.raises(HeldForSteward):
         federation.study(MEAN)
-    (review,) = Steward(federation.root / "s0").pending().reviews.values()
-    assert review.mode == "exact"
+    (pending,) = Steward(federation.root / "s0").pending().studies
+    assert pending.review.mode == "exact"

@@ -18,7 +18,7 @@ from biobank_agent.study.pooling.tasks import both, gather_by_key
 
 
 class Contingency(Method):
-    """Counts of each level of a category in each cohort, with chi-square or in exact results Fisher's test between cohorts."""
+    """Counts of each level of a category in each cohort, with chi-square or Fisher's exact test between cohorts."""
 
     field: str
 
@@ -29,7 +29,8 @@ class Contingency(Method):
         counted = f"Levels of {contract.label(self.field)} were counted"
         if len(self.cohorts) == 1:
             return f"{counted}."
-        return f"{counted} and compared by the chi-square test, or in exact results Fisher's test if an expected count was below 5."
+        return f"{counted} and compared by the chi-square test, or in exact results by Fisher's if an "
+            "expected count was below 5."
 
     def parts(self, contract: Definitions) -> list[Inputs]:
         contract.field(self.field, "category")
