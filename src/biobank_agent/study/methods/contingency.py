@@ -29,8 +29,10 @@ class Contingency(Method):
         counted = f"Levels of {contract.label(self.field)} were counted"
         if len(self.cohorts) == 1:
             return f"{counted}."
-        return f"{counted} and compared by the chi-square test, or in exact results by Fisher's if an "
-            "expected count was below 5."
+        return (
+            f"{counted} and compared by the chi-square test or, in exact results with an expected count below 5, "
+            "by Fisher's."
+        )
 
     def parts(self, contract: Definitions) -> list[Inputs]:
         contract.field(self.field, "category")
