@@ -44,3 +44,14 @@ def test_quantiles_of_rounded_values_lean_neither_way(decimals):
     quartiles = analysis("quantiles", field="y", probabilities=[0.5])
     rows = first_rows(quartiles, lambda random: random.lognormal(3, 0.5, 1500).round(decimals), 60)
     assert abs(np.mean([row["value"] - table.y.median() for table, row in rows])) < 0.1
+
+
+@pytest.mark.parametrize("unit", [1, 6])
+def test_a_curve_of_rounded_times_has_their_median_and_numbers_at_risk(unit):
+    curve = analysis("federated_kaplan_meier", time="y", event=where("y", "ge", 0))
+    for seed in range(10):
+        table = pd.DataFrame({"y": unit * np.ceil(np.random.default_rng(seed).exponential(6.3, 2000))})
+        result = results_of(contract_for(table, curve), table, seed).analyses["it"]
+        (summary,) = result.tables["median_survival"]
+        assert summary["lower"] <= table.y.median() <= summary["upper"]
+        assert all(abs(row["at_risk"] - (table.y >= row["time"]).sum()) < 15 for row in result.rows)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from biobank_agent.cohorts.evaluation import Numbers
 from biobank_agent.cohorts.predicates import Comparison
 from biobank_agent.study.disclosure.counts import Counts
 from biobank_agent.study.disclosure.groups import Group
+from biobank_agent.study.disclosure.resolution import resolution_of
 from biobank_agent.study.pooling import bins
 from biobank_agent.study.pooling.bins import Grid
 from biobank_agent.study.pooling.ranks import at_ranks
@@ -90,7 +90,8 @@ async def _from_bins(
 ) -> list[Quantile]:
     low, high = await _usual_range(counts, group, field, values, 0)
     step = bins.round_step((high - low) / _QUANTILE_GRID or abs(high) / 1000 or 1, digits=(1,))
-    resolution = await _resolution(counts, group, field, values, step, size)
+    units = [float(f"{step * 10**power:.1g}") for power in range(4)]
+    resolution = await resolution_of(counts.mode, counts.people.identify("unit", group, field), values, size, units)
     step = resolution or step
     least = max(size // _QUANTILE_BINS - counts.mode.min_cell, 0)
     # The grid ends at rounder numbers still, since its ends come from two people's values.
@@ -116,16 +117,6 @@ async def _from_bins(
         else:
             found.append(Quantile(None))
     return found
-
-
-async def _resolution(counts: Counts, group: Group, field: str, values: Numbers, step: float, size: int) -> float:
-    """The largest power of ten, from `step` up, of which about nine in ten of the values are multiples. Or 0."""
-    units = [float(f"{step * 10**power:.1g}") for power in range(4)]
-    odd = [np.count_nonzero(np.abs(values / unit - np.rint(values / unit)) > 1e-6) for unit in units]
-    key = counts.people.identify("resolution", group, field)
-    limits = size // 10 + counts.mode.thresholds(key, len(units))
-    is_usual = np.logical_and.accumulate(await sum_counts(key, odd) < np.minimum(limits, size // 2))
-    return max(compress(units, is_usual), default=0)
 
 
 async def _usual_range(counts: Counts, group: Group, field: str, values: Numbers, tail: int) -> tuple[float, float]:

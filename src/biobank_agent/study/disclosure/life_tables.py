@@ -14,6 +14,7 @@ from biobank_agent.cohorts.predicates import Predicate
 from biobank_agent.study.disclosure.counts import Counts, Size
 from biobank_agent.study.disclosure.groups import Group
 from biobank_agent.study.disclosure.modes import COUNT_SD, Mode
+from biobank_agent.study.disclosure.resolution import resolution_of
 from biobank_agent.study.disclosure.sums import bound_of
 from biobank_agent.study.pooling.bins import multiples_of, round_step
 from biobank_agent.study.pooling.ranks import distinct_values
@@ -22,6 +23,8 @@ from biobank_agent.study.pooling.tasks import both, gather, sum_counts, sum_real
 MAX_INTERVALS = 20
 _MOST_TICKS = 7
 _EVENTS_PER_INTERVAL = 8
+_UNITS = (0.1, 0.25, 0.5, 1, 2, 3, 4, 5, 6, 7, 10, 12, 14, 28, 30)
+"""To which times are rounded, or at which visits recur."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class LifeTable:
     """The mean time of each row's events."""
     width: Numbers
     """Of each row's interval, or 0."""
+    resolution: float = 0
+    """Of the event times, if they are rounded and the rows are intervals."""
     perturbed: list["LifeTable"] = field(default_factory=list)
     """The table as drawn, and then with each source of noise moved by one SD."""
 
@@ -164,7 +169,11 @@ async def _protected(
             interval = np.searchsorted(cuts, some, side="right" if is_censoring else "left")
             position = (some - starts[interval]) / np.append(np.diff(starts), np.inf)[interval] - 0.5
             own[:, at] = np.bincount(interval, minlength=cells), np.bincount(interval, position, cells)
-    noised, positions = await sum_reals(key, own) + COUNT_SD * mode.normal(key, own.size).reshape(own.shape)
+    totals, (at_cuts, resolution) = await both(
+        sum_reals(key, own),
+        both(_events_at(mode, key, times[0], cuts), resolution_of(mode, key, times[0], sizes[0].shown, _UNITS)),
+    )
+    noised, positions = totals + COUNT_SD * mode.normal(key, own.size).reshape(own.shape)
 
     totals = np.array([it.shown or it.estimate for it in sizes], float)
     is_few = np.array([it.shown is None for it in sizes])
@@ -179,7 +188,7 @@ async def _protected(
         entering = np.cumsum(leaving[::-1])[::-1]
         events, competing = cells[0, :-1], cells[1:-1, :-1].sum(axis=0)
         at_risk = np.maximum((entering - cells[-1] * (1 - through[-1]))[:-1], events + competing + 0.5).clip(1)
-        followed = np.minimum.accumulate(np.rint(entering[1:]).clip(max=size))
+        followed = np.minimum.accumulate(np.rint(entering[1:] + at_cuts).clip(max=size))
         event_time = starts[:-1] + through[0, :-1] * np.diff(starts)
         return LifeTable(mode, size, cuts, cuts, followed, at_risk, events, competing, event_time, np.diff(starts))
 
@@ -190,7 +199,16 @@ async def _protected(
             moved = noised.copy()
             moved[at] += COUNT_SD * move
             perturbed.append(table(moved))
-    return replace(table(np.array([_never_negative(row) for row in noised])), perturbed=perturbed)
+    return replace(
+        table(np.array([_never_negative(row) for row in noised])), resolution=resolution, perturbed=perturbed
+    )
+
+
+async def _events_at(mode: Mode, key: str, times: Numbers, cuts: Numbers) -> Numbers:
+    """Those whose event falls on a cut are at risk at it. Where they are few, they are lost in the noise."""
+    own = times.searchsorted(cuts, "right") - times.searchsorted(cuts)
+    noised = await sum_counts(key, own) + COUNT_SD * mode.normal(f"at cuts {key}", len(cuts))
+    return np.where(noised >= mode.min_cell, noised, 0)
 
 
 def _never_negative(cells: Numbers) -> Numbers:

@@ -18,8 +18,8 @@ _PROTECTION = (
     "To protect individuals, counts were given noise with an SD of 1.5, the most extreme few values and the most "
     "influential few people were pulled in, and sums and estimates were given noise as large as one person's "
     "remaining influence. Where few people lacked a value, they were counted with the rest. Protection replaced "
-    "the exact methods: Kaplan-Meier curves by life tables of noised counts, whose points are joined by lines and "
-    "whose numbers at risk are those still followed after each time; quantiles by interpolation in noised bins; "
+    "the exact methods: Kaplan-Meier curves by life tables of noised counts, whose points are joined by lines; "
+    "quantiles by interpolation in noised bins; "
     "binomial intervals by Wilson's; and Fisher's test by chi-square. Variances include the noise."
 )
 

@@ -39,7 +39,9 @@ class Curve:
         row = reached[0]
         if table.width[row]:
             before = line[row - 1] if row else 1
-            return float(table.time[row] - table.width[row] * (0.5 - line[row]) / (before - line[row]))
+            time = float(table.time[row] - table.width[row] * (0.5 - line[row]) / (before - line[row]))
+            unit = table.resolution  # a curve of rounded times falls only at those times
+            return round(float(np.ceil(time / unit - _SAME)) * unit, 9) if unit else time
         lower_still = np.flatnonzero(line < line[row])
         if line[row] > 0.5 - _SAME and len(lower_still):
             return float(table.time[row] + table.time[lower_still[0]]) / 2
