@@ -73,12 +73,12 @@ def test_a_real_mcp_client_over_stdio(registry):
     async def play():
         async with Client(StdioServerParameters(command=sys.executable, args=command, env=dict(os.environ))) as client:
             assert tuple(tool.name for tool in (await client.list_tools()).tools) == TOOLS
-            found = (await client.call_tool("trials.search", {"condition": "leukemia"})).structured_content
+            found = (await client.call_tool("trials_search", {"condition": "leukemia"})).structured_content
             nct = found["candidates"][0]["nct_id"]
             claims = [{"nct_id": nct, "intervention": "mab"}]
-            assert (await client.call_tool("trials.verify", {"claims": claims})).structured_content["blocked"]
-            assert (await client.call_tool("trials.criteria", {"nct_id": nct})).structured_content["criteria"]
-            refused = await client.call_tool("trials.page", {"url": "gopher://news.invalid/"})
+            assert (await client.call_tool("trials_verify", {"claims": claims})).structured_content["blocked"]
+            assert (await client.call_tool("trials_criteria", {"nct_id": nct})).structured_content["criteria"]
+            refused = await client.call_tool("trials_page", {"url": "gopher://news.invalid/"})
             assert refused.is_error and "not an http" in refused.content[0].text
 
     asyncio.run(play())
