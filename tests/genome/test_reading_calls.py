@@ -27,6 +27,18 @@ def _references(tmp_path_factory):
         ("1/1:70,30:100 FORMAT=GT:AD:DP", "", "uncertain", False),
         ("0/1:100:0.03 FORMAT=GT:DP:VAF", "", "uncertain", False),
         ("0/1:1:97,3 FORMAT=GT:LAA:LAD", "", "uncertain", False),
+        ("0/1:97:3 FORMAT=GT:RO:AO", "##source=freeBayes", "uncertain", False),
+        ("0/1:55:45 FORMAT=GT:RO:AO", "##source=freeBayes", "carried", False),
+        ("0/1:97:3 FORMAT=GT:FRO:FAO", "", "uncertain", False),
+        ("0/1:100:97:3 FORMAT=GT:DP:RD:AD", "##source=VarScan2", "uncertain", False),
+        ("0/1:100:55:45 FORMAT=GT:DP:RD:AD", "##source=VarScan2", "carried", False),
+        ("0/1:100:3% FORMAT=GT:DP:FREQ", "", "uncertain", False),
+        ("0/1:100:45% FORMAT=GT:DP:FREQ", "", "carried", False),
+        ("0/1:100:3 FORMAT=GT:NR:NV", "##source=Platypus", "uncertain", False),
+        ("0/1 INFO=DP=100;DP4=50,47,2,1", "", "uncertain", False),
+        ("0/1 INFO=DP=100;DP4=30,25,25,20", "", "carried", False),
+        ("0|1 INFO=R2=0.02", "", "uncertain", True),
+        ("0/1:0,1,0 FORMAT=GT:GP INFO=INFO=0.02", "", "uncertain", True),
         ("0/1:40 INFO=SOMATIC", "", "uncertain", False),
         ("0|1:0.9 FORMAT=GT:DS INFO=IMPUTED;R2=0.02", "", "uncertain", True),
         ("0|1:0.4,0.6,0 FORMAT=GT:GP INFO=DR2=0.9;IMP", "", "uncertain", True),
@@ -55,11 +67,13 @@ def test_an_absent_allele_with_many_reads_and_a_site_with_no_genotype(vcf, load)
 
 def test_heteroplasmy(vcf, load):
     records = ["chrM 3243 A G 0/1:4950,50 FORMAT=GT:AD", "chrM 11778 G A 0/1:1.0 FORMAT=GT:AF", "chrM 8993 T G 0/1"]
+    records.append("chrM 13513 G A 0/1:0.25 FORMAT=GT:HF")
     calls = api.query(load(vcf(*records)), ["MT:1-16000"]).calls
     assert [(call.state, call.zygosity, call.heteroplasmy) for call in calls] == [
         ("carried", None, 0.01),
         ("carried", None, None),
         ("carried", None, 1.0),
+        ("carried", None, 0.25),
     ]
 
 

@@ -15,6 +15,9 @@ NO_GENOTYPE = "the file gives no genotype"
 TOO_FEW_READS = "too few of the reads show it"
 MIN_FRACTION = 0.2  # Of the reads, for a heterozygous call. gnomAD draws the same line.
 MIN_IMPUTATION_R2, MIN_GENOTYPE_PROBABILITY = 0.3, 0.9
+# The reference's reads and the other alleles', as Torrent Variant Caller, freebayes and VarScan write them.
+_READS_APART = (("FRO", "FAO"), ("RO", "AO"), ("RD", "AD"))
+_STATED_SHARES = ("AF", "VAF", "VF", "FREQ", "HF", "HL")
 _IMPUTERS = re.compile("minimac|beagle|impute|glimpse|pbwt", re.IGNORECASE)
 _ARRAY_TOOLS = re.compile(
     "23andme|ancestry|myheritage|ftdna|familytree|living ?dna|gtc2vcf|gtc_?to_?vcf|affy|axiom|"
@@ -31,7 +34,7 @@ def with_support(reader: VcfReader, rows: pl.DataFrame, fields: SampleFields) ->
     """Add `fraction` and `method`, and a `doubt` where they do not bear the genotype out."""
     if fields.has("AD"):  # A column of its own, so that it is parsed once.
         rows = rows.with_columns(reads=fields.text("AD").str.split(",").cast(pl.List(pl.Int32), strict=False))
-    rows = rows.with_columns(fraction=_fraction(fields), method=_method(reader, rows, fields))
+    rows = rows.with_columns(fraction=_fraction(reader, rows, fields), method=_method(reader, rows, fields))
     doubts = [pl.when(~fields.declares("GT")).then(pl.lit(NO_GENOTYPE)), pl.col("doubt"), _unbalanced()]
     if (rows["method"] == "imputed").any():
         doubts.append(_poorly_imputed(fields))
@@ -45,7 +48,7 @@ def _flag(names: str) -> pl.Expr:
     return pl.col("info").str.contains(f"(?:^|;)(?:{names})(?:;|$)")
 
 
-def _fraction(fields: SampleFields) -> pl.Expr:
+def _fraction(reader: VcfReader, rows: pl.DataFrame, fields: SampleFields) -> pl.Expr:
     allele, alleles = pl.col("allele"), pl.col("alleles")
     shares = [pl.lit(None, pl.Float32)]
     if fields.has("AD"):
@@ -60,9 +63,24 @@ def _fraction(fields: SampleFields) -> pl.Expr:
             own = reads.list.get(place + 1, null_on_oob=True)
             named = local.list.get(place, null_on_oob=True) == allele
             shares.append(pl.when(named).then(_share(own, reads.list.sum())))
-    if fields.has("AF", "VAF", "VF"):
-        stated = fields.decimals("AF", "VAF", "VF").list.get(allele - 1, null_on_oob=True)
+    for reference_key, others_key in _READS_APART:
+        if fields.has(reference_key) and fields.has(others_key):
+            reads = fields.decimals(others_key)
+            total = fields.number(reference_key) + reads.list.sum()
+            own = reads.list.get(allele - 1, null_on_oob=True)
+            shares.append(pl.when(reads.list.len() == alleles).then(_share(own, total)))
+    if fields.has("NV"):  # Platypus gives each allele its own total.
+        own, total = (fields.decimals(key).list.get(allele - 1, null_on_oob=True) for key in ("NV", "NR"))
+        shares.append(_share(own, total))
+    if fields.has(*_STATED_SHARES):
+        text = fields.text(*_STATED_SHARES).str.split(",").list.get(allele - 1, null_on_oob=True)
+        scale = pl.when(text.str.ends_with("%")).then(100).otherwise(1)
+        stated = text.str.strip_suffix("%").cast(pl.Float32, strict=False) / scale
         shares.append(pl.when(stated.is_between(0, 1)).then(stated))
+    if len(reader.samples) == 1 and fields.stands_in("GT", "AD") and rows["info"].str.contains("DP4=").any():
+        # Forward and reverse reads of the reference, then of all other alleles together.
+        reads = info_value("DP4").str.split(",").cast(pl.List(pl.Int32), strict=False)
+        shares.append(pl.when(alleles == 1).then(_share(reads.list.slice(2).list.sum(), reads.list.sum())))
     if fields.has("AU", "TIR"):
         shares.append(_strelka_fraction(fields))
     return pl.coalesce(shares).cast(pl.Float32)
@@ -104,7 +122,7 @@ def _method(reader: VcfReader, rows: pl.DataFrame, fields: SampleFields) -> pl.E
         method = pl.when(~sequenced).then(pl.lit("array"))
     if fields.has("BAF", "LRR", "IGC"):
         method = pl.when(fields.declares("BAF", "LRR", "IGC") & ~sequenced).then(pl.lit("array")).otherwise(method)
-    if _IMPUTERS.search(software) or fields.has("DS", "HDS") or rows["info"].str.contains("IMP").any():
+    if _IMPUTERS.search(software) or fields.has("DS", "HDS", "GP") or rows["info"].str.contains("IMP|R2=|INFO").any():
         flagged = _flag("IMPUTED|IMP")
         inferred = ~sequenced & (fields.declares("DS", "HDS", "GP") | _imputation_r2().is_not_null())
         method = (
