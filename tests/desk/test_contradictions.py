@@ -50,6 +50,30 @@ AGREEING = [
     "Pathogenic variants in AAA1 cause Alder syndrome.",
     "Alder syndrome is often de novo, but here 1:1500:C:T came from the mother.",
     "DDD4 is tied to a dominant condition.",
+    "1:1500:C:T could explain the weakness and is heterozygous.",
+    "1:1500:C:T could be pathogenic.",
+    "1:1500:C:T could well have arisen de novo.",
+    "It would matter more if 1:1500:C:T were homozygous and pathogenic.",
+    "Birch disease is caused by biallelic variants in AAA1.",
+    "Birch disease is usually seen with homozygous changes.",
+    "1:1500:C:T is not benign.",
+    "1:1500:C:T is not homozygous.",
+    "The mother carries 1:1500:C:T.",
+    "The father does not carry 1:1500:C:T.",
+    "1:1500:C:T is maternal.",
+    "The maternal uncle has the same weakness, and the paternal grandmother does not.",
+    "Whether 1:1500:C:T is harmful in one copy is uncertain.",
+    "The call at 4:100:A:G is uncertain.",
+    "Weakness is common in Alder syndrome.",
+    "Falls are frequent.",
+    "One copy of 1:1500:C:T alone is not disease-causing.",
+    "The patient has 1:1500:C:T.",
+    "1:1500:C:T was detected in 48% of reads.",
+    "1:1500:C:T has a frequency of 0.002%, so the risk to others is low.",
+    "5:100:A:G is not present.",
+    "1:1500:C:T is likely pathogenic and may be harmful.",
+    "Alder syndrome has AD inheritance.",
+    "The patient takes 1/2 a tablet.",
 ]
 CONTRADICTING = {
     "The patient is homozygous for 1:1500:C:T.": "homozygous",
@@ -112,3 +136,88 @@ def test_the_desk_holds_briefs_and_hypotheses_to_the_genome(approved, wrong):
         with pytest.raises(UserError, match=f"'{wrong}' is not what"):
             attempt()
     assert approved.submit_brief(brief=brief_of(right))["status"] == "completed"
+
+
+REWORDED = """
+1:1500:C:T could explain the weakness and is homozygous.
+This variant could be the cause, and ClinVar classifies 1:1500:C:T as benign.
+The disease usually starts in childhood, and the patient is homozygous for 1:1500:C:T.
+1:1500:C:T could explain the weakness because it is homozygous.
+The patient has a biallelic 1:1500:C:T variant.
+The patient has 2 copies of 1:1500:C:T.
+1:1500:C:T is present on both alleles.
+1:1500:C:T is on both chromosomes.
+1:1500:C:T is carried homozygously.
+rs77 is monoallelic.
+Zygosity of 1:1500:C:T: homozygous.
+1:1500:C:T (hom) was found.
+The patient has no family history and is homozygous for 1:1500:C:T.
+With no doubt 1:1500:C:T is homozygous.
+1:1500:C:T is not heterozygous.
+rs77 is not benign.
+1:1500:C:T is not likely pathogenic.
+1:1500:C:T was not inherited from the mother.
+rs77 is disease causing.
+rs77 is a harmful variant.
+ClinVar lists 1:1500:C:T as uncertain.
+1:1500:C:T is of uncertain clinical significance.
+1:1500:C:T is a variant of unknown clinical significance.
+rs77 is P/LP in ClinVar.
+1:1500:C:T was passed down from her father.
+1:1500:C:T was inherited from dad.
+1:1500:C:T is paternal.
+1:1500:C:T is of paternal origin.
+1:1500:C:T is paternally derived.
+1:1500:C:T is paternally-inherited.
+1:1500:C:T is from the father.
+The father carries 1:1500:C:T.
+Both parents carry 1:1500:C:T.
+Neither parent carries 1:1500:C:T.
+1:1500:C:T is absent in both parents.
+1:1500:C:T arose spontaneously.
+1:1500:C:T is a new mutation.
+1:1500:C:T is seen in 5% of Europeans.
+1:1500:C:T is carried by 5 percent of the population.
+1:1500:C:T is found in 1/100 people.
+1:1500:C:T is found in one in 100 people.
+1:1500:C:T is common and so unlikely to matter.
+1:1500:C:T is very common.
+1:1500:C:T is frequent in the population.
+rs77 is ultra-rare.
+rs77 is a novel variant.
+rs77 is not in gnomAD.
+rs77 is absent in gnomAD.
+rs77 is uncommon.
+1:1500:C:T has an allele frequency of 0.2, so the risk is low.
+BBB2 disease is inherited dominantly.
+BBB2 has AD inheritance.
+BBB2 causes a dominantly-inherited condition.
+BBB2 causes an X linked condition.
+The patient has 5:100:A:G.
+The patient is a carrier of 5:100:A:G.
+5:100:A:G was detected.
+5:100:A:G is present.
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize("claim", REWORDED)
+def test_everyday_wordings_of_a_contradiction_are_refused(claim):
+    with pytest.raises(UserError, match="is not what the cited record says"):
+        check_agreement(claim, [RECORD], "here")
+
+
+def test_a_question_is_held_to_what_it_takes_as_known(approved):
+    (screen,) = approved.round("genomi.clinvar.screen")
+    cited = {"evidence_record_ids": [screen["id"]]}
+
+    def submit(need, question):
+        questions = [{"question": question, **cited}]
+        brief = brief_of({"statement": "A lead.", **cited}, confirmation_needs=[need], clinician_questions=questions)
+        return approved.submit_brief(brief=brief)
+
+    fair = "Is the variant homozygous in muscle?"
+    with pytest.raises(UserError, match="confirmation_needs: 'homozygous'"):
+        submit("Confirm the homozygous DEMO1 variant.", fair)
+    with pytest.raises(UserError, match="questions.0: 'benign'"):
+        submit("Confirm it.", "Does my benign 1:1500:C:T matter?")
+    assert submit("Confirm the heterozygous DEMO1 variant.", fair)["status"] == "completed"

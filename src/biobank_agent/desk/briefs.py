@@ -8,7 +8,7 @@ from pydantic_core import from_json, to_json
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk import arguments
 from biobank_agent.desk.casefile import ANCHOR_KINDS, Case
-from biobank_agent.desk.citing import check_names, check_statement
+from biobank_agent.desk.citing import check_names, check_question, check_statement
 from biobank_agent.desk.desk import Desk, Reply
 from biobank_agent.desk.records import Brief, Evidence, Gap, Hypothesis, Observation, Record
 from biobank_agent.desk.schemas import schema_of
@@ -92,11 +92,11 @@ def _check(case: Case, text: arguments.BriefText) -> list[Record]:
             place = f"brief.{part}.{number}"
             case.check_anchors(entry, place)
             own = case.underlying(entry.anchors)
-            (check_names if part == "clinician_questions" else check_statement)(words, own, place)
+            (check_question if part == "clinician_questions" else check_statement)(words, own, place)
             cited += own
     check_statement(text.title, cited, "brief.title")
     check_statement(text.summary, cited, "brief.summary")
-    check_names(" | ".join(text.confirmation_needs), cited, "brief.confirmation_needs")
+    check_question(" | ".join(text.confirmation_needs), cited, "brief.confirmation_needs")
     # What changed may well be that a variant is no longer cited.
     check_names(text.change_summary or "", list(case.records.values()), "brief.change_summary")
     if text.clinical_stage != "research_observation" and not text.hypothesis_ids:

@@ -78,6 +78,11 @@ def _not_carried(evidence: Evidence) -> str:
     return " | ".join(each.name for each in evidence.items if each.text.startswith(NOT_CARRIED))
 
 
+def check_question(text: str, cited: Sequence[Record], place: str) -> None:
+    check_names(text, cited, place)
+    check_agreement(text, cited, place, asks=True)
+
+
 def check_statement(text: str, cited: Sequence[Record], place: str) -> None:
     check_names(text, cited, place)
     check_denial(text, cited, place)
