@@ -125,18 +125,18 @@ def test_a_board_is_hidden_with_the_fact_that_it_may_mention(desk, agent, kept_b
 
     def work(ids, focus):
         tasks = [{"specialist_id": each, "task": "Read the facts"} for each in ids]
-        request = {"id": "seizure-review" if "seizure" in focus else "review", "capability": PROFILE}
+        request = {"id": "epilepsy-review" if "seizure" in focus else "review", "capability": PROFILE}
         done = agent.submit_plan(focus_question=focus, specialist_assignments=tasks, requests=[request], execute=True)
         reports = [{"specialist_id": each, "gaps": [{"statement": focus}]} for each in ids]
         agent.record_specialist_report(round_id=done["round_id"], reports=reports)
 
     agent.prepare_authorization()
     approve(desk, withheld=facts[1:] if kept_back_at_once else [])
-    work([each["specialist_id"] for each in board], "Are the legs weak? Do the seizures matter?")
+    work([each["specialist_id"] for each in board], "Is it epilepsy? Do the seizures matter?")
     renew(desk, agent, withheld=facts[1:])
     seen = all_it_can_read(desk, agent)
     assert not re.search("(?i)epilep|convuls|seizure|black out", seen)
-    assert ("Are the legs weak?" in seen) == kept_back_at_once
+    assert ("The facts that the patient shared" in seen) == kept_back_at_once
     work([each["specialist_id"] for each in agent.inspect_investigation()["specialist_board"]["items"]], "Onward")
     agent.prepare_authorization(observation_revision_ids=facts)
     approve(desk)
@@ -192,13 +192,15 @@ def test_a_withdrawn_fact_is_gone_from_briefs_exports_and_the_disk(desk, agent, 
         PROFILE, "genomi.phenotype.rank_genes", "genomi.clinvar.screen", focus="Why the seizures?"
     )
     brief = brief_of(
-        {"statement": "DEMO1 has 1:1500:C:T. It may not explain a seizure.", "evidence_record_ids": [screen["id"]]},
+        {"statement": "DEMO1 has 1:1500:C:T. It may not explain the fits.", "evidence_record_ids": [screen["id"]]},
         {"statement": "There are convulsions.", "profile_revision_ids": agent.facts[1:]},
         {"statement": "Both were weighed.", "evidence_record_ids": [facts["id"], ranking["id"]]},
         summary="Convulsions and weak legs.",
+        title="Epilepsy",
+        confirmation_needs=["Have an EEG."],
     )
     brief_id = agent.submit_brief(brief=brief)["investigation_response"]["brief_id"]
-    gone = re.compile("(?i)seizure(?! condition)|convulsion|black out|at night|HP:0001250")
+    gone = re.compile("(?i)seizure(?! condition)|convulsion|the fits|epilep|\\bEEG\\b|black out|at night|HP:0001250")
     assert gone.search(patient.get(f"/briefs/{brief_id}").text)
     assert "withdrawn and erased" in patient.post("/profile/withdraw", data={"revision": agent.facts[1]}).text
     places = [f"/briefs/{brief_id}", f"/briefs/{brief_id}/download", "/data/export", "/activity", "/profile"]
@@ -207,7 +209,61 @@ def test_a_withdrawn_fact_is_gone_from_briefs_exports_and_the_disk(desk, agent, 
     assert not any(gone.search(path.read_text("latin-1")) for path in desk.store.folder.glob("*.*"))
     printed = patient.get(places[1]).text
     assert "withdrew a fact" in printed and "corrected" not in printed
-    assert "DEMO1 has" in printed and "on the stairs" in printed
+    assert "1:1500:C:T" in printed and "on the stairs" in printed
+    renew(desk, agent)
+    claim = {"statement": "1:1500:C:T is heterozygous.", "evidence_record_ids": [approved_screen(agent)]}
+    assert agent.submit_brief(brief=brief_of(claim, change_summary="Anew."))["investigation_response"]["version"] == 2
+
+
+def approved_screen(agent):
+    tasks = [
+        {"specialist_id": each["specialist_id"], "task": "Screen"}
+        for each in agent.inspect_investigation()["specialist_board"]["items"]
+    ]
+    request = {"id": "r0", "capability": "genomi.clinvar.screen"}
+    done = agent.submit_plan(focus_question="Again", specialist_assignments=tasks, requests=[request], execute=True)
+    assert done["request_ids"] == ["r0"]
+    return done["results"][0]["evidence"]["id"]
+
+
+def test_what_was_written_before_a_fact_was_told_outlives_its_withdrawal(desk, approved, patient):
+    (screen,) = approved.round("genomi.clinvar.screen")
+    claim = {"statement": "1:1500:C:T may matter.", "evidence_record_ids": [screen["id"]]}
+    approved.submit_brief(brief=brief_of(claim))
+    (told,) = approved.observe(SEIZURES)["observation_revision_ids"]
+    approved.prepare_authorization(purpose="To explain the fits.")
+    approve(desk)
+    approved.submit_brief(brief=brief_of(claim | {"statement": "It may explain the fits."}, change_summary="Fits."))
+    patient.post("/profile/withdraw", data={"revision": told})
+    exported = patient.get("/data/export").text
+    assert "1:1500:C:T may matter." in exported and not re.search("(?i)the fits|Fits\\.", exported)
+
+
+def test_a_later_session_reads_no_paraphrase_of_what_was_kept_back(desk, agent):
+    agent.begin(WEAKNESS, SEIZURES)
+    approve(desk, withheld=agent.facts[1:])
+    (screen,) = agent.round("genomi.clinvar.screen", focus="Is it epilepsy?")
+    agent.submit_brief(brief=brief_of({"statement": "It may explain the fits.", "evidence_record_ids": [screen["id"]]}))
+    renew(desk, agent)
+    seen = all_it_can_read(desk, agent)
+    assert "1:1500:C:T" in seen and not re.search("epilepsy|the fits", seen)
+    assert approved_screen(agent) != screen["id"]
+
+
+@pytest.mark.parametrize("erased_with", ["its question", "the same fact"])
+def test_a_turned_down_suggestion_is_never_given_as_a_fact(desk, agent, patient, erased_with):
+    agent.begin(WEAKNESS, SEIZURES)
+    approve(desk, wrong=agent.facts[1:])
+    activity = patient.get("/activity").text
+    assert "you turned down: Seizures" in activity and "Your fact: Seizures" not in activity
+    assert not re.search("(?i)seizure|black out", patient.get("/data/export").text)
+    if erased_with == "its question":
+        patient.post("/data/delete", data={"what": agent.id, "passphrase": PASSPHRASE})
+    else:
+        patient.post("/profile", data={"modality": "phenotype", "label": "Seizures"})
+        patient.post("/profile/withdraw", data={"revision": desk.store.last(Observation).id})
+    assert "Seizures" not in patient.get("/activity").text and titles(desk) == ["Weak muscles"]
+    assert not any(b"black out" in path.read_bytes() for path in desk.store.folder.glob("*.*"))
 
 
 def test_saving_a_fact_keeps_its_term_unless_another_is_picked(desk, agent, patient):

@@ -132,6 +132,7 @@ class Case(CaseFile):
         self.sources_off = settings.sources_off if settings else []
         self._store = store
         self._aliases: dict[str, str] = {}
+        self._request_aliases: dict[str, dict[str, str]] = {}  # by round, since each round names its own
         self._conceal(grant)
 
     def _conceal(self, grant: Decision) -> None:
@@ -149,22 +150,31 @@ class Case(CaseFile):
                 unshared[session] = _Unshared.of(context, knew.values())
         if self.board and _was_formed_on_more(store, self.board, context):
             self._hide_board(self.board, keep_ids=self.board.session_id == reader)
+            self.board = redaction.renamed(self.board, self._aliases)
+        elif self.board:
+            self.board = self._concealed(self.board, unshared.get(self.board.session_id), witnesses)
         if not (unshared or self._aliases):
             return
-        if self.board:
-            self.board = self._concealed(self.board, unshared.get(self.board.session_id))
         for work in self.all(Work):
-            self.records[work.id] = self._concealed(work, unshared.get(witnesses.writer(work)))
+            self.records[work.id] = self._concealed(work, unshared.get(witnesses.writer(work)), witnesses)
 
-    def _concealed(self, record: R, unshared: "_Unshared | None") -> R:
+    def _concealed(self, record: R, unshared: "_Unshared | None", witnesses: redaction.Witnesses) -> R:
         if unshared and _is_by_agent(record):
-            for name in filter(unshared.anything.found_in, redaction.chosen_ids(record)):
-                self._aliases.setdefault(name, f"hidden-{len(self._aliases) + 1}")
-            record = redaction.redact(record, unshared.anything)
+            secret = unshared.anything
+            if witnesses.may_paraphrase(record, secret.revision_ids - self.profile.turned_down):
+                secret = secret.in_any_words()
+            aliases = self._request_aliases.setdefault(record.id, {}) if isinstance(record, Round) else self._aliases
+            for name in filter(secret.found_in, redaction.chosen_ids(record)):
+                aliases.setdefault(name, f"hidden-{record.id}-{len(aliases) + 1}")
+            record = redaction.redact(record, secret)
         elif unshared and record.id in self.stale:
             # The desk wrote only what was shared. Cutting more would show what is secret, on a rerun.
             record = redaction.redact(record, unshared.earlier_wordings)
-        return redaction.renamed(record, self._aliases)
+        return redaction.renamed(record, self._aliases_in(record))
+
+    def _aliases_in(self, record: Record) -> dict[str, str]:
+        round_id = record.round_id if isinstance(record, Result) else record.id
+        return self._request_aliases.get(round_id, {}) | self._aliases
 
     def _hide_board(self, board: Board, keep_ids: bool) -> None:
         members = []
@@ -180,7 +190,7 @@ class Case(CaseFile):
 
     def add(self, work: R) -> R:
         """Stores it under the true ids."""
-        self._store.add(redaction.renamed(work, {alias: name for name, alias in self._aliases.items()}))
+        self._store.add(redaction.renamed(work, {alias: name for name, alias in self._aliases_in(work).items()}))
         self.records[work.id] = work
         return work
 

@@ -20,7 +20,9 @@ def from_version_1(records: Sequence[Record]) -> list[Record]:
             changed[record.id] = record.model_copy(update={"items": [_with_fields(each) for each in record.items]})
     for fact in facts.values():
         if fact.withdrawn:
-            erased = redaction.after_withdrawal(list(changed.values()), fact.fact_id, remaining)
+            revisions = [each for each in records if isinstance(each, Observation) and each.fact_id == fact.fact_id]
+            # Nobody told the patient then that a withdrawal costs the agent's prose.
+            erased = redaction.after_withdrawal(list(changed.values()), revisions, remaining, paraphrases=False)
             changed |= {each.id: each for each in erased}
     return [changed[each.id] for each in records if changed[each.id] != each]
 

@@ -18,12 +18,13 @@ FEATURES = ("phenotype", "condition", "family_history")
 
 
 class Profile:
-    """A snapshot. Each of its mappings is by `fact_id`."""
+    """A snapshot. Each of its mappings is by `fact_id`. `turned_down` has the ids of rejected suggestions."""
 
     def __init__(self, store: Store) -> None:
         adoptions = store.all(Adoption)
         accepted = {name for each in adoptions for name in each.accepted}
         rejected = {name for each in adoptions for name in each.rejected}
+        self.turned_down = rejected
         self.history: dict[str, list[Observation]] = {}
         self.suggested: dict[str, Observation] = {}
         for revision in store.all(Observation):
@@ -100,11 +101,15 @@ def settle(store: Store, accepted: Iterable[str] = (), rejected: Iterable[str] =
 
 
 def withdraw(store: Store, revision_id: str) -> None:
-    """Erases every revision, and takes the fact out of all that quotes it."""
-    old = Profile(store).revisable(revision_id)
+    """Erases every revision and turned-down suggestion of it, and takes it out of all that may quote it."""
+    profile = Profile(store)
+    old = profile.revisable(revision_id)
     last = _revision(NewObservation(modality="other", label=redaction.REMOVED), old, None, None)
     store.add(last.model_copy(update={"supersedes_observation_revision_id": old.id, "withdrawn": True}))
-    store.rewrite(redaction.after_withdrawal(store.all(Record), old.fact_id, current(store)))
+    revisions = [each for each in store.all(Observation) if each.fact_id == old.fact_id]
+    turned_down = [each for each in store.all(Observation) if each.id in profile.turned_down]
+    revisions += [each for each in turned_down if each.is_about_the_same_as(old)]
+    store.rewrite(redaction.after_withdrawal(store.all(Record), revisions, current(store), paraphrases=True))
 
 
 def with_term(new: NewObservation, old: Observation | None) -> NewObservation:

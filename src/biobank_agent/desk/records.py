@@ -24,6 +24,7 @@ from biobank_agent.desk.arguments import (
     Statement,
 )
 
+DEFAULT_PURPOSE = "To research this question and write a brief for a clinician."
 RECORD_ID = re.compile(r"\b(?:observation|evidence|hypothesis|gap|report|brief)-[0-9a-f]{12}\b")
 
 

@@ -1,17 +1,20 @@
 """Taking a fact out of the records that quote it.
 
 The desk quotes a fact by whole *phrases*: its label, its wording or its term. An agent writes
-freely, so its prose gives a fact away by any telling *word* of these. An *alias* stands in for an
+freely: once it has been told a fact, any of its prose may be a paraphrase, and all of it goes. Its
+other prose loses each sentence with a telling *word* of the phrases. An *alias* stands in for an
 id that an agent chose, since "specialist-seizures" tells as much as a sentence does.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, TypeVar
 
 from biobank_agent.desk.records import (
+    DEFAULT_PURPOSE,
     Board,
     Brief,
     Candidate,
@@ -20,6 +23,7 @@ from biobank_agent.desk.records import (
     Evidence,
     Observation,
     Record,
+    Result,
     Round,
     Work,
 )
@@ -32,6 +36,7 @@ _PROSE = frozenset(
     "trial_questions when words".split()
 )
 _CHOSEN_IDS = ("id", "request_id", "specialist_id")
+_IN_AGENTS_WORDS = ("public.", "investigation.register_")
 _EVERYDAY = frozenset(
     "about after again ago all also always and any are around because been before being both but "
     "can cannot could day days did does during each even ever every feel few for from get gets had "
@@ -53,6 +58,9 @@ class Telltales:
 
     def found_in(self, text: str) -> bool:
         return bool(self.phrases.search(text) or self.words.search(text.replace("_", " ")))
+
+    def in_any_words(self) -> "Telltales":
+        return replace(self, words=re.compile("."))
 
 
 def telltales(hidden: Collection[Observation], reworded: Iterable[Observation], known: str) -> Telltales:
@@ -139,14 +147,27 @@ class Witnesses:
         self, facts: Iterable[Observation], candidates: Iterable[Candidate], decisions: Iterable[Decision]
     ) -> None:
         self.knew: dict[str | None, dict[str, Observation]] = defaultdict(dict)
+        self._learnt: dict[tuple[str | None, str], datetime] = {}
         self._sessions = {each.id: each.session_id for each in candidates}
         for fact in facts:
             if fact.session_id:
-                self.knew[fact.session_id][fact.id] = fact
+                self._learn(fact.session_id, fact, fact.at)
         for decision in decisions:
             session = self._sessions[decision.id] = self._sessions[decision.candidate_id]
             for fact in decision.granted.observations if decision.granted else ():
-                self.knew[session][fact.id] = fact
+                self._learn(session, fact, decision.at)
+
+    def _learn(self, session: str, fact: Observation, at: datetime) -> None:
+        self.knew[session][fact.id] = fact
+        self._learnt.setdefault((session, fact.id), at)
+
+    def may_paraphrase(self, record: Record, revision_ids: Iterable[str]) -> bool:
+        """Whether it is in the words of an agent that knew one of them. A board can come before the facts are noted."""
+        if isinstance(record, Result) and not record.capability.startswith(_IN_AGENTS_WORDS):
+            return False
+        writer = self.writer(record)
+        learnt = filter(None, (self._learnt.get((writer, name)) for name in revision_ids))
+        return any(isinstance(record, Board) or at <= record.at for at in learnt)
 
     def writer(self, record: Record) -> str | None:
         if isinstance(record, Work):
@@ -156,10 +177,11 @@ class Witnesses:
         return self._sessions.get(record.id)
 
 
-def after_withdrawal(records: Sequence[Record], fact_id: str, remaining: Iterable[Observation]) -> list[Record]:
-    """The records that change when every revision of a fact is erased."""
+def after_withdrawal(
+    records: Sequence[Record], revisions: list[Observation], remaining: Iterable[Observation], *, paraphrases: bool
+) -> list[Record]:
+    """The records that change when these revisions are erased."""
     facts = [each for each in records if isinstance(each, Observation)]
-    revisions = [each for each in facts if each.fact_id == fact_id]
     candidates = [each for each in records if isinstance(each, Candidate)]
     witnesses = Witnesses(facts, candidates, [each for each in records if isinstance(each, Decision)])
     secret = telltales(revisions, (), all_phrases(remaining))
@@ -168,29 +190,51 @@ def after_withdrawal(records: Sequence[Record], fact_id: str, remaining: Iterabl
     changed: list[Record] = []
     for place, record in enumerate(records):
         new, aliases = record, aliases_in[record.investigation_id]
-        if record.id in secret.revision_ids and isinstance(record, Observation):
-            new = blanked(record)
-        elif isinstance(record, Candidate) and isinstance(record.asks, Context):
-            new = record.model_copy(update={"asks": _context_without(record.asks, secret)})
-        elif isinstance(record, Decision) and record.granted:
-            new = record.model_copy(update={"granted": _context_without(record.granted, secret)})
+        telling = secret
+        if paraphrases and witnesses.may_paraphrase(record, secret.revision_ids):
+            telling = secret.in_any_words()
+        if isinstance(record, Observation) or _context_in(record):
+            new = without_revisions(record, secret.revision_ids)
+            if new != record or witnesses.writer(record) in sessions:
+                # A renewal copies the purpose, so it may be older than its record.
+                new = _without_purpose(new, secret.in_any_words() if paraphrases else secret)
         elif witnesses.writer(record) in sessions:
             for number, name in enumerate(chosen_ids(record)):
-                if secret.found_in(name):
+                if telling.found_in(name):
                     aliases.setdefault(name, f"renamed-{place}-{number}")
-            new = redact(record, secret)
+            new = redact(record, telling)
         new = renamed(new, aliases)
         if new != record:
             changed.append(new)
     return changed
 
 
-def _context_without(context: Context, secret: Telltales) -> Context:
+def without_revisions(record: Record, revision_ids: Collection[str]) -> Record:
+    """With those revisions blanked, be it one of them or a request or decision that lists them."""
+    if isinstance(record, Observation) and record.id in revision_ids:
+        return blanked(record)
+    if context := _context_in(record):
+        facts = [without_revisions(each, revision_ids) for each in context.observations]
+        return _with_context(record, context.model_copy(update={"observations": facts}))
+    return record
+
+
+def _without_purpose(record: Record, secret: Telltales) -> Record:
     """The question stays: it is the patient's own, and names the investigation."""
-    if secret.revision_ids.isdisjoint(each.id for each in context.observations):
-        return context
-    facts = [blanked(each) if each.id in secret.revision_ids else each for each in context.observations]
-    return context.model_copy(update={"observations": facts, "purpose": _cut(context.purpose, secret)})
+    context = _context_in(record)
+    if context is None or context.purpose == DEFAULT_PURPOSE:
+        return record
+    return _with_context(record, context.model_copy(update={"purpose": _cut(context.purpose, secret)}))
+
+
+def _context_in(record: Record) -> Context | None:
+    if isinstance(record, Candidate) and isinstance(record.asks, Context):
+        return record.asks
+    return record.granted if isinstance(record, Decision) else None
+
+
+def _with_context(record: Record, context: Context) -> Record:
+    return record.model_copy(update={"asks" if isinstance(record, Candidate) else "granted": context})
 
 
 def _without(plain: Any, secret: Telltales, key: str = "", cites: bool = False) -> Any:

@@ -8,11 +8,19 @@ from collections.abc import Sequence
 from biobank_agent.core.errors import UserError
 from biobank_agent.desk import arguments, profile, rounds
 from biobank_agent.desk.desk import Desk, Reply
-from biobank_agent.desk.records import Brief, Context, GenomeChange, Investigation, Observation, Patient, Round
+from biobank_agent.desk.records import (
+    DEFAULT_PURPOSE,
+    Brief,
+    Context,
+    GenomeChange,
+    Investigation,
+    Observation,
+    Patient,
+    Round,
+)
 from biobank_agent.genome import api as genomes
 
 _LISTED = 30
-_PURPOSE = "To research this question and write a brief for a clinician."
 _SET_UP = (
     "No genome is selected. The patient can add one in the portal, under Set-up. Or ask where their file is and "
     "call genomi_import_genome, or choose one with genomi_select_genome."
@@ -195,7 +203,7 @@ def prepare_authorization(desk: Desk, asked: arguments.PrepareAuthorization) -> 
     scope = asked.genomic_scope or (base.scope if base else arguments.Scope())
     context = Context(
         question=investigation.question,
-        purpose=asked.purpose or (base.purpose if base else _PURPOSE),
+        purpose=asked.purpose or (base.purpose if base else DEFAULT_PURPOSE),
         observations=list(facts.values()),
         genome_id=genome.id,
         genome_fingerprint=genome.fingerprint,

@@ -11,8 +11,9 @@ from biobank_agent.desk.erasure import erase_everything, erase_investigation
 from biobank_agent.desk.passphrase import MIN_LENGTH, new_patient
 from biobank_agent.desk.portal import words
 from biobank_agent.desk.portal.context import Here
+from biobank_agent.desk.profile import Profile
 from biobank_agent.desk.records import Brief, Candidate, Investigation, Observation, Patient, Record, Report, Result
-from biobank_agent.desk.redaction import REMOVED
+from biobank_agent.desk.redaction import REMOVED, without_revisions
 from biobank_agent.desk.store import FORMAT_VERSION
 from biobank_agent.genome import api as genomes
 from biobank_agent.web.forms import Submitted
@@ -22,12 +23,16 @@ router = APIRouter()
 _PER_PAGE = 100
 
 
-def _name(record: Record | None) -> str:
+def _name(record: Record | None, facts: Profile) -> str:
     match record:
         case Observation() if record.label == REMOVED:
-            return "A fact that you have since withdrawn"
-        case Observation():
+            return "A fact or suggestion that you have since erased"
+        case Observation() if record in facts.history.get(record.fact_id, ()):
             return f"Your fact: {record.title}"
+        case Observation() if record.id in facts.turned_down:
+            return f"A suggestion that you turned down: {record.title}"
+        case Observation():
+            return f"A suggestion: {record.title}"
         case Result():
             return record.statement
         case Report():
@@ -41,12 +46,13 @@ def _name(record: Record | None) -> str:
 def activity(request: Request, portal: Here, skip: int = 0) -> Response:
     entries, skip = portal.store.log.entries()[::-1], max(skip, 0)
     with portal.store.transaction():
+        facts = Profile(portal.store)
         rows = [
             (
                 entry,
                 portal.store.find(Investigation, entry.details.get("investigation_id")),
                 portal.store.find(Candidate, entry.details.get("candidate_id")),
-                [_name(portal.store.find(Record, each)) for each in entry.details.get("records", ())],
+                [_name(portal.store.find(Record, each), facts) for each in entry.details.get("records", ())],
             )
             for entry in entries[skip : skip + _PER_PAGE]
         ]
@@ -75,7 +81,10 @@ def show(request: Request, portal: Here) -> Response:
 @router.get("/data/export")
 def export(portal: Here) -> Response:
     with portal.store.transaction():
-        records = [each.model_dump() for each in portal.store.all(Record) if not isinstance(each, Patient)]
+        # Whoever is handed the file could take these for facts.
+        turned_down = Profile(portal.store).turned_down
+        kept = (each for each in portal.store.all(Record) if not isinstance(each, Patient))
+        records = [without_revisions(each, turned_down).model_dump() for each in kept]
     portal.store.log.append("exported")
     copy = {"schema_version": FORMAT_VERSION, "records": records, "log": portal.store.log.entries()}
     saved_as = {"Content-Disposition": 'attachment; filename="research-desk.json"'}

@@ -95,7 +95,7 @@ def withdraw(request: Request, portal: Here, form: Submitted) -> Response:
         profile.withdraw(portal.store, fact.id)
         portal.store.note("fact_withdrawn")
     notice = (
-        "The fact is withdrawn and erased, with every sentence that cites it or uses its words. "
-        "Your questions stay as you asked them. Read a brief again before you pass it on."
+        "The fact is withdrawn and erased, with all that your agent wrote while it knew it. "
+        "Your questions and the evidence stay. Ask your agent to write the brief again."
     )
     return portal.done(request, "/profile", notice)
