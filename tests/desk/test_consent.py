@@ -114,6 +114,13 @@ def test_what_was_kept_back_is_unticked_however_it_is_asked_for(desk, agent, pat
         assert ticks(page) == {"Weak muscles": True, "Seizures": False} and page.count("You kept this back") == 1
 
 
+def test_a_new_fact_that_mentions_what_was_kept_back_is_unticked(desk, agent, patient):
+    agent.begin(WEAKNESS, {"modality": "medication", "label": "Keppra"})
+    approve(desk, withheld=agent.facts[1:])
+    asked = agent.observe(*({"modality": "medication", "label": each} for each in ("keppra 500 mg", "Aspirin")))
+    assert ticks(patient.get(path_of(asked)).text) == {"Weak muscles": True, "keppra 500 mg": False, "Aspirin": True}
+
+
 @pytest.mark.parametrize("kept_back_at_once", [True, False])
 def test_a_board_is_hidden_with_the_fact_that_it_may_mention(desk, agent, kept_back_at_once):
     board = [BOARD[0], {"specialist_id": "epileptologist", "role": "Epilepsy", "task": "Explain the convulsions"}]

@@ -200,15 +200,19 @@ class Authority:
     def kept_back(self, investigation_id: str | None, facts: Iterable[Observation]) -> set[str]:
         """The ids of those that the patient last left unticked for any question, and do not share for this one.
 
-        A fact that an agent writes down anew is still the one that was kept back.
+        A fact that an agent writes down anew is still the one that was kept back. So is one that mentions it,
+        until the patient shares that.
         """
         remembered = {name for each in self._store.all(KeptBack) for name in each.revision_ids}
         unticked = [*self.unticked(), *(each for each in self._store.all(Observation) if each.id in remembered)]
         granted = self.last_granted(investigation_id) if investigation_id else None
         shared = {each.fact_id for each in granted.observations} if granted else set()
+        grants = [each.granted for each in self._store.all(Decision) if each.granted]
+        ever_shared = {fact.fact_id for each in grants for fact in each.observations}
         kept = set()
         for fact in facts:
-            if fact.fact_id not in shared and any(map(fact.is_about_the_same_as, unticked)):
+            is_one = fact.fact_id not in shared and any(map(fact.is_about_the_same_as, unticked))
+            if is_one or (fact.fact_id not in ever_shared and any(map(fact.mentions, unticked))):
                 kept.add(fact.id)
         return kept
 

@@ -97,6 +97,11 @@ class Observation(Record, NewObservation):
         names = {each.casefold() for each in self.phrases}
         return not names.isdisjoint(each.casefold() for each in other.phrases)
 
+    def mentions(self, other: "Observation") -> bool:
+        """As "Keppra 500 mg" does "Keppra"."""
+        said = " | ".join(self.phrases)
+        return any(re.search(rf"(?<!\w){re.escape(each)}(?!\w)", said, re.I) for each in other.phrases)
+
 
 class Adoption(Record):
     """The patient's answer to observations that an agent proposed."""
