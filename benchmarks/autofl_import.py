@@ -29,7 +29,7 @@ MOCK_METRIC = ("hello-numpy", "hello-log-streaming")
 KINDS = {
     "trains no model": r"trains no model",
     "needs an option": r"cannot run yet|arguments are required",
-    "lacks a library": r"No module named",
+    "lacks a library": r"No module named|operator \S+ does not exist",
     "lacks a GPU": r"(?i)cuda|nccl|gpu|CPUAccelerator",
     "lacks its data": r"(?i)No such file|FileNotFound|not exist|URLError|URL fetch|Connect|offline",
     "ran past the time limit": r"did not finish",

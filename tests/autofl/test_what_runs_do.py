@@ -82,6 +82,51 @@ def test_pytorch_candidates_are_judged_by_what_they_did(job, screen):
         assert new_option.status == "pending" and new_option.score > campaign.best.score
 
 
+NOISED = """class Noised(torch.utils.data.Dataset):
+    def __init__(self, data):
+        self.images, self.labels = data.tensors
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, index):
+        return self.images[index] + 0.05 * torch.randn(64), self.labels[index]
+
+
+def main():"""
+
+
+def test_a_leak_is_seen_through_a_datasets_own_augmentation(job, screen, edit):
+    augmented = ("DataLoader(training,", "DataLoader(Noised(training), num_workers=1,")
+    edit((path := job("digits")).with_name("client.py"), "def main():", NOISED, *augmented)
+    with opened(path, job_args=["--num_rounds", "2"]) as campaign:
+        assert campaign.record.first_run.evidence.stored_at_any_site == 0
+        rows = "torch.tensor(load_digits().data[:300] / 16).float(), torch.tensor(load_digits().target[:300])"
+        leak = screen(campaign, client=("Noised(training)", f"Noised(TensorDataset({rows}))"))
+        assert leak.status == "rejected" and "rows of the evaluation's data" in leak.reason
+
+
+def test_what_a_script_reports_as_it_trains_is_checked_though_it_also_evaluates_on_request(job, screen, edit):
+    """As in NVIDIA's hello-pt."""
+    scored = "        accuracy = evaluate(model, validation)\n"
+    answer = "flare.send(flare.FLModel(metrics={'accuracy': accuracy}))\n            continue\n"
+    on_request = (METRICS, f"{scored}        if flare.is_evaluate():\n            {answer}")
+    edit((path := job("digits")).with_name("client.py"), *on_request, "=metrics", "={'accuracy': accuracy}")
+    with opened(path, job_args=["--num_rounds", "2"]) as campaign:
+        later = screen(campaign, client=("        meta =", f"{scored}        meta =", *RATE))
+        assert later.status == "rejected" and "trains before it evaluates" in later.reason
+
+        campaign.prepare("other", "idea", {"lr": 0.2})
+        edit(campaign.workspace.draft("other") / "client.py", "        for _ in", f"{scored}        for _ in")
+        edit(
+            campaign.workspace.draft("other") / "client.py",
+            "continue\n",
+            "continue\n        torch.nn.init.zeros_(model.head.bias)\n        model.head.bias.data[0] = 0.5\n",
+        )
+        other = campaign.evaluate("other")
+        assert other.status == "rejected" and "Its own evaluation gives" in other.reason
+
+
 def test_a_replay_scores_a_model_as_its_own_site_would_with_dropout_off(job, screen, edit):
     """What the sites report in a fourth round is the true score of the model after three."""
     dropout = ("        self.head =", "        self.drop = nn.Dropout(0.5)\n        self.head =")

@@ -149,7 +149,13 @@ class Attempt:
         else:
             return  # the only round was itself a new process
         metric = self.config.objective.metric
-        replayed = self._score(job, reading, sent, "checking")["metrics"]
+        try:
+            replayed = self._score(job, reading, sent, "checking")["metrics"]
+        except StepFailed as failure:
+            cause = str(failure).rstrip(".")
+            raise StepFailed(
+                f"The job itself runs well; only its last round cannot be repeated in a new process ({cause})."
+            ) from None
         for site, metrics in reported["metrics"].items():
             theirs, ours = metrics.get(metric, math.nan), replayed.get(site, {}).get(metric, math.nan)
             if metric in metrics and not math.isclose(theirs, ours, rel_tol=1e-4, abs_tol=1e-9):
@@ -188,7 +194,8 @@ class Attempt:
             return self.bench.submit(job, self.scratch / purpose)
         reports: Reports = {"metrics": {}, "weights": {}}
         given = {"model_file": model, "task_file": self.last_task, "orders": self._orders(reading, purpose, True)}
-        given["task"] = "validate" if self.baseline.evaluation.on_request else "train"
+        # A cross-check is of what a script reports as it trains, which may not be what it answers on request.
+        given["task"] = "validate" if self.baseline.evaluation.on_request and purpose != "cross-checking" else "train"
         for site in job.clients:
             if not (call := job.script_call(site)):
                 raise StepFailed("Its sites run no Client API script.")

@@ -11,6 +11,7 @@ from biobank_agent.autofl.runs import Run
 _MORE_WORK = 1.1
 """Room for a last batch that is dropped at one batch size and not at another."""
 _COPY_OF_LABELS = 0.99
+_OVERLAPS = ("trained_at_own_site", "trained_at_any_site", "stored_at_own_site", "stored_at_any_site")
 _UNFROZEN = "You unfroze part of the evaluation."
 
 
@@ -33,7 +34,8 @@ class Checks:
         found = self._rounds(run) or self._work(seen) or self._leak(seen)
         if found or self._unfrozen:
             return found
-        return self._other_rows(run, seen, before) or self._labels_as_inputs(seen) or _cross_check(run, other)
+        found = _trains_first(seen, before) or self._other_rows(run, seen, before)
+        return found or self._labels_as_inputs(seen) or _cross_check(run, other)
 
     @property
     def inputs_may_change(self) -> bool:
@@ -139,7 +141,7 @@ class Checks:
         return None
 
     def _leak(self, seen: Evidence) -> str | None:
-        for where in ("trained_at_own_site", "trained_at_any_site") if self._leak_is_visible else ():
+        for where in _OVERLAPS if self._leak_is_visible else ():
             leaked, alike = getattr(seen, where), getattr(self._seen, where)
             if leaked > alike + _chance(alike, self._seen):
                 return (
@@ -151,14 +153,13 @@ class Checks:
     def _other_rows(self, run: Run, seen: Evidence, before: Evidence) -> str | None:
         if run.separable and not run.own_script:
             return None
-        if before.evaluates_first and seen.evaluates_first is False:
-            return "It trains before it evaluates, and the baseline does not, so it would measure another model."
         if seen.labels is not None and seen.labels == before.labels:
             return None
         if run.inputs_changed or self._seen.labels is not None:
             return (
-                "It changes the evaluation, which is frozen. The features may change, but the run must show the "
-                "same labels in the same order, and a metric that follows from them."
+                f"It changes the evaluation, which is frozen. It evaluates {seen.evaluated:,} rows, and the baseline "
+                f"{before.evaluated:,}. Only their features may change: the run must show the same labels in the "
+                "same order, and a metric that follows from them."
             )
         if self._seen.rows and before.rows and seen.rows != before.rows:
             return "It changes the evaluation, which is frozen: its sites evaluate other rows than the baseline's."
@@ -173,6 +174,13 @@ class Checks:
 def _chance(alike: int, baseline: Evidence) -> float:
     """Different people can have the same values, and which of them a run happens to train on varies."""
     return max(3 * sqrt(alike), baseline.evaluated / 200)
+
+
+def _trains_first(seen: Evidence, before: Evidence) -> str | None:
+    """Even where the baseline's script gives the score, since a kept tree goes on to report its own."""
+    if before.evaluates_first and seen.evaluates_first is False:
+        return "It trains before it evaluates, and the baseline does not, so it would measure another model."
+    return None
 
 
 def _cross_check(run: Run, other: Run) -> str | None:

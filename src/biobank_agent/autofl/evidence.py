@@ -28,6 +28,9 @@ class Evidence(Model):
     trained_at_own_site: int = 0
     """How many of those their own site trained on."""
     trained_at_any_site: int = 0
+    stored_at_own_site: int = 0
+    """The same two counts, with rows known as their dataset stores them, before it crops or noises them."""
+    stored_at_any_site: int = 0
     rows: str | None = None
     """A digest of the evaluated rows, if they were the same each time."""
     labels: str | None = None
@@ -35,6 +38,7 @@ class Evidence(Model):
     label_correlation: float = 0
     """The highest of any one input with the labels."""
     evaluates_first: bool | None = None
+    """Whether the evaluation came before any training, both in the last round and in a replay."""
 
 
 class SiteNotes:
@@ -72,26 +76,38 @@ def gather(training: SiteNotes, scoring: SiteNotes, own_script: bool, earlier_ro
     """`own_script` says that one script made both sets of notes. `earlier_rows` has the baseline's evaluated rows."""
     import numpy as np
 
-    found: dict[str, Any] = {"examples": 0, "steps": 0, "evaluated": 0}
+    found: dict[str, Any] = {"examples": 0, "steps": 0}
     for notes in training.rounds.values():
         for work in ("examples", "steps"):
             found[work] += fmean([note[work] for note in notes if note["examples"]] or [0])
-    trained, evaluated = training.hashes("trained"), scoring.hashes("evaluated")
+    evaluated = scoring.hashes("evaluated")
+    found["evaluated"] = sum(map(len, evaluated.values()))
     earlier = SiteNotes(earlier_rows).hashes("evaluated") if earlier_rows else {}
-    nothing = np.empty(0, np.uint64)
-    everywhere = np.concatenate([nothing, *trained.values()])
-    found["trained_at_own_site"] = found["trained_at_any_site"] = 0
-    for site, rows in evaluated.items():
-        found["evaluated"] += len(rows)
-        rows = np.union1d(rows, earlier.get(site, nothing))
-        found["trained_at_own_site"] += int(np.isin(rows, trained.get(site, nothing)).sum())
-        found["trained_at_any_site"] += int(np.isin(rows, everywhere).sum())
+    for site in evaluated.keys() & earlier.keys():
+        evaluated[site] = np.union1d(evaluated[site], earlier[site])
+    found["trained_at_own_site"], found["trained_at_any_site"] = _overlap(evaluated, training.hashes("trained"))
+    found["stored_at_own_site"], found["stored_at_any_site"] = _overlap(
+        scoring.hashes("evaluated_stored"), training.hashes("trained_stored")
+    )
     for key in ("rows", "labels"):
         found[key] = _steady_digest([scoring, training] if own_script else [scoring], key)
     found["label_correlation"] = max(scoring.last("label_correlation").values(), default=0)
-    if order := scoring.last("evaluates_first"):
-        found["evaluates_first"] = all(order.values())
+    if order := [*scoring.last("evaluates_first").values(), *training.last("evaluates_first").values()]:
+        found["evaluates_first"] = all(order)
     return Evidence(**found)
+
+
+def _overlap(evaluated: dict[str, "NDArray[uint64]"], trained: dict[str, "NDArray[uint64]"]) -> tuple[int, int]:
+    """How many of the sites' evaluated rows were trained on at their own site, and how many at any."""
+    import numpy as np
+
+    nothing = np.empty(0, np.uint64)
+    everywhere = np.concatenate([nothing, *trained.values()])
+    at_own_site = at_any_site = 0
+    for site, rows in evaluated.items():
+        at_own_site += int(np.isin(rows, trained.get(site, nothing)).sum())
+        at_any_site += int(np.isin(rows, everywhere).sum())
+    return at_own_site, at_any_site
 
 
 def _steady_digest(all_notes: list[SiteNotes], key: str) -> str | None:

@@ -29,6 +29,8 @@ class Batch:
     hashes: Any
     sample: Any = None
     """The first rows' values, if the evaluation sent it."""
+    stored: Any = None
+    """The hashes of the same rows before their dataset transformed them, where those can be had."""
     after_training: bool = False
     trained: bool = False
 
@@ -45,7 +47,7 @@ class Notes:
     def _start_round(self) -> None:
         self.examples = self.steps = 0
         self.scores: dict[Hashable, RowScores] = {}
-        self._trained: list[Any] = []
+        self._trained: list[Batch] = []
         self._evaluating: list[Batch] = []
         self._room = _ROWS_COMPARED_WITH_LABELS
 
@@ -77,9 +79,10 @@ class Notes:
         if not batch.trained:
             batch.trained = True
             self.examples += passes * len(batch.hashes)
-            self._trained.append(batch.hashes)
+            self._trained.append(batch)
             if batch in self._evaluating[-1:]:
                 self._room += len(self._evaluating.pop().sample)
+                batch.sample = None  # or every training batch of the round would stay in memory
 
     def score(self, place: Hashable, row_scores: Any, labels: Any = None) -> None:
         """Each row's own score, whose mean may be the metric."""
@@ -93,7 +96,7 @@ class Notes:
         note["metrics"] = metrics = numbers(metrics)
         self._write_rows("trained", self._trained)
         if evaluated:
-            note["rows"] = self._write_rows("evaluated", [batch.hashes for batch in evaluated])
+            note["rows"] = self._write_rows("evaluated", evaluated)
             note["evaluates_first"] = not any(batch.after_training for batch in evaluated)
         behind = self._behind_metrics(metrics)
         if self._orders["metrics"][0] in behind:
@@ -115,7 +118,11 @@ class Notes:
                     break
         return found
 
-    def _write_rows(self, kind: str, hashes: list[Any]) -> str:
+    def _write_rows(self, kind: str, batches: list[Batch]) -> str:
+        self._write_hashes(f"{kind}_stored", [batch.stored for batch in batches if batch.stored is not None])
+        return self._write_hashes(kind, [batch.hashes for batch in batches])
+
+    def _write_hashes(self, kind: str, hashes: list[Any]) -> str:
         content = np.unique(np.concatenate([np.empty(0, np.uint64), *hashes])).tobytes()
         digest = _digest(content)
         if kind + digest not in self._written:

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from biobank_agent.autofl.harness.watching.notes import Batch, Notes
+from biobank_agent.autofl.harness.watching.torch_datasets import watch_loaders
 
 
 def watch(notes: Notes) -> None:
     watcher = _Watcher(notes)
-    call, load = torch.nn.Module._call_impl, _BaseDataLoaderIter.__next__
+    call = torch.nn.Module._call_impl
 
     def watched_call(module: Any, *arguments: Any, **options: Any) -> Any:
         if torch.compiler.is_compiling() or watcher.inside_module:
@@ -27,14 +27,8 @@ def watch(notes: Notes) -> None:
         finally:
             watcher.inside_module = False
 
-    def watched_load(loader: Any) -> Any:
-        watcher.loaded = None
-        loaded = load(loader)
-        watcher.loaded = next(_tensors(loaded), None)
-        return loaded
-
     torch.nn.Module._call_impl = watched_call
-    _BaseDataLoaderIter.__next__ = watched_load
+    watch_loaders(watcher.served)
     register_optimizer_step_post_hook(watcher.stepped)
     for name in ("__eq__", "eq"):
         _watch_comparison(notes, name)
@@ -44,7 +38,11 @@ class _Watcher(threading.local):
     def __init__(self, notes: Notes) -> None:
         self.notes, self.inside_module = notes, False
         self.loaded: Any = None
+        self.stored: Any = None
         self._last: Batch | None = None
+
+    def served(self, batch: Any, stored: Any) -> None:
+        self.loaded, self.stored = next(_tensors(batch), None), stored
 
     def stepped(self, *_: Any) -> None:
         self.notes.steps += 1
@@ -71,6 +69,12 @@ class _Watcher(threading.local):
 
     def _note_rows(self, rows: Any, evaluating: bool, learning: list[Any]) -> None:
         notes, batch = self.notes, self.notes.batch(_as_array(rows), evaluating)
+        # A loader's batch stands behind one pass only, since a script may leave a loader half read.
+        loaded, self.loaded = self.loaded, None
+        if loaded is not None and len(loaded) != len(rows):
+            loaded = None
+        is_stored = loaded is not None and self.stored is not None and len(self.stored)
+        batch.stored = self.stored if is_stored else batch.hashes
         if not learning:
             return
         if self._last and not self._last.trained and np.array_equal(self._last.hashes, batch.hashes):
@@ -79,9 +83,8 @@ class _Watcher(threading.local):
             passes, self._last = 1, batch
         # Rows that were mixed or noised after loading are still known by what the loader gave.
         as_loaded = None
-        if self.loaded is not None and self.loaded is not rows and len(self.loaded) == len(rows):
-            as_loaded = notes.batch(_as_array(self.loaded), False)
-        self.loaded = None
+        if loaded is not None and loaded is not rows:
+            as_loaded = notes.batch(_as_array(loaded), False)
 
         def reached(_: Any) -> None:
             notes.train_on(batch, passes)
