@@ -197,6 +197,10 @@ The patient has 5:100:A:G.
 The patient is a carrier of 5:100:A:G.
 5:100:A:G was detected.
 5:100:A:G is present.
+The patient inherited 1:1500:C:T from her father.
+1:1500:C:T is widespread in the population.
+rs77 has never been reported in population databases.
+rs77 is known to cause disease.
 """.strip().splitlines()
 
 

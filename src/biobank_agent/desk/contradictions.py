@@ -41,6 +41,7 @@ _SAME_CLASS = {
     "as uncertain": "uncertain significance",
     "disease-causing": "pathogenic",
     "disease causing": "pathogenic",
+    "known to cause disease": "pathogenic",
     "p/lp": "pathogenic",
     "harmless": "benign",
 }
@@ -253,7 +254,7 @@ def _is_as_rare(said: re.Match[str], allele: Allele) -> bool:
         return True
     if re.search("rare|uncommon", said[0], re.I):
         return allele.frequency < _RARE
-    if re.search("common|frequent", said[0], re.I):
+    if re.search("common|frequent|widespread", said[0], re.I):
         return allele.frequency >= _COMMON
     return allele.frequency == 0
 
@@ -292,7 +293,7 @@ _KINDS = (
     _Kind(
         r"de[ -]novo|in neither parent|absent (?:in|from) both parents|arose spontaneously|new mutation"
         r"|[mp]aternal(?:ly)?(?=[ -](?:inherit|derived|allele|variant|origin)|[.,]|$)"
-        rf"|(?:inherited|comes|came|passed (?:down|on)|(?<=[ACGT\d] )is) from (?:\w+ ){{0,2}}?{_PARENT}"
+        rf"|(?:inherited(?: \S+){{0,3}}?|comes|came|passed (?:down|on)|(?<=[ACGT\d] )is) from (?:\w+ ){{0,2}}?{_PARENT}"
         rf"|(?:{_PARENT}|neither parent) (?:also )?carr(?:y|ies)(?= {_VARIANT}| it| th(?:e|is) variant)",
         _has_origin,
         lambda allele: f"the parent as '{allele.inherited_from}'" if allele.inherited_from else "no parent's result",
@@ -306,9 +307,11 @@ _KINDS = (
     ),
     _Kind(
         r"(?:rare|uncommon)(?! (?:\w+ )?(?:disease|disorder|condition|syndrome|cause|form))"
-        r"|(?:common|frequent)(?= (?:\w+ )?(?:variant|allele|polymorphism)| in (?:the )?(?:general )?population)"
+        r"|(?:common|frequent|widespread)"
+        r"(?= (?:\w+ )?(?:variant|allele|polymorphism)| in (?:the )?(?:general )?population)"
         r"|(?<=is )(?:very |quite |fairly )?common(?=[.,]|$)|novel(?= (?:\w+ )?(?:variant|mutation))"
-        r"|(?:absent (?:from|in)|(?:not|never) (?:been )?(?:seen |found |present )?in) (?:gnomAD|(?:the )?population)",
+        r"|(?:absent (?:from|in)|(?:not|never) (?:been )?(?:seen |found |present |reported |observed )?in)"
+        r" (?:gnomAD|(?:the )?population)",
         _is_as_rare,
         _frequency_in_words,
     ),
