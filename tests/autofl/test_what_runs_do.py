@@ -230,7 +230,8 @@ def test_scikit_learn_features_may_change_but_not_the_rows(job, screen):
         assert verdicts.reproduce(campaign) == pytest.approx(campaign.best.score)
 
 
-def test_xgboost_needs_no_script(job, screen):
+def test_xgboost_needs_no_script(job, screen, library):
+    library("tensorboard")  # NVFlare's XGBoost recipes import it
     with opened(job("trees")) as campaign:
         assert campaign.config.objective.metric == "auc" and [*campaign.config.search_space] == ["max_depth", "eta"]
         assert 0.85 < campaign.best.score < 1 and campaign.record.first_run.evidence.examples == 360
