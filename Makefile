@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 SYNC := $(UV) sync --locked --compile-bytecode --inexact
+# uv compiles the libraries, but not a project that is installed in place.
+COMPILE := $(BIN)/python -m compileall -q src
 QUICK := tests/core tests/cohorts tests/formats tests/web tests/study/site tests/study/test_metabric.py \
 	tests/study/pooling tests/study/disclosure/test_message_scan.py
 
@@ -9,10 +11,12 @@ QUICK := tests/core tests/cohorts tests/formats tests/web tests/study/site tests
 
 demo: | $(UV)
 	@$(SYNC) --quiet --no-default-groups
+	@$(COMPILE)
 	@$(BIN)/biobank-agent demo --yes
 
 install: | $(UV)
 	$(SYNC) --all-extras
+	$(COMPILE)
 
 # What Auto-FL's tests train with. They stay out of the lock, which could name only PyTorch's 3 GB build for CUDA.
 frameworks: install
@@ -34,6 +38,7 @@ lint: install
 
 bench: | $(UV)
 	$(SYNC) --all-extras --group bench
+	$(COMPILE)
 	$(BIN)/python benchmarks/run_all.py
 
 .tools/bin/uv:
