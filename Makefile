@@ -20,7 +20,7 @@ install: | $(UV)
 
 # What Auto-FL's tests train with. They stay out of the lock, which could name only PyTorch's 3 GB build for CUDA.
 frameworks: install
-	$(PYTHON) -m pip --python $(BIN)/python install --quiet torch==2.13.0
+	$(PYTHON) -m pip --python $(BIN)/python install --quiet torch==2.13.0 tensorboard
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps xgboost==3.2.0
 
 test: install
