@@ -20,6 +20,9 @@ from biobank_agent.study.contract import Contract
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.machine import Coordinator
 from biobank_agent.study.coordinator.run_folder import Decision, RunFolder, State, Status
+from biobank_agent.study.language.request import Request
+from biobank_agent.study.language.script import script_text
+from biobank_agent.study.language.understood import as_understood
 from biobank_agent.study.messages import Transport
 from biobank_agent.study.model.contract import OpenQuestion, at_any_site
 from biobank_agent.study.review import Review
@@ -73,8 +76,15 @@ def parse_answers(pairs: list[str] | None) -> dict[str, str]:
     return {question: choice for question, _, choice in (pair.partition("=") for pair in pairs or [])}
 
 
+def script(question: str, file: Path | None, variables: Path | None) -> str | None:
+    if bool(question) == bool(file):
+        raise typer.BadParameter("give either a question, or --file with a study script")
+    return api.script_from(file, variables)
+
+
 def brief(
     question: str,
+    script: str | None,
     planner: str,
     consent: bool,
     purpose: str | None,
@@ -90,6 +100,7 @@ def brief(
         consent = (prompt(text) or "").lower() in ("y", "yes")
     stated = {
         "question": question,
+        "script": script,
         "planner": planner,
         "consent": consent,
         "purpose": purpose,
@@ -97,7 +108,9 @@ def brief(
         "protected": protected,
     }
     options = {"ethics_reference": ethics_reference, "min_cell": min_cell, "guidance": guidance or []}
-    return parse_document({**stated, **options, "answers": parse_answers(answers)}, Brief, source="The request")
+    asked = parse_document({**stated, **options, "answers": parse_answers(answers)}, Brief, source="The request")
+    asked.request()  # a fault in the script is told before any site is reached
+    return asked
 
 
 def conduct(brief: Brief, sites: Place, output: Path | None, yes: bool, as_json: bool) -> None:
@@ -116,8 +129,7 @@ def see_through(coordinator: Coordinator, by: str, yes: bool) -> None:
         if status.state is not State.WAITING_FOR_APPROVAL:
             return api.require_completed(status)
         review = run.review()
-        if not review.questions:
-            say(review.as_text())
+        say(review.script_as_text() if review.questions else review.as_text())
         decision = _decision(review, by, yes)
         if decision is None:
             reasons = " ".join(review.blockers) or "It was not approved."
@@ -180,7 +192,9 @@ def _with_choices(questions: list[OpenQuestion]) -> Iterator[str]:
             yield "\n".join([question.text + again, *options])
 
 
-def decide_waiting(run: RunFolder, decision: str, by: str, reason: str, answers: dict[str, str], yes: bool) -> None:
+def decide_waiting(
+    run: RunFolder, decision: str, by: str, reason: str, answers: dict[str, str], script: str | None, yes: bool
+) -> None:
     review = run.awaited_review()
     say(review.as_text())
     if decision == "approve" and review.approvable:
@@ -189,7 +203,7 @@ def decide_waiting(run: RunFolder, decision: str, by: str, reason: str, answers:
     run.submit_decision(
         Decision.approving(review, by)
         if approving
-        else Decision.stated(review, decision, by, reason=reason, answers=answers)
+        else Decision.stated(review, decision, by, reason=reason, answers=answers, script=script)
     )
 
 
@@ -245,7 +259,9 @@ def show_outcome(run: RunFolder, as_json: bool) -> None:
 
 
 def plan_summary(contract: Contract, path: Path) -> str:
-    lines = [f"{name}: {method.title(contract)}" for name, method in contract.analyses.items()]
+    request = as_understood(contract)
+    understood = Request(define=request.define, where=request.where, analyses=request.analyses)
+    lines = [script_text(understood, version=False).rstrip()] if request.analyses else []
     lines += [f"Unavailable: {gap.concept}. {gap.reason}" for gap in contract.unavailable]
     lines += [f"Not understood: {words}" for words in contract.not_understood]
     lines += [f"Open question: {text}" for text in _with_choices(contract.questions)]

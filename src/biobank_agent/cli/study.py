@@ -24,6 +24,8 @@ Protected = Annotated[
     bool, typer.Option("--protected", help="Ask for protected results even where the sites would give exact ones.")
 ]
 Guidance = Annotated[list[str] | None, typer.Option(help='Steer the planner, as in "only women over 50".')]
+ScriptFile = Annotated[Path | None, typer.Option("--file", help="A study script, in place of a question.")]
+Variables = Annotated[Path | None, typer.Option(help="A file of variables that are already harmonised.")]
 Answers = Annotated[
     list[str] | None, typer.Option("--answer", metavar="QUESTION=CHOICE", help="Answer an open question.")
 ]
@@ -64,10 +66,12 @@ def demo_sites(folder: Path, as_json: JsonOption = False) -> None:
 
 @app.command()
 def ask(
-    question: str,
+    question: Annotated[str, typer.Argument(help="What you want to know, in plain words or as R calls.")] = "",
     sites_root: SitesRoot = None,
     output: Output = None,
     yes: YesOption = False,
+    file: ScriptFile = None,
+    variables: Variables = None,
     admin_kit: AdminKit = None,
     by: By = "researcher",
     planner: Planner = "builtin",
@@ -84,16 +88,19 @@ def ask(
     from biobank_agent.cli import dialogue
 
     sites = dialogue.place(sites_root, admin_kit)
+    script = dialogue.script(question, file, variables)
     brief = dialogue.brief(
-        question, planner, consent, purpose, ethics_reference, min_cell, guidance, answers, protected, by
+        question, script, planner, consent, purpose, ethics_reference, min_cell, guidance, answers, protected, by
     )
     dialogue.conduct(brief, sites, output, yes, as_json)
 
 
 @app.command()
 def plan(
-    question: Annotated[str, typer.Option(help="What you want to know, in plain words.")],
     output: OutputFile,
+    question: Annotated[str, typer.Option(help="What you want to know, in plain words or as R calls.")] = "",
+    file: ScriptFile = None,
+    variables: Variables = None,
     sites_root: SitesRoot = None,
     admin_kit: AdminKit = None,
     planner: Planner = "builtin",
@@ -106,12 +113,13 @@ def plan(
     protected: Protected = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Turn a question into a proposed contract."""
+    """Turn a question or a script into a proposed contract."""
     from biobank_agent.cli import dialogue
     from biobank_agent.study import api
 
+    script = dialogue.script(question, file, variables)
     brief = dialogue.brief(
-        question, planner, consent, purpose, ethics_reference, min_cell, guidance, answers, protected
+        question, script, planner, consent, purpose, ethics_reference, min_cell, guidance, answers, protected
     )
     with working("Planning"), dialogue.connect(dialogue.place(sites_root, admin_kit)) as sites:
         contract = api.plan(sites=sites, prompts=output.with_suffix(".prompts"), **brief.model_dump())
@@ -192,11 +200,25 @@ def resume(run: Path, by: By = "researcher", yes: YesOption = False, as_json: Js
 
 
 @app.command()
+def variables(
+    study: Annotated[Path, typer.Argument(help="A run's folder, or a contract.")],
+    output: Annotated[Path, typer.Option(help="A new YAML file.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Save a study's variables, with each site's mappings, for later studies to use."""
+    from biobank_agent.study import api
+
+    names = api.save_variables(study, output)
+    emit(as_json, {"file": str(output), "variables": names}, f"Saved {', '.join(names)} to {output}.")
+
+
+@app.command()
 def approve_run(
     run: Path,
     decision: Annotated[Literal["approve", "reject", "revise"], typer.Option()],
     by: By,
     reason: Annotated[str, typer.Option(help="Why it is rejected, or what to revise.")] = "",
+    file: Annotated[Path | None, typer.Option("--file", help="For a revision: the whole script, as edited.")] = None,
     answers: Answers = None,
     yes: YesOption = False,
     as_json: JsonOption = False,
@@ -206,7 +228,8 @@ def approve_run(
     from biobank_agent.study.coordinator.run_folder import RunFolder
 
     folder = RunFolder.open(run)
-    dialogue.decide_waiting(folder, decision, by, reason, dialogue.parse_answers(answers), yes)
+    script = dialogue.script("", file, None) if file else None
+    dialogue.decide_waiting(folder, decision, by, reason, dialogue.parse_answers(answers), script, yes)
     dialogue.take_up(folder)
     dialogue.show_outcome(folder, as_json)
 
@@ -240,10 +263,11 @@ def tools(
     from biobank_agent.study.methods.registry import describe_tools
 
     listing: dict[str, Any] = describe_tools()
-    lines = [
-        f"{name} v{tool['version']}\n  {tool['summary']}\n  {', '.join(tool['parameters'])}"
-        for name, tool in listing.items()
-    ]
+    lines = []
+    for name, tool in listing.items():
+        calls = ", ".join(f"{function}()" for function in tool["calls"])
+        lines += [f"{name} v{tool['version']}", f"  {tool['summary']}", f"  {', '.join(tool['parameters'])}"]
+        lines.append(f"  In a script: {calls}")
     emit(as_json or schema, Contract.model_json_schema() if schema else {"tools": listing}, "\n".join(lines))
 
 

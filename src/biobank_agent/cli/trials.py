@@ -278,13 +278,13 @@ def feasibility(
 ) -> None:
     """Count, as a study, how many of the sites' patients could join a trial."""
     from biobank_agent.cli import dialogue
-    from biobank_agent.study.planning.request import Registry
+    from biobank_agent.study.planning.inputs import Registry
     from biobank_agent.trials import records
 
     question = f"How many of our patients could join {records.nct_id(nct_id)}?"
     guidance = [f"loosen {each}" for each in loosen or []]
     brief = dialogue.brief(
-        question, "builtin", False, purpose, ethics_reference, min_cell, guidance, answers, protected, by
+        question, None, "builtin", False, purpose, ethics_reference, min_cell, guidance, answers, protected, by
     )
     registry = Registry(http="demo" if demo else http.value, cache=cache and cache.resolve())
     sites = dialogue.place(sites_root, admin_kit)

@@ -9,7 +9,7 @@ from biobank_agent.cohorts.bounds import Text
 from biobank_agent.cohorts.concepts import Concept
 from biobank_agent.cohorts.lexicon import Lexicon, standard_lexicon
 from biobank_agent.cohorts.pieces import Piece, having, opposite
-from biobank_agent.cohorts.predicates import EVERYONE, All, AnyOf, Comparison, Not, Predicate, fields_of, negate
+from biobank_agent.cohorts.predicates import EVERYONE, All, AnyOf, Comparison, Not, Predicate, all_of, fields_of, negate
 from biobank_agent.cohorts.scanner import Scanner
 
 MAX_BRACKET_DEPTH = 8
@@ -57,12 +57,6 @@ def as_written(pieces: Iterable[Piece], text: Text) -> list[str]:
         else:
             spans.append([piece.start, piece.end])
     return [text.written(start, end) for start, end in spans]
-
-
-def all_of(parts: Iterable[Predicate]) -> Predicate:
-    flat = [inner for part in parts for inner in (part.all if isinstance(part, All) else [part])]
-    distinct = list({repr(part): part for part in flat}.values())
-    return distinct[0] if len(distinct) == 1 else All(all=distinct)
 
 
 def spelled_out(predicate: Predicate, known: Mapping[str, Concept]) -> Predicate:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Discriminator, Field, StrictFloat, StrictStr, Tag, model_validator
@@ -84,6 +84,23 @@ EVERYONE = All(all=[])
 
 def negate(predicate: Predicate) -> Predicate:
     return predicate.negated if isinstance(predicate, Not) else Not(negated=predicate)
+
+
+def all_of(parts: Iterable[Predicate]) -> Predicate:
+    flat = [inner for part in parts for inner in (part.all if isinstance(part, All) else [part])]
+    distinct = list({repr(part): part for part in flat}.values())
+    return distinct[0] if len(distinct) == 1 else All(all=distinct)
+
+
+def renamed(predicate: Predicate, names: Mapping[str, str]) -> Predicate:
+    match predicate:
+        case All(all=parts):
+            return All(all=[renamed(part, names) for part in parts])
+        case AnyOf(any=parts):
+            return AnyOf(any=[renamed(part, names) for part in parts])
+        case Not(negated=part):
+            return Not(negated=renamed(part, names))
+    return predicate.model_copy(update={"field": names[predicate.field]})
 
 
 def possibly(predicate: Predicate, unknown: bool = True) -> Predicate:

@@ -1,7 +1,10 @@
 """Typed JSON and YAML documents, with errors that name the file, the place and the fault."""
 
 import json
+import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -40,12 +43,34 @@ def read_document(path: Path, model: type[M]) -> M:
 
 def read_plain(path: Path) -> Any:
     """The JSON or YAML in `path`. Both parsers take bytes and honour a byte-order mark."""
-    try:
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise UserError(f"{path} is larger than the limit of {MAX_DOCUMENT_BYTES // 2**20} MB.")
+    with _explaining_faults(path):
         if path.suffix.lower() in (".yaml", ".yml"):
-            return yaml.load(path.read_bytes(), _YamlLoader)
-        return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+            return yaml.load(_limited_bytes(path), _YamlLoader)
+        return json.loads(_limited_bytes(path), object_pairs_hook=_without_repeats)
+
+
+def read_text(path: Path) -> str:
+    with _explaining_faults(path):
+        data = _limited_bytes(path)
+        return data.decode(json.detect_encoding(data))
+
+
+def parse_yaml(text: str, source: str) -> Any:
+    """For text in which yes, no and 2020-01-31 are words, not truth values and dates."""
+    with _explaining_faults(source):
+        return yaml.load(text, _WordsLoader)
+
+
+def _limited_bytes(path: Path) -> bytes:
+    if path.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise UserError(f"{path} is larger than the limit of {MAX_DOCUMENT_BYTES // 2**20} MB.")
+    return path.read_bytes()
+
+
+@contextmanager
+def _explaining_faults(path: Path | str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except json.JSONDecodeError as error:
@@ -127,3 +152,17 @@ class _YamlLoader(yaml.SafeLoader):
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
         return _without_repeats([(str(key), value) for key, value in self.construct_pairs(node, deep)])
+
+
+class _WordsLoader(_YamlLoader):
+    def compose_scalar_node(self, anchor: Any) -> Any:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        if event.tag or anchor:
+            raise ValueError(
+                f"on line {event.start_mark.line + 1}, a value starts with ! or &; put it in single quotes"
+            )
+        node = super().compose_scalar_node(anchor)
+        # YAML would also read 007 as octal, and 1:30 as ninety.
+        if not re.fullmatch(r"null|~|-?(0|[1-9]\d*)(\.\d+([eE][-+]\d+)?)?|", node.value):
+            node.tag = "tag:yaml.org,2002:str"
+        return node

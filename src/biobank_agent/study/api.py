@@ -8,7 +8,7 @@ from typing import Any
 from biobank_agent.core import approvals
 from biobank_agent.core.documents import parse_document
 from biobank_agent.core.errors import UserError
-from biobank_agent.core.files import write_json
+from biobank_agent.core.files import write_atomic, write_json
 from biobank_agent.core.home import home
 from biobank_agent.study.contract import Contract, parse_contract, read_contract
 from biobank_agent.study.coordinator import proposing, verification
@@ -16,11 +16,26 @@ from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.link import Link
 from biobank_agent.study.coordinator.machine import Coordinator, keep_prompts_in
 from biobank_agent.study.coordinator.run_folder import RunFolder, State, Status, new_name
+from biobank_agent.study.language.request import Request
+from biobank_agent.study.language.script import read_script, read_variables, script_text
+from biobank_agent.study.language.understood import as_understood
 from biobank_agent.study.messages import Transport
 from biobank_agent.study.model.results import Results
 from biobank_agent.study.review import Review, build_review
 
-__all__ = ["Contract", "Results", "Review", "approve", "load", "plan", "review", "run", "save", "verify"]
+__all__ = [
+    "Contract",
+    "Results",
+    "Review",
+    "approve",
+    "load",
+    "plan",
+    "review",
+    "run",
+    "save",
+    "save_variables",
+    "verify",
+]
 
 Sites = str | Path | Transport
 """A sites root, or a transport."""
@@ -31,7 +46,7 @@ def plan(question: str, sites: Sites, *, prompts: Path | None = None, **options:
     """`options` are planner, consent, guidance, answers, purpose, ethics_reference, min_cell and protected."""
     brief, link = parse_document({"question": question, **options}, Brief, source="The request"), Link(connect(sites))
     keep_prompt = keep_prompts_in(prompts or home("prompts") / new_name())
-    return proposing.propose(link, brief, proposing.discover_for(link, brief), keep_prompt)
+    return proposing.propose(link, brief, proposing.discover_for(link, brief), keep_prompt).contract
 
 
 def review(contract: ContractLike, sites: Sites | None = None) -> Review:
@@ -81,6 +96,31 @@ def save(contract: Contract, path: str | Path) -> None:
         write_json(Path(path), contract.as_document(), overwrite=False)
     except FileExistsError:
         raise UserError(f"{path} already exists and will not be overwritten. Choose another name.") from None
+
+
+def script_from(file: str | Path | None, variables: str | Path | None) -> str | None:
+    """The text of a study script, with the variables of both files written into it."""
+    if not (file or variables):
+        return None
+    request = read_script(Path(file)) if file else Request()
+    if file and not (request.analyses or request.question):
+        raise UserError(f"{file} has no analyses. Under `analyses:`, add a line such as `main: count()`.")
+    saved = read_variables(Path(variables)) if variables else {}
+    return script_text(request.changed(variables=saved | request.variables))
+
+
+def save_variables(study: ContractLike, path: str | Path) -> list[str]:
+    """Save the variables of a contract or of a run's folder, with each site's mappings. Gives their names."""
+    is_run = isinstance(study, str | Path) and Path(study).is_dir()
+    contract = RunFolder.open(Path(str(study))).proposal() if is_run else load(study)
+    if contract.questions:
+        raise UserError("This study has open questions, so its mappings are not settled. Answer them first.")
+    variables = as_understood(contract).variables
+    try:
+        write_atomic(Path(path), script_text(Request(variables=variables)), overwrite=False)
+    except FileExistsError:
+        raise UserError(f"{path} already exists and will not be overwritten. Choose another name.") from None
+    return list(variables)
 
 
 def connect(sites: Sites) -> Transport:

@@ -4,18 +4,22 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
+from biobank_agent.cohorts.predicates import all_of
 from biobank_agent.core.digests import digest
 from biobank_agent.core.documents import Model
 from biobank_agent.core.text import listed
+from biobank_agent.study.changes import changes_between, losses_between
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.disclosure.modes import MODE_WORDS
 from biobank_agent.study.disclosure.pool import Terms
+from biobank_agent.study.language.printing import printed
+from biobank_agent.study.language.understood import as_understood, shared_conditions
 from biobank_agent.study.messages import Checked
 from biobank_agent.study.methods.dynamic import Dynamic
 from biobank_agent.study.model.contract import OpenQuestion, Unavailable
 from biobank_agent.study.templating import render
 from biobank_agent.study.terms import objections, settle
-from biobank_agent.study.wording import adapter_words, changes_between, derivation_words, said_once
+from biobank_agent.study.wording import adapter_words, analysis_words, definition_words, derivation_words, said_once
 
 _UNITS_APART = 5
 """Typical values this many times apart, at two sites, suggest different units."""
@@ -45,6 +49,13 @@ class AnalysisReview(Model):
     """Present for an AGENT-GENERATED tool."""
 
 
+class ScriptLine(Model):
+    section: Literal["define", "where", "analyses"]
+    text: str
+    """As in `study.yaml`."""
+    words: str
+
+
 class Review(Model):
     schema_version: Literal[1, 2] = 2
     contract_digest: str
@@ -52,6 +63,8 @@ class Review(Model):
     """None until the sites have been asked."""
     site_keys: dict[str, str] = {}
     """The keys with which the sites will sign the results."""
+    script: list[ScriptLine] = []
+    """The study as it was understood."""
     question: str
     purpose: str | None
     ethics_reference: str | None
@@ -75,7 +88,7 @@ class Review(Model):
 
     @property
     def digest(self) -> str:
-        added = {"mode", "site_keys"} if self.schema_version == 1 else set()
+        added = {"mode", "site_keys", "script"} if self.schema_version == 1 else set()
         return digest(self.model_dump(exclude=added))
 
     @property
@@ -89,6 +102,9 @@ class Review(Model):
 
     def as_text(self) -> str:
         return render("review.txt", review=self)
+
+    def script_as_text(self) -> str:
+        return render("script.txt", review=self) if self.script else ""
 
     __str__ = as_text
 
@@ -117,17 +133,19 @@ def build_review(
     signs = dict.fromkeys(sign for reply in checked.values() for sign in reply.signs)
     warnings += [f"The study will wait for the stewards. {sign}" for sign in signs]
     names = {site: checked[site].display_name if site in checked else site for site in contract.adapters}
+    losses = list(losses_between(previous, contract, names)) if previous else []
     return Review(
         contract_digest=contract.digest,
         mode=mode,
         site_keys={site: standing.key for site, standing in standings.items()},
         **contract.model_dump(include={"question", "purpose", "ethics_reference", "planner"}),
+        script=list(_script_lines(contract)),
         assumptions=said_once(contract.assumptions, names.values()),
-        recommendation=_recommendation(contract, blockers, warnings, bool(checked)),
+        recommendation=" ".join([*losses, _recommendation(contract, blockers, warnings, bool(checked))]),
         blockers=blockers,
         revision_points=[revision.point for revision in contract.revisions],
         warnings=said_once(warnings, names),
-        changes=changes_between(previous, contract) if previous else [],
+        changes=changes_between(previous, contract, names) if previous else [],
         sites=names,
         cohorts={name: contract.in_words(predicate) for name, predicate in contract.cohorts.items()},
         fields=fields,
@@ -137,6 +155,18 @@ def build_review(
         not_understood=contract.not_understood,
         questions=contract.questions,
     )
+
+
+def _script_lines(contract: Contract) -> Iterator[ScriptLine]:
+    request, shared = as_understood(contract), shared_conditions(contract)
+    for name, node in request.define.items():
+        yield ScriptLine(section="define", text=f"{name}: {printed(node)}", words=definition_words(contract, name))
+    if request.where:
+        words = f"The study is of those for whom {contract.in_words(all_of(shared))}."
+        yield ScriptLine(section="where", text=printed(request.where), words=words)
+    for name, node in request.analyses.items():
+        words = analysis_words(contract, name) if name in contract.analyses else "These groups are counted."
+        yield ScriptLine(section="analyses", text=f"{name}: {printed(node)}", words=words)
 
 
 def _field_review(contract: Contract, name: str, checked: Mapping[str, Checked]) -> FieldReview:
@@ -190,6 +220,10 @@ def _plainly(value: object) -> str:
 
 def _blockers(contract: Contract, checked: Mapping[str, Checked], sites: Mapping[str, list[str]]) -> Iterator[str]:
     yield from (f"Answer this first: {question.text}" for question in contract.questions)
+    if contract.status == "proposed":
+        asked = " ".join(question.text for question in contract.questions)
+        unsettled = (words for words in contract.not_understood if f'"{words}"' not in asked)
+        yield from (f'"{words}" was not understood. Reword the question, or edit the script.' for words in unsettled)
     if contract.questions:
         checked = {site: reply.model_copy(update={"fields": {}}) for site, reply in checked.items()}  # not settled yet
     yield from contract.outdated_tools()
@@ -199,7 +233,6 @@ def _blockers(contract: Contract, checked: Mapping[str, Checked], sites: Mapping
             yield from (f"At {site}, the adapter for '{name}' does not fit. {problem}" for problem in check.problems)
     if not contract.analyses and not contract.questions:
         reasons = [f"{gap.concept}: {gap.reason}" for gap in contract.unavailable]
-        reasons += [f'Not understood: "{words}".' for words in contract.not_understood]
         yield " ".join(["Nothing in the question can be answered at these sites.", *reasons])
     elif contract.analyses and not any(sites.values()):
         yield "No site collects all the fields of any analysis."
@@ -222,8 +255,6 @@ def _recommendation(contract: Contract, blockers: list[str], warnings: list[str]
         return "Revise: this proposal cannot be approved as it stands."
     if contract.revisions:
         return "Revise, or approve if the points below do not matter to you."
-    if contract.not_understood:
-        return "Approve only if the words that were not understood do not matter; otherwise revise."
     count = f"{len(contract.analyses)} {'analysis' if len(contract.analyses) == 1 else 'analyses'}"
     named = listed(gap.concept for gap in contract.unavailable)
     gaps = f" It leaves out {named if len(named) < 80 else 'what is listed as unavailable'}." * bool(

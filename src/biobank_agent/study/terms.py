@@ -11,6 +11,7 @@ from pydantic import Field
 from biobank_agent.core.documents import Model
 from biobank_agent.study.disclosure.pool import Terms
 from biobank_agent.study.model.contract import Definitions
+from biobank_agent.study.model.fields import OwnSite
 from biobank_agent.study.model.participation import Participation, fields_in
 
 
@@ -64,7 +65,8 @@ def objections(site: str, contract: Definitions, terms: Terms, standings: Mappin
     if keeps_its_own:
         for field in contract.sources_of(read):
             others = {level for other, it in standings.items() if other != site for level in it.levels.get(field, [])}
-            if others and own.levels.get(field) and others.isdisjoint(own.levels[field]):
+            has_own_levels = others and own.levels.get(field) and others.isdisjoint(own.levels[field])
+            if has_own_levels or isinstance(contract.fields[field].derive, OwnSite):
                 found.append(f"{by_site}, and {contract.label(field)} tells its patients from all others.")
     return list(dict.fromkeys(found))
 

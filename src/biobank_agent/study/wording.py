@@ -1,12 +1,40 @@
 """Parts of a contract in plain words."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 
+from biobank_agent.cohorts.predicates import all_of
 from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.core.text import listed
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.model.fields import Adapter, Cases, Cut, Field, FirstEvent, Genotype, Lookup, Product, Sum
+from biobank_agent.study.language.cohort_names import conjuncts, is_logical
+from biobank_agent.study.language.understood import shared_conditions
+from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation
+from biobank_agent.study.model.fields import (
+    Adapter,
+    Cases,
+    Computed,
+    Cut,
+    Field,
+    FirstEvent,
+    Genotype,
+    Lookup,
+    OwnSite,
+    Product,
+    Recode,
+    Sum,
+)
+
+_SIGNS = {"*": "×", "-": "−", "^": "to the power of"}
+_FUNCTION_WORDS = {
+    "log": "natural logarithm",
+    "exp": "exponential",
+    "sqrt": "square root",
+    "abs": "absolute value",
+    "round": "nearest whole number",
+    "pmin": "smaller",
+    "pmax": "larger",
+}
 
 
 def adapter_words(adapter: Adapter) -> str:
@@ -53,10 +81,19 @@ def derivation_words(contract: Contract, name: str) -> str:
     if field.genotype:
         return _genotype_words(field, field.genotype)
     match field.derive:
-        case Cut(field=source, edges=edges):
-            return (
-                f"{contract.label(source)} cut at {listed(f'{edge:g}' for edge in edges)} into {listed(field.levels)}"
-            )
+        case Cut():
+            cases = zip(field.levels, field.derive.conditions(), strict=True)
+            return "; ".join(f"{level} if {contract.in_words(condition)}" for level, condition in cases)
+        case Recode(field=source, values=values, only=only):
+            levels = [new if new == old else f"{new} for {old}" for old, new in values.items()]
+            others = "; any other value is missing" if only else ""
+            return f"{contract.label(source)} in groups: {listed(levels)}{others}"
+        case Computed(value=operand):
+            return _operand_words(contract, operand)
+        case OwnSite():
+            return "the site that holds the person"
+        case Cases(when=when) if is_logical(field):
+            return f"whether {contract.in_words(when['TRUE'])}"
         case Product(powers=powers, multiplier=multiplier):
             factors = [
                 contract.label(source) + (f"^{power:g}" if power != 1 else "") for source, power in powers.items()
@@ -71,6 +108,54 @@ def derivation_words(contract: Contract, name: str) -> str:
             ends = (f"{contract.label(part.time)} if {contract.in_words(part.event)}" for part in parts)
             return f"the earliest of: {'; '.join(ends)}; otherwise the shortest follow-up"
     return f"{len(field.members):,} members" if field.members else ", ".join(field.levels)
+
+
+def definition_words(contract: Contract, name: str) -> str:
+    """For a line of a script's `define`."""
+    field, label = contract.fields[name], contract.label(name)
+    sentences = [f"{label} is {derivation_words(contract, name)}."] if field.derive else []
+    if field.levels and not is_logical(field):
+        sentences.append(f"The reference level{'' if sentences else f' of {label}'} is {field.levels[0]}.")
+    return _capitalised(" ".join(sentences) or f"{label}, as the sites record it.")
+
+
+def analysis_words(contract: Contract, name: str) -> str:
+    """What is done, and to whom. What everyone in the study meets is left out."""
+    method, shared = contract.analyses[name], len(shared_conditions(contract))
+    people = [contract.in_words(all_of(conjuncts(contract.cohorts[it])[shared:])) for it in method.cohorts]
+    sentences = [method.explain(contract)]
+    if len(people) > 1:
+        sentences.append(f"The groups: {'; '.join(people)}.")
+    elif people != ["everyone"]:
+        sentences.append(f"Only those for whom {people[0]}.")
+    if method.sites:
+        sentences.append(f"Only at {listed(method.sites)}.")
+    return " ".join(sentences)
+
+
+def _capitalised(sentence: str) -> str:
+    return sentence[0].upper() + sentence[1:] if sentence[1:2].islower() else sentence
+
+
+def _operand_words(contract: Contract, operand: Operand, nested: bool = False) -> str:
+    match operand:
+        case None:
+            return "missing"
+        case str():
+            return contract.label(operand)
+        case Level(level=level):
+            return level
+        case Operation(operation=operation, of=operands) if operation[0].isalpha():
+            parts = listed(_operand_words(contract, each, True) for each in operands)
+            return f"the {_FUNCTION_WORDS.get(operation, operation)} of {parts}"
+        case Operation(operation=operation, of=operands):
+            words = f" {_SIGNS.get(operation, operation)} ".join(_operand_words(contract, it, True) for it in operands)
+        case IfElse(when=when, then=then, otherwise=otherwise):
+            first, second = _operand_words(contract, then, True), _operand_words(contract, otherwise)
+            words = f"{first} if {contract.in_words(when)}, or else {second}"
+        case _:
+            return f"{operand:.12g}"
+    return f"({words})" if nested else words
 
 
 def _genotype_words(field: Field, genotype: Genotype) -> str:
@@ -94,34 +179,3 @@ def said_once(lines: Iterable[str], sites: Iterable[str]) -> list[str]:
         else:
             alike[line, ""] = []
     return [before + listed(named) + after for (before, after), named in alike.items()]
-
-
-def changes_between(old: Contract, new: Contract) -> list[str]:
-    return list(_differences(_statements(old), _statements(new))) or ["Nothing changed."]
-
-
-def _statements(contract: Contract) -> dict[str, str]:
-    said = {f"site {site}": "takes part" for site in contract.adapters}
-    said["the minimum cell"] = str(contract.privacy.min_cell)
-    said |= {f"cohort {name}": contract.in_words(predicate) for name, predicate in contract.cohorts.items()}
-    for name in contract.fields:
-        said[f"field {name}"] = " ".join([contract.label(name, True), derivation_words(contract, name)]).strip()
-    for site, adapters in contract.adapters.items():
-        said |= {f"{name} at {site}": adapter_words(adapter) for name, adapter in adapters.items()}
-    for name, method in contract.analyses.items():
-        edges = f" Edges: {edges}." if (edges := getattr(method, "edges", None)) else ""
-        sites = f" Sites: {listed(method.sites)}." if method.sites else ""
-        said[f"analysis {name}"] = f"{method.explain(contract)} Cohorts: {listed(method.cohorts)}.{edges}{sites}"
-    return said
-
-
-def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
-    for subject in old:
-        site_left = " at " in subject and f"site {subject.rpartition(' at ')[2]}" in old.keys() - new.keys()
-        if subject not in new and not site_left:
-            yield f"Removed {subject}."
-    for subject, words in new.items():
-        if subject not in old:
-            yield f"Added {subject}: {words}"
-        elif old[subject] != words:
-            yield f"Changed {subject}: {words} (was: {old[subject]})"

@@ -4,8 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from biobank_agent.cohorts.phrases import all_of
-from biobank_agent.cohorts.predicates import AnyOf, Predicate
+from biobank_agent.cohorts.predicates import AnyOf, Predicate, all_of
 from biobank_agent.trials.lines import Line
 from biobank_agent.trials.wording import says_only
 

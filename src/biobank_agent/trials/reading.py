@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from biobank_agent.cohorts.phrases import Parsed, all_of, parse_phrase
-from biobank_agent.cohorts.predicates import AnyOf, Comparison, Predicate, comparisons, fields_of
+from biobank_agent.cohorts.phrases import Parsed, parse_phrase
+from biobank_agent.cohorts.predicates import AnyOf, Comparison, Predicate, all_of, comparisons, fields_of
 from biobank_agent.trials.doubts import doubts, impossibilities
 from biobank_agent.trials.limits import limits_in
 from biobank_agent.trials.lines import Kind

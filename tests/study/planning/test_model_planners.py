@@ -7,7 +7,7 @@ from planning_sites import Sites, write_site
 from biobank_agent.core.errors import UserError
 from biobank_agent.llm.codex import offered_tools
 from biobank_agent.study.model.profile import Profile
-from biobank_agent.study.planning.agents.site_agent import propose_adapters
+from biobank_agent.study.planning.models.site_agent import propose_adapters
 
 QUESTION = "Describe overall survival"
 STUDY = {

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from biobank_agent.core.errors import UserError
+from biobank_agent.study.changes import changes_between
 from biobank_agent.study.console.progress import badge
 from biobank_agent.study.console.review_layout import sorted_changes
 from biobank_agent.study.contract import Contract
@@ -11,7 +12,6 @@ from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.run_folder import Decision, RunFolder, State
 from biobank_agent.study.model.contract import MAX_QUESTION
 from biobank_agent.study.review import Review
-from biobank_agent.study.wording import changes_between
 from biobank_agent.web.forms import Form
 
 

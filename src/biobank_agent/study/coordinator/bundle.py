@@ -95,7 +95,7 @@ def unpacked(path: Path) -> Iterator[Path]:
 
 
 def _adapter_records(run: RunFolder, contract: Contract) -> Iterator[tuple[str, bytes]]:
-    review, proposed = run.review(), run.last_plan(before=run.status().attempt + 1)
+    review, proposed = run.review(), run.last_plan()
     for site, stem in file_stems(contract.adapters).items():
         record = {
             "schema_version": 1,

@@ -13,12 +13,14 @@ from biobank_agent.core.documents import now
 from biobank_agent.core.errors import BusyError, UserError
 from biobank_agent.core.files import write_atomic, write_json
 from biobank_agent.study.contract import Contract, read_contract
-from biobank_agent.study.coordinator import edits, outputs, proposing
+from biobank_agent.study.coordinator import outputs, proposing
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.dispatch import dispatch
 from biobank_agent.study.coordinator.events import Participants
 from biobank_agent.study.coordinator.link import Link
 from biobank_agent.study.coordinator.run_folder import Decision, RunFolder, State, Status
+from biobank_agent.study.language.nodes import ScriptError
+from biobank_agent.study.language.script import script_text
 from biobank_agent.study.messages import Transport
 from biobank_agent.study.report.names import file_stem
 
@@ -100,7 +102,7 @@ class Coordinator:
     def _discover(self) -> State:
         request = self._request()
         assert request
-        self.run.update(question=request.question)
+        self.run.update(question=request.request().question if isinstance(request, Brief) else request.question)
         self.run.audit.append("asked", request=digest(request))
         if isinstance(request, Brief):
             self._discovery = proposing.discover_for(self.link, request)
@@ -109,19 +111,21 @@ class Coordinator:
     def _plan(self) -> State:
         run, request, attempt = self.run, self._request(), self.run.status().attempt
         previous = run.proposal(attempt - 1) if attempt > 1 else None
-        if isinstance(request, Brief):
-            self._discovery = self._discovery or proposing.discover_for(self.link, request)
-            contract = proposing.propose(
-                self.link, request, self._discovery, keep_prompts_in(run.attempt() / "prompts"), previous
-            )
-            write_json(run.attempt() / "planned.json", contract.as_document())
-            if previous:
-                contract = edits.with_edits(run.last_plan(attempt), previous, contract)
-        else:
-            assert request
-            contract = request
+        assert request
+        fault = None
+        try:
+            contract = self._planned(request) if isinstance(request, Brief) else request
+        except ScriptError as error:
+            if previous is None:
+                raise
+            contract, fault = previous, str(error)
+            run.repeat_last_attempt()
         declined = self._discovery.declined if self._discovery else None
         review = proposing.review(self.link, contract, declined, previous)
+        if fault:
+            review = review.model_copy(
+                update={"changes": [f"Nothing changed, since the revision has a fault. {fault}"]}
+            )
         write_json(run.attempt() / "proposal.json", contract.as_document())
         write_json(run.attempt() / "review.json", review)
         run.audit.append(
@@ -134,10 +138,20 @@ class Coordinator:
             raise UserError(" ".join(review.blockers))
         return State.APPROVED
 
+    def _planned(self, brief: Brief) -> Contract:
+        run, attempt = self.run, self.run.status().attempt
+        self._discovery = self._discovery or proposing.discover_for(self.link, brief)
+        previous = run.request(attempt - 1) if attempt > 1 else None
+        plan = proposing.propose(
+            self.link, brief, self._discovery, keep_prompts_in(run.attempt() / "prompts"), previous
+        )
+        write_atomic(run.attempt() / "request.yaml", script_text(plan.request))
+        return plan.contract
+
     def _await_decision(self) -> State:
         decision = self._wait_for(self._valid_decision, "a decision")
         self.run.audit.append(
-            "decided", **decision.model_dump(exclude={"edited", "schema_version"}), digest=digest(decision)
+            "decided", **decision.model_dump(exclude={"edited", "script", "schema_version"}), digest=digest(decision)
         )
         if decision.decision == "reject":
             raise _Ended(State.REJECTED, f"Rejected by {decision.by}. {decision.reason}".strip())
@@ -147,18 +161,16 @@ class Coordinator:
         run, attempt = self.run, self.run.status().attempt
         decision, proposal = run.decision(attempt), run.proposal(attempt)
         assert decision
-        brief = run.brief() or Brief(
-            question=proposal.question,
-            protected=proposal.privacy.results is not None,
-            **proposal.model_dump(include={"purpose", "ethics_reference"}),
-        )
+        brief = run.brief() or Brief()
+        if decision.script or (run.attempt() / "given.json").exists():
+            brief = brief.rewritten_as(decision.script or script_text(run.request()))
         if decision.edited:
             edited = decision.edited.model_copy(update={"status": "proposed", "approval": None})
             write_json(run.attempt(attempt + 1) / "given.json", edited.as_document())
         else:
-            # Answers alone change nothing else; any other revision also takes the planner's own advice.
-            advice = [] if decision.answers and not decision.reason else [each.guidance for each in proposal.revisions]
-            guidance = [*brief.guidance, *advice, *filter(None, [decision.reason.strip()])]
+            guidance = [*brief.guidance, *filter(None, [decision.reason.strip()])]
+            if not (decision.reason.strip() or decision.answers or decision.script):
+                guidance += [each.guidance for each in proposal.revisions]  # the planner's own advice is taken
             brief = brief.model_copy(update={"guidance": guidance, "answers": brief.answers | decision.answers})
         write_json(run.attempt(attempt + 1) / "brief.json", brief)
         # One write moves both, so that a restart cannot revise twice.

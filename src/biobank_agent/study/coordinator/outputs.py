@@ -4,12 +4,14 @@ import shutil
 from importlib import import_module
 from threading import Thread
 
-from biobank_agent.core.files import new_folder, write_json
+from biobank_agent.core.files import new_folder, write_atomic, write_json
 from biobank_agent.core.seals import write_manifest
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.coordinator import bundle
 from biobank_agent.study.coordinator.dispatch import Outcome
 from biobank_agent.study.coordinator.run_folder import RunFolder
+from biobank_agent.study.language.script import script_text
+from biobank_agent.study.language.understood import as_understood
 from biobank_agent.study.report.names import file_stems
 from biobank_agent.study.report.writing import write_report
 
@@ -20,6 +22,7 @@ _OUTPUTS = (
     "sites",
     "report.md",
     "report.html",
+    "study.yaml",
     "signatures.json",
     "manifest.json",
     "results.json",
@@ -38,6 +41,7 @@ def write(run: RunFolder, contract: Contract, outcome: Outcome) -> None:
         write_report(folder, contract, outcome.results, outcome.sites)
         for site, stem in file_stems(outcome.sites).items():
             write_json(folder / "sites" / f"{stem}.json", outcome.sites[site])
+        write_atomic(folder / "study.yaml", script_text(as_understood(contract)))
         write_json(folder / "signatures.json", outcome.signatures)
         write_json(folder / "results.json", outcome.results)
     last = run.audit.append("completed", contract=contract.digest)

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from biobank_agent.core.errors import UserError
+from biobank_agent.study import planning
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.link import Link, expect
+from biobank_agent.study.language.request import Request
 from biobank_agent.study.messages import Adapt, Adapted, Check, Checked, Discover, Discovered, Refused
-from biobank_agent.study.model.contract import Privacy
 from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.planning.genetics.mentions import loci_in
 from biobank_agent.study.review import Review, build_review
@@ -23,7 +24,7 @@ class Discovery:
 
 
 def discover(link: Link, text: str = "", planner: str = "builtin") -> Discovery:
-    words = re.findall(r"\w[\w.\-]*\w|\w", text)[:2000]
+    words = list(dict.fromkeys(re.findall(r"\w[\w.\-]*\w|\w", text)))[:2000]
     answers = link.send(Discover(words=words, planner=planner, loci=loci_in(text)), link.sites)
     declined = {site: one.reason for site, one in answers.items() if isinstance(one, Refused) and one.by_policy}
     if len(declined) < len(answers):
@@ -36,7 +37,7 @@ def discover_for(link: Link, brief: Brief) -> Discovery:
         raise UserError(
             f"Planning with {brief.planner} sends it the sites' profiles, which needs your consent (--consent)."
         )
-    return discover(link, " ".join([brief.question, *brief.guidance]), brief.agent or brief.planner)
+    return discover(link, " ".join([brief.question, *brief.guidance, brief.script or ""]), brief.agent or brief.planner)
 
 
 def propose(
@@ -44,27 +45,21 @@ def propose(
     brief: Brief,
     discovery: Discovery,
     keep_prompt: Callable[[str, str], None],
-    previous: Contract | None = None,
-) -> Contract:
-    from biobank_agent.study import planning  # a run of an approved contract never loads the vocabulary
-
-    request = planning.PlanRequest(
-        question=brief.question,
+    previous: Request | None = None,
+) -> planning.Plan:
+    inputs = planning.PlannerInputs(
+        request=brief.request(),
         profiles=discovery.profiles,
         verify=lambda draft: {site: reply.fields for site, reply in _check(link, draft).items()},
         keep_prompt=keep_prompt,
         guidance=brief.guidance,
-        answers=brief.answers,
         previous=previous,
         registry=brief.registry,
         adapt_at_home=lambda site, fields: link.ask(Adapt(fields=dict(fields)), [site], Adapted)[site].adapters,
     )
-    contract = planning.propose(request, brief.planner)
-    privacy = Privacy(min_cell=brief.min_cell) if brief.min_cell else contract.privacy
-    stated = {"purpose": brief.purpose, "ethics_reference": brief.ethics_reference, "privacy": privacy}
-    contract = contract.model_copy(update=stated).stamped()
+    request, contract = planning.propose(inputs, brief.planner)
     # An agent reads the results, and may not see the rows.
-    return contract.protected() if brief.protected or brief.agent else contract
+    return planning.Plan(request, (contract.protected() if brief.agent else contract).stamped())
 
 
 def review(

@@ -16,7 +16,10 @@ from biobank_agent.core.files import write_atomic, write_json
 from biobank_agent.study.contract import Contract, read_contract
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.events import SITE_CODES, Event, Events, Participants
-from biobank_agent.study.model.contract import MAX_QUESTION, at_any_site
+from biobank_agent.study.language.request import Request
+from biobank_agent.study.language.script import parse_script, read_script
+from biobank_agent.study.language.understood import as_understood
+from biobank_agent.study.model.contract import MAX_QUESTION, SCRIPT, at_any_site
 from biobank_agent.study.model.results import Results
 from biobank_agent.study.review import Review
 
@@ -66,6 +69,8 @@ class Decision(Model):
     answers: dict[str, str] = {}
     edited: Contract | None = None
     """For a revision by hand: the next proposal itself."""
+    script: str | None = None
+    """Or its whole script."""
     approval: Approval | None = None
 
     @classmethod
@@ -94,8 +99,10 @@ class Decision(Model):
             named = [ids for id, ids in choices.items() if question in (id, at_any_site(id))]
             if not any(choice in ids for ids in named):
                 raise UserError(f"'{choice}' is not a choice of an open question named '{question}'.")
+        if self.script:
+            parse_script(self.script)
         if self.decision == "revise" and not (
-            self.reason.strip() or self.answers or self.edited or review.revision_points
+            self.reason.strip() or self.answers or self.edited or self.script or review.revision_points
         ):
             raise UserError("Say what to change: a revision needs guidance, an answer or an edit.")
 
@@ -151,10 +158,23 @@ class RunFolder:
     def proposal(self, attempt: int | None = None) -> Contract:
         return read_contract(self.attempt(attempt) / "proposal.json")
 
-    def last_plan(self, before: int) -> Contract:
-        """What a planner last proposed before this attempt, without edits; or else the contract that was given."""
-        paths = (self.attempt(number) / "planned.json" for number in range(before - 1, 0, -1))
-        return next((read_contract(path) for path in paths if path.exists()), None) or self.proposal(1)
+    def last_plan(self) -> Contract:
+        """What a planner last proposed, before any edit by hand; or else the first proposal."""
+        attempts = range(self.status().attempt, 0, -1)
+        proposals = (self.proposal(at) for at in attempts if not (self.attempt(at) / "given.json").exists())
+        return next((it for it in proposals if it.planner != SCRIPT), None) or self.proposal(1)
+
+    def request(self, attempt: int | None = None) -> Request:
+        """What an edit starts from: the script as it was written or, for a contract that was given, as understood."""
+        path = self.attempt(attempt) / "request.yaml"
+        return read_script(path) if path.exists() else as_understood(self.proposal(attempt))
+
+    def repeat_last_attempt(self) -> None:
+        """Forget a revision that could not be followed."""
+        last = self.attempt(self.status().attempt - 1)
+        for name in ("brief.json", "given.json", "request.yaml"):
+            if (last / name).exists():
+                write_atomic(self.attempt() / name, (last / name).read_bytes())
 
     def review(self, attempt: int | None = None) -> Review:
         return read_document(self.attempt(attempt) / "review.json", Review)

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from biobank_agent.cohorts.predicates import Predicate, comparisons
 from biobank_agent.cohorts.units import Conversion, conversions_to
 from biobank_agent.study.model.contract import Definitions
-from biobank_agent.study.model.fields import Adapter, Cases, Cut, Field, FirstEvent, Product, Sum, is_usual_missing_code
+from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation, as_product, as_sum, parts_of
+from biobank_agent.study.model.fields import Adapter, Computed, Field, Product, Sum, is_usual_missing_code
 from biobank_agent.study.model.participation import fields_in
 
 MOST_DIGITS = 3
@@ -46,14 +47,59 @@ def signs_of_crafting(contract: Definitions, trusted_sources: Sequence[str]) -> 
 
 def _arithmetic(contract: Definitions) -> Iterator[str]:
     for name, field in contract.fields.items():
-        if isinstance(field.derive, Product | Sum) and not _is_plain_formula(contract, field.derive):
+        if isinstance(field.derive, Product | Sum | Computed) and not _is_plain(contract, field.derive):
             yield f"{contract.label(name)} is worked out by an unusual formula, which could pick out one person."
+
+
+def _is_plain(contract: Definitions, formula: Product | Sum | Computed) -> bool:
+    if isinstance(formula, Computed):
+        return _is_plain_expression(contract, _spelled_out(contract, formula.value))
+    if any(isinstance(contract.fields[name].derive, Product | Sum | Computed) for name in formula.inputs()):
+        return False
+    return _is_plain_formula(contract, formula)
+
+
+def _spelled_out(contract: Definitions, operand: Operand) -> Operand:
+    """With the expressions of computed fields in place of their names, so that steps hide nothing."""
+    match operand:
+        case Operation(operation=operation, of=operands):
+            return Operation(operation=operation, of=[_spelled_out(contract, each) for each in operands])
+        case IfElse(when=when, then=then, otherwise=otherwise):
+            return IfElse(when=when, then=_spelled_out(contract, then), otherwise=_spelled_out(contract, otherwise))
+        case str():
+            derive = contract.fields[operand].derive
+            if isinstance(derive, Computed):
+                return derive.value
+    return operand
+
+
+def _is_plain_expression(contract: Definitions, operand: Operand) -> bool:
+    """A plain sum or product; a function or a power of one; or a choice between variables and round numbers."""
+    match operand:
+        case None | Level():
+            return True
+        case float():
+            return _has_few_digits(operand)
+        case IfElse(then=then, otherwise=otherwise):
+            return all(not isinstance(it, Operation) and _is_plain_expression(contract, it) for it in (then, otherwise))
+        case Operation(operation="pmin" | "pmax", of=operands):
+            return all(_is_plain_expression(contract, each) for each in operands)
+        case Operation(operation=operation, of=[only]) if operation not in ("-", "exp"):
+            return _is_plain_expression(contract, only)
+        case Operation(operation="^", of=[base, 2 | 3]):
+            return _is_plain_expression(contract, base)
+    names = [part for part in parts_of(operand) if isinstance(part, str)]
+    if any(isinstance(contract.fields[name].derive, Product | Sum | Computed) for name in names):
+        return False
+    if (weighted := as_sum(operand)) and weighted.weights:
+        return _is_plain_formula(contract, Sum(weights=weighted.weights, offset=weighted.offset))
+    if (product := as_product(operand)) and product.powers:
+        return _is_plain_formula(contract, Product(powers=product.powers, multiplier=product.multiplier))
+    return False
 
 
 def _is_plain_formula(contract: Definitions, formula: Product | Sum) -> bool:
     inputs = [contract.fields[name] for name in formula.inputs()]
-    if any(isinstance(field.derive, Product | Sum) for field in inputs):
-        return False
     if isinstance(formula, Product):
         powers = sorted(formula.powers.values())
         is_rescaling = len(powers) == 1 and _has_few_digits(powers[0]) and _has_few_digits(formula.multiplier)
@@ -61,7 +107,10 @@ def _is_plain_formula(contract: Definitions, formula: Product | Sum) -> bool:
     if not _has_few_digits(formula.offset):
         return False
     if len(inputs) == 1:
-        return all(map(_has_few_digits, formula.weights.values()))
+        [weight] = formula.weights.values()
+        return (
+            _has_few_digits(weight) or _has_few_digits(1 / weight) or _converts(Field(type="number"), None, weight, 0)
+        )
     weights = zip(formula.weights.values(), inputs, strict=True)
     return all(abs(weight) == 1 or _converts(field, None, 1 / weight if weight else 0, 0) for weight, field in weights)
 
@@ -70,13 +119,7 @@ def _precise_limits(contract: Definitions) -> Iterator[str]:
     conditions: list[Predicate] = list(contract.cohorts.values())
     limits: list[tuple[str, float]] = []
     for field in contract.fields.values():
-        match field.derive:
-            case Cut(field=source, edges=edges):
-                limits += [(source, edge) for edge in edges]
-            case Cases(when=when):
-                conditions += when.values()
-            case FirstEvent(of=parts):
-                conditions += [part.event for part in parts]
+        conditions += field.derive.conditions() if field.derive else []
     for analysis in contract.analyses.values():
         limits += analysis.limits()
         conditions += [item for part in analysis.parts(contract) for item in part if not isinstance(item, str)]

@@ -19,7 +19,6 @@ from biobank_agent.core.documents import Model
 from biobank_agent.study.disclosure.conditions import Speller, exclusive
 from biobank_agent.study.disclosure.origins import Origins
 from biobank_agent.study.model.contract import Definitions, Inputs
-from biobank_agent.study.model.fields import Cases, Cut
 from biobank_agent.study.model.participation import fields_in
 
 DAYS = 90
@@ -148,11 +147,8 @@ class _Reader:
                 sides = _SIDES.get(test.op, (False, True))
                 yield from ((test.field, (value, above)) for value in numbers for above in sides)
         for name in fields_in(inputs):
-            match self._contract.fields[name].derive:
-                case Cut(field=source, edges=edges):
-                    yield from ((source, (edge, False)) for edge in edges)
-                case Cases(when=when):
-                    yield from self._edges(list(when.values()))
+            if derive := self._contract.fields[name].derive:
+                yield from self._edges([*derive.conditions(), *derive.inputs()])
 
     def _reads_a_number(self, name: str) -> bool:
         return any(self._contract.fields[source].type == "number" for source in self._own.adapted(name))

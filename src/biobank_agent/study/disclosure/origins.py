@@ -8,7 +8,8 @@ from pydantic_core import from_json, to_json
 from biobank_agent.core.digests import digest
 from biobank_agent.study.disclosure.conditions import Speller
 from biobank_agent.study.model.contract import Definitions
-from biobank_agent.study.model.fields import Cases, Cut, Field, FirstEvent, Product, Sum
+from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation
+from biobank_agent.study.model.fields import Cases, Computed, Cut, Field, FirstEvent, OwnSite, Product, Recode, Sum
 
 
 class Origins:
@@ -53,8 +54,14 @@ class Origins:
 
     def _derivation(self, field: Field) -> Any:
         match field.derive:
-            case Cut(field=source, edges=edges):
-                return ["cut", self.of(source), edges, field.levels]
+            case Cut():
+                return ["cut", list(map(self.speller.spelling, field.derive.conditions())), field.levels]
+            case Recode(field=source, values=values, only=only):
+                return ["recode", self.of(source), sorted(values.items()), only]
+            case Computed(value=operand):
+                return ["computed", self._operand(operand)]
+            case OwnSite():
+                return ["site"]
             case Product(powers=powers, multiplier=multiplier):
                 return ["product", sorted((self.of(name), power) for name, power in powers.items()), multiplier]
             case Sum(weights=weights, offset=offset):
@@ -64,3 +71,13 @@ class Origins:
             case FirstEvent(of=parts):
                 return ["first event", sorted((self.of(it.time), self.speller.spelling(it.event)) for it in parts)]
         return None
+
+    def _operand(self, operand: Operand) -> Any:
+        match operand:
+            case Operation(operation=operation, of=operands):
+                return [operation, *map(self._operand, operands)]
+            case IfElse(when=when, then=then, otherwise=otherwise):
+                return [self.speller.spelling(when), self._operand(then), self._operand(otherwise)]
+            case Level(level=level):
+                return ["level", level]
+        return self.of(operand) if isinstance(operand, str) else operand

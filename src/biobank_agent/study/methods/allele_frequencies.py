@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Signature, Variable
 from biobank_agent.study.methods.base import Method, withheld_note
 from biobank_agent.study.model.contract import Definitions, Inputs
 from biobank_agent.study.model.results import Result, Withheld
@@ -24,6 +25,8 @@ class AlleleFrequencies(Method):
     """The count and frequency of each variant's alternative allele in each cohort."""
 
     panel: str = Field(description="A panel of variants, from a VCF or from columns that hold 0, 1 or 2.")
+
+    calls = (Signature("allele_frequencies", panel=Variable("panel", ("panel",))),)
 
     def title(self, contract: Definitions) -> str:
         return f"Allele frequencies of {contract.label(self.panel)}"

@@ -10,7 +10,8 @@ from biobank_agent.cohorts.evaluation import Mask, Numbers
 from biobank_agent.cohorts.predicates import Predicate
 from biobank_agent.study.disclosure.models import Fit, Model
 from biobank_agent.study.disclosure.pool import Pool, has_value
-from biobank_agent.study.methods.glm import Glm, outcome_words
+from biobank_agent.study.language.signatures import Signature, Variable
+from biobank_agent.study.methods.glm import Glm, ModelFamily, OutcomeOnTerms, outcome_words
 from biobank_agent.study.methods.shared.design import Sample
 from biobank_agent.study.methods.shared.distributions import (
     normal_p,
@@ -44,12 +45,23 @@ class AssociationScan(Glm):
     panel: str = Field(description="A panel field. Each member enters a model of its own.")
     false_discovery_rate: float = Field(0.05, gt=0, lt=1)
 
+    constants = ("false_discovery_rate",)
+    calls = (
+        Signature(
+            "association_scan",
+            formula=OutcomeOnTerms(),
+            panel=Variable("panel", ("panel",), named=True),
+            family=ModelFamily(),
+            defaults={"family": "gaussian"},
+        ),
+    )
+
     def title(self, contract: Definitions) -> str:
         return f"Association of {contract.label(self.panel)} with {outcome_words(contract, self.outcome)}"
 
     def explain(self, contract: Definitions) -> str:
         formula, model = self.formula(contract), "linear" if self.family == "gaussian" else "logistic"
-        adjusted = f", adjusted for {formula.words()}," if formula.mains else ""
+        adjusted = f", adjusted for {formula.words()}," if formula.terms else ""
         return (
             f"For each member of {contract.label(self.panel)}, a {model} model of "
             f"{outcome_words(contract, self.outcome)}{adjusted} was fitted to complete cases. "

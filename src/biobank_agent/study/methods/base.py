@@ -1,7 +1,11 @@
 """What every method has in common."""
 
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
+
 from biobank_agent.cohorts.predicates import AnyOf, Not, Predicate
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Signature
 from biobank_agent.study.model.charts import Chart
 from biobank_agent.study.model.contract import Analysis, Definitions
 from biobank_agent.study.model.results import Result, Results
@@ -11,6 +15,15 @@ from biobank_agent.study.model.tables import Layout, Table
 
 class Method(Analysis):
     """A method is its parameters and one function, which every site runs on its own rows."""
+
+    calls: ClassVar[Sequence[Signature]]
+    """How a script names it. The first that can say what an analysis does is the one that is printed."""
+    constants: ClassVar[Sequence[str]] = ()
+    """Parameters that a call gives by name, as plain numbers or text."""
+
+    @classmethod
+    def from_call(cls, parameters: Mapping[str, object]) -> Self:
+        return cls.model_validate(parameters)
 
     async def run(self, rows: Rows, pool: Pool) -> Result:
         """It must branch only on what `pool` answers, which is the same at every site."""

@@ -1,6 +1,7 @@
 """How many people are in each cohort."""
 
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Signature
 from biobank_agent.study.methods.base import Method
 from biobank_agent.study.model.contract import Definitions, Inputs
 from biobank_agent.study.model.results import Result
@@ -11,6 +12,8 @@ from biobank_agent.study.pooling.tasks import gather_by_key
 
 class CohortSizes(Method):
     """The number of people in each cohort."""
+
+    calls = (Signature("count"),)
 
     def title(self, contract: Definitions) -> str:
         return "Number of people"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from biobank_agent.cohorts.evaluation import UNNAMED, Numbers
 from biobank_agent.study.disclosure.cells import Cells
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Groups, Only, Signature, Variable
 from biobank_agent.study.methods.base import Method, withheld_note
 from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE, by_level, goes_unmentioned
 from biobank_agent.study.methods.shared.independence import independence_tests, testable_table
@@ -16,11 +17,25 @@ from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.model.tables import COHORT, MAIN, PERCENT, Layout, N, label
 from biobank_agent.study.pooling.tasks import both, gather_by_key
 
+_LEVELS = Variable("field", ("category",))
+
 
 class Contingency(Method):
     """Counts of each level of a category in each cohort, with chi-square or Fisher's exact test between cohorts."""
 
     field: str
+
+    calls = (
+        Signature(
+            "table",
+            x=Groups(),
+            y=_LEVELS,
+            inside="chisq.test",
+            outer=["correct"],
+            correct=Only((False, True), written=True),
+        ),
+        Signature("table", x=_LEVELS),
+    )
 
     def title(self, contract: Definitions) -> str:
         return f"{contract.label(self.field)} by cohort" if len(self.cohorts) > 1 else contract.label(self.field)

@@ -9,6 +9,7 @@ from pydantic import Field
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.groups import Group
 from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.language.signatures import Only, Signature, Variables
 from biobank_agent.study.methods.base import Method, number_fields, withheld_note
 from biobank_agent.study.methods.shared.design import Design, Sample
 from biobank_agent.study.methods.shared.distributions import (
@@ -43,6 +44,10 @@ class Correlation(Method):
     """Pearson's correlation between each pair of numbers, among the people who have both."""
 
     fields: Annotated[Names, Field(min_length=2, max_length=30)]
+
+    calls = (
+        Signature("cor.test", x=Variables("fields"), y=Variables("fields", required=False), method=Only(("pearson",))),
+    )
 
     def title(self, contract: Definitions) -> str:
         return f"Correlation of {listed(map(contract.label, self.fields))}"

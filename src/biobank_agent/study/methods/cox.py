@@ -1,6 +1,7 @@
 """Cox regression. R: coxph(Surv(entry, time, event) ~ covariates + strata(site)), cox.zph(transform = "identity")."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +13,18 @@ from biobank_agent.study.disclosure.life_tables import FollowUpTimes
 from biobank_agent.study.disclosure.models import Fit, Model
 from biobank_agent.study.disclosure.pool import Pool, has_value
 from biobank_agent.study.disclosure.score_tests import Scores
+from biobank_agent.study.language.nodes import SITE as SITE_NODE
+from biobank_agent.study.language.nodes import Binary, Node, ScriptError, call
+from biobank_agent.study.language.signatures import Argument, Only, Parameters, Scope, Signature, Writer, formula_sides
 from biobank_agent.study.methods.base import is_known, number_fields, withheld_note
+from biobank_agent.study.methods.shared.arguments import (
+    WITHIN_SITES,
+    read_covariates,
+    read_follow_up,
+    specials,
+    written_covariates,
+    written_follow_up,
+)
 from biobank_agent.study.methods.shared.cross_site import agreement_between_sites
 from biobank_agent.study.methods.shared.design import Design, Sample
 from biobank_agent.study.methods.shared.distributions import (
@@ -81,12 +93,35 @@ class FittedCox:
     fit: Fit
 
 
+class _FollowUpOnTerms(Argument):
+    """Surv(time, event) ~ terms + strata(variables)"""
+
+    def read(self, node: Node, scope: Scope, earlier: Parameters) -> Parameters:
+        response, right = formula_sides(node, "Surv(time, event) ~ age + sex")
+        strata, terms = specials(right, "strata")
+        if not terms:
+            raise ScriptError("a Cox model needs a covariate.", right)
+        return read_follow_up(response, scope, takes_entry=True) | {
+            "covariates": read_covariates(terms, scope),
+            "strata": [scope.field(variable, "category") for variable in strata if variable != SITE_NODE],
+        }
+
+    def write(self, analysis: Any, writer: Writer) -> Node:
+        strata = [*(call("strata", writer.field(name)) for name in analysis.strata), WITHIN_SITES]
+        return Binary(
+            "~", written_follow_up(analysis, writer), written_covariates(analysis.covariates, writer, *strata)
+        )
+
+
 class Cox(TimeToEventRegression):
     """Hazard ratios from a Cox model stratified by site, with tests of proportional hazards and of site agreement."""
 
     covariates: Covariates = Field(min_length=1)
     strata: list[str] = Field([], max_length=5, description="Category fields with their own baseline hazards.")
     entry: str | None = Field(None, description="A number field: the time at which a person comes under observation.")
+
+    constants = ("horizon",)
+    calls = (Signature("coxph", formula=_FollowUpOnTerms(), ties=Only(("efron",))),)
 
     def title(self, contract: Definitions) -> str:
         return f"Cox regression of {contract.label(self.time)}"

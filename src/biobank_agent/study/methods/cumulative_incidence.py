@@ -5,7 +5,9 @@ from pydantic import Field
 from biobank_agent.cohorts.predicates import All, Not, Predicate
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Condition, Signature
 from biobank_agent.study.methods.shared import curves
+from biobank_agent.study.methods.shared.arguments import FollowUpByArm
 from biobank_agent.study.methods.shared.follow_up import AT_RISK, EVENTS, TIME, FollowUp, Horizon, by_horizon
 from biobank_agent.study.model.charts import Chart
 from biobank_agent.study.model.contract import Definitions
@@ -20,6 +22,9 @@ class CumulativeIncidence(FollowUp):
 
     competing: Predicate = Field(description="True for those whose time ended in a competing event.")
     horizon: Horizon | None = None
+
+    constants = ("horizon",)
+    calls = (Signature("cumulative_incidence", formula=FollowUpByArm(), competing=Condition("competing", named=True)),)
 
     def title(self, contract: Definitions) -> str:
         return f"Cumulative incidence in {listed(self.cohorts)}{self.by_words(contract)}"

@@ -1,7 +1,7 @@
 """Agent-written analyses, for what no registered method does. Our code sums their values and applies every rule."""
 
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +13,9 @@ from biobank_agent.core.documents import Model
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.groups import Group
 from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.language import binding
+from biobank_agent.study.language.nodes import Node, ScriptError, constant
+from biobank_agent.study.language.signatures import Argument, Constant, Parameters, Scope, Signature, Variables, Writer
 from biobank_agent.study.methods.base import withheld_note
 from biobank_agent.study.methods.shared import sandbox
 from biobank_agent.study.methods.shared.noised import Bounds, Noised, bounded_mean
@@ -38,6 +41,21 @@ class Value(Model):
     bounds: Bounds = Field(description="[lowest, highest]")
 
 
+class _Values(Argument):
+    """list(name = c(lowest, highest), …)"""
+
+    named = True
+
+    def read(self, node: Node, scope: Scope, earlier: Parameters) -> Parameters:
+        values = binding.literal(node) or {}
+        if not isinstance(values, dict):
+            raise ScriptError("name each value and give its bounds, as in list(log_size = c(0, 6)).", node)
+        return {"values": [{"name": name, "bounds": bounds} for name, bounds in values.items()]}
+
+    def write(self, analysis: Any, writer: Writer) -> Node:
+        return constant({value.name: value.bounds for value in analysis.values})
+
+
 class Dynamic(Noised):
     """An unvalidated analysis whose full source is in the contract. Name the tool `dynamic_` and a few words.
 
@@ -54,6 +72,23 @@ class Dynamic(Noised):
     values: list[Value] = Field(max_length=10, description="The numbers that `row` returns, in order.")
     row_source: str = Field(max_length=20_000)
     server_source: str = Field(max_length=20_000)
+
+    constants = ("description", "row_source", "server_source")
+    calls = (
+        Signature(
+            "dynamic",
+            fields=Variables("fields", ("number", "category")),
+            tool=Constant("tool", required=True),
+            values=_Values(),
+            groups=Constant("groups_", is_list=True),
+        ),
+    )
+
+    @classmethod
+    def from_call(cls, parameters: Mapping[str, object]) -> Self:
+        if not str(parameters["tool"]).startswith("dynamic_"):
+            raise ValueError("the name of such a tool starts with dynamic_")
+        return super().from_call(parameters)
 
     @property
     def source(self) -> str:

@@ -10,6 +10,9 @@ from biobank_agent.cohorts.predicates import EVERYONE, Not, Predicate, possibly
 from biobank_agent.core.documents import Model
 from biobank_agent.study.disclosure.groups import Group
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language import binding
+from biobank_agent.study.language.nodes import Call, Node, ScriptError, call
+from biobank_agent.study.language.signatures import Argument, Parameters, Scope, Signature, Writer
 from biobank_agent.study.methods.base import Method
 from biobank_agent.study.model.charts import Bars, Chart
 from biobank_agent.study.model.contract import Definitions, Inputs
@@ -46,10 +49,38 @@ def _fails(condition: Predicate) -> Predicate:
     return Not(negated=possibly(condition, unknown=False))
 
 
+class _Criteria(Argument):
+    """list("Adults" = age >= 18, …). A line may be c(condition, loosened = condition)."""
+
+    def read(self, node: Node, scope: Scope, earlier: Parameters) -> Parameters:
+        if not (isinstance(node, Call) and node.function == "list" and not node.positional):
+            raise ScriptError('name each criterion, as in list("Adults" = age >= 18, "Women" = sex == "female").', node)
+        criteria = []
+        for text, line in node.named:
+            given = {"meets": line}
+            if isinstance(line, Call) and line.function == "c":
+                given = binding.bind(line, ["meets", "loosened"], required=1)
+            criteria.append({"text": text.rstrip()} | {key: scope.condition(part) for key, part in given.items()})
+        return {"criteria": criteria}
+
+    def write(self, analysis: Any, writer: Writer) -> Node:
+        lines: dict[str, Node] = {}
+        for criterion in analysis.criteria:
+            text, meets = criterion.text, writer.condition(criterion.meets)
+            while text in lines:  # R's names must differ, and a trial may repeat a line
+                text += " "
+            lines[text] = (
+                call("c", meets, loosened=writer.condition(criterion.loosened)) if criterion.loosened else meets
+            )
+        return call("list", **lines)
+
+
 class Funnel(Method):
     """Who surely meets a list of criteria, who possibly does, and which criterion costs most."""
 
     criteria: list[Criterion] = Field(min_length=1, max_length=100)
+
+    calls = (Signature("funnel", criteria=_Criteria()),)
 
     def title(self, contract: Definitions) -> str:
         return "Eligibility, line by line"

@@ -1,12 +1,20 @@
 """Generalised linear models. R: glm(outcome ~ covariates, family)."""
 
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
 from pydantic import Field
 
 from biobank_agent.cohorts.evaluation import Numbers
 from biobank_agent.cohorts.predicates import Comparison, Not, Predicate
 from biobank_agent.study.disclosure.models import Fit, Model
 from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.language import binding
+from biobank_agent.study.language.nodes import SITE as SITE_NODE
+from biobank_agent.study.language.nodes import Binary, Call, Name, Node, ScriptError, Text, call
+from biobank_agent.study.language.signatures import Argument, Parameters, Scope, Signature, Writer, formula_sides
 from biobank_agent.study.methods.base import is_known, number_fields
+from biobank_agent.study.methods.shared.arguments import read_covariates, specials, written_covariates
 from biobank_agent.study.methods.shared.cross_site import agreement_between_sites
 from biobank_agent.study.methods.shared.design import Design
 from biobank_agent.study.methods.shared.formula import SITE, Covariates, Formula, knots_of
@@ -21,7 +29,59 @@ from biobank_agent.study.pooling.tasks import attempt, both
 
 _MODELS = {"gaussian": "Linear", "binomial": "Logistic", "poisson": "Poisson"}
 _RATIOS = {"binomial": "Odds ratio", "poisson": "Rate ratio"}
+_LINKS = {"gaussian": "identity", "binomial": "logit", "poisson": "log"}
 _OVERDISPERSED = 1.5
+
+
+class OutcomeOnTerms(Argument):
+    """outcome ~ terms + offset(log(time))"""
+
+    def read(self, node: Node, scope: Scope, earlier: Parameters) -> Parameters:
+        response, right = formula_sides(node, "outcome ~ age + sex")
+        offsets, terms = specials(right, "offset")
+        if earlier["family"] == "binomial":
+            outcome: str | Predicate = scope.event(response, as_in_glm=True)
+        else:
+            outcome = scope.outcome(response)
+        parameters = {"outcome": outcome, "covariates": read_covariates(terms, scope)}
+        match offsets:
+            case []:
+                return parameters
+            case [Call(function="log", positional=(exposure,), named=())]:
+                return parameters | {"exposure": scope.field(exposure, "number")}
+        raise ScriptError("the one offset that is supported is a logarithm, as in offset(log(time)).", offsets[-1])
+
+    def write(self, analysis: Any, writer: Writer) -> Node:
+        further: list[Node] = []
+        if analysis.site_term:
+            further.append(SITE_NODE)
+        if analysis.exposure:
+            further.append(call("offset", call("log", writer.field(analysis.exposure))))
+        return Binary("~", written_outcome(analysis, writer), written_covariates(analysis.covariates, writer, *further))
+
+
+class ModelFamily(Argument):
+    """binomial, "binomial" or binomial(link = "logit")"""
+
+    required = False
+    named = True
+
+    def read(self, node: Node, scope: Scope, earlier: Parameters) -> Parameters:
+        match node:
+            case Name(name=family) | Text(value=family) | Call(function=family) if family in _LINKS:
+                link = binding.bind(node, ["link"]).get("link") if isinstance(node, Call) else None
+                if link not in (None, Name(_LINKS[family]), Text(_LINKS[family])):
+                    raise ScriptError(f"only the {_LINKS[family]} link of this family is supported.", link)
+                return {"family": family}
+        raise ScriptError("this family is not supported. Use gaussian, binomial or poisson.", node)
+
+    def write(self, analysis: Any, writer: Writer) -> Node:
+        return Name(analysis.family)
+
+
+def written_outcome(analysis: Any, writer: Writer) -> Node:
+    outcome = analysis.outcome
+    return writer.field(outcome) if isinstance(outcome, str) else writer.condition(outcome)
 
 
 class Glm(Regression):
@@ -32,6 +92,11 @@ class Glm(Regression):
     covariates: Covariates
     exposure: str | None = Field(None, description="For Poisson: a number field whose logarithm is the offset.")
     site_term: bool = Field(False, description="Give each site its own intercept.")
+
+    calls: ClassVar[Sequence[Signature]] = (
+        Signature("lm", formula=OutcomeOnTerms(), sets={"family": "gaussian"}),
+        Signature("glm", formula=OutcomeOnTerms(), family=ModelFamily(), defaults={"family": "gaussian"}),
+    )
 
     def title(self, contract: Definitions) -> str:
         return f"{_MODELS[self.family]} regression of {outcome_words(contract, self.outcome)}"

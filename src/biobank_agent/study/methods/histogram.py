@@ -6,6 +6,7 @@ from pydantic import Field
 
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Constant, Only, Signature, Variable
 from biobank_agent.study.methods.base import Method, number_fields, withheld_note
 from biobank_agent.study.model.charts import Chart, Histograms
 from biobank_agent.study.model.contract import Definitions, Inputs
@@ -16,11 +17,21 @@ from biobank_agent.study.model.tables import BIN, COHORT, MAIN, Layout, N
 from biobank_agent.study.pooling.tasks import attempt, gather
 
 
+class _Breaks(Constant):
+    needs = "right"  # R's own bins are closed on the right
+
+
 class Histogram(Method):
     """The distribution of a number in each cohort, and the bin that holds its median."""
 
     field: str
     edges: Edges | None = Field(None, description="Without edges, there are up to about 40 bins with round edges.")
+
+    calls = (
+        Signature(
+            "hist", x=Variable("field"), breaks=_Breaks("edges", is_list=True), right=Only((False,), written=True)
+        ),
+    )
 
     def title(self, contract: Definitions) -> str:
         return f"Distribution of {contract.label(self.field)}"

@@ -4,7 +4,9 @@ import numpy as np
 from pydantic import Field
 
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Constant, Signature
 from biobank_agent.study.methods.base import withheld_note
+from biobank_agent.study.methods.shared.arguments import FollowUpByArm
 from biobank_agent.study.methods.shared.arms import Arm
 from biobank_agent.study.methods.shared.distributions import (
     special,
@@ -33,6 +35,9 @@ class IncidenceRate(FollowUp):
 
     per: float = Field(1000, gt=0, description="The rate is for this many units of the time field.")
     horizon: Horizon | None = None
+
+    constants = ("horizon",)
+    calls = (Signature("incidence_rate", formula=FollowUpByArm(), per=Constant("per")),)
 
     def title(self, contract: Definitions) -> str:
         return f"Incidence {self._per_words(contract)}{self.by_words(contract)}"

@@ -7,7 +7,9 @@ from pydantic import Field
 from biobank_agent.cohorts.predicates import EVERYONE
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Constant, Only, Signature
 from biobank_agent.study.methods.shared import curves
+from biobank_agent.study.methods.shared.arguments import FollowUpByArm
 from biobank_agent.study.methods.shared.distributions import format_p
 from biobank_agent.study.methods.shared.follow_up import AT_RISK, EVENTS, TIME, FollowUp, Horizon
 from biobank_agent.study.model.charts import Chart
@@ -26,6 +28,11 @@ class KaplanMeier(FollowUp):
         None, description="Times to report. By default, round times with enough events between."
     )
     horizon: Horizon | None = None
+
+    constants = ("horizon",)
+    calls = (
+        Signature("survfit", formula=FollowUpByArm(), edges=Constant("edges", is_list=True), conf_type=Only(("log",))),
+    )
 
     def title(self, contract: Definitions) -> str:
         if [contract.cohorts[name] for name in self.cohorts] == [EVERYONE]:

@@ -1,6 +1,8 @@
 """The log-rank test on its own. R: survdiff(Surv(time, event) ~ group + strata(site))."""
 
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Only, Signature
+from biobank_agent.study.methods.shared.arguments import FollowUpByArm
 from biobank_agent.study.methods.shared.follow_up import EVENTS, FollowUp, Horizon
 from biobank_agent.study.model.contract import Definitions, Inputs
 from biobank_agent.study.model.results import Result
@@ -13,6 +15,9 @@ class LogRank(FollowUp):
     """A test of whether survival differs between cohorts, or between the levels of `by`, stratified by site."""
 
     horizon: Horizon | None = None
+
+    constants = ("horizon",)
+    calls = (Signature("survdiff", formula=FollowUpByArm(within_sites=True), rho=Only((0,))),)
 
     def title(self, contract: Definitions) -> str:
         return f"Log-rank test{self.by_words(contract)}"

@@ -7,6 +7,7 @@ import numpy as np
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.pool import Pool, has_value
 from biobank_agent.study.disclosure.sums import Moments
+from biobank_agent.study.language.signatures import DROPS_MISSING, Only, Signature, Variables
 from biobank_agent.study.methods.base import Method, number_fields, withheld_note
 from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE
 from biobank_agent.study.methods.shared.distributions import (
@@ -33,11 +34,20 @@ from biobank_agent.study.model.tables import (
 )
 from biobank_agent.study.pooling.tasks import attempt, both, gather, gather_by_key
 
+_COMPARED = Variables("fields", form="comparison")
+
 
 class Means(Method):
     """Count, mean and standard deviation of numbers in each cohort, with Welch's t-test or ANOVA between cohorts."""
 
     fields: Names
+
+    calls = (
+        Signature("t.test", x=_COMPARED, group_count=2, paired=Only((False,)), var_equal=Only((False,))),
+        Signature("oneway.test", formula=_COMPARED, var_equal=Only((False, True))),
+        Signature("mean", x=Variables("fields"), na_rm=DROPS_MISSING),
+        Signature("sd", x=Variables("fields"), na_rm=DROPS_MISSING),
+    )
 
     def title(self, contract: Definitions) -> str:
         return f"Mean {listed(map(contract.label, self.fields))}"

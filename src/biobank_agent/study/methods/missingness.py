@@ -3,6 +3,7 @@
 from biobank_agent.cohorts.predicates import Comparison
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.language.signatures import Signature, Variables
 from biobank_agent.study.methods.base import Method
 from biobank_agent.study.model.contract import Definitions, Inputs, Names
 from biobank_agent.study.model.results import Result
@@ -15,6 +16,8 @@ class Missingness(Method):
     """How many people in each cohort have, and lack, a value of each field."""
 
     fields: Names
+
+    calls = (Signature("missingness", x=Variables("fields", ("number", "category"), form="formula")),)
 
     def title(self, contract: Definitions) -> str:
         return "Completeness of the data"

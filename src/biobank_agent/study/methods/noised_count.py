@@ -1,6 +1,7 @@
 """Cohort sizes under differential privacy."""
 
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Constant, Signature
 from biobank_agent.study.methods.shared.noised import NOISED_COUNT, Noised, count_row
 from biobank_agent.study.model.contract import Definitions, Inputs
 from biobank_agent.study.model.results import Result
@@ -11,6 +12,8 @@ from biobank_agent.study.pooling.tasks import gather_by_key
 
 class NoisedCount(Noised):
     """The number of people in each cohort, with differential privacy."""
+
+    calls = (Signature("noised_count", epsilon=Constant("epsilon")),)
 
     def title(self, contract: Definitions) -> str:
         return "Number of people, with noise"

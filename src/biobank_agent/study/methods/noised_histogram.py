@@ -6,6 +6,7 @@ from pydantic import Field
 
 from biobank_agent.cohorts.evaluation import UNNAMED
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Constant, Signature, Variable
 from biobank_agent.study.methods.shared.noised import NOISED_COUNT, Noised, count_row
 from biobank_agent.study.model.charts import Bars, Chart, Histograms
 from biobank_agent.study.model.contract import Definitions, Inputs
@@ -21,6 +22,15 @@ class NoisedHistogram(Noised):
 
     field: str
     edges: Edges | None = Field(None, description="Needed for a number. Bins are [lower, upper), with open ends.")
+
+    calls = (
+        Signature(
+            "noised_histogram",
+            x=Variable("field", ("number", "category")),
+            edges=Constant("edges", is_list=True),
+            epsilon=Constant("epsilon"),
+        ),
+    )
 
     def title(self, contract: Definitions) -> str:
         return f"Distribution of {contract.label(self.field)}, with noise"

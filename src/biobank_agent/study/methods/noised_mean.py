@@ -1,6 +1,7 @@
 """Bounded means under differential privacy."""
 
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Constant, Signature, Variable
 from biobank_agent.study.methods.base import number_fields
 from biobank_agent.study.methods.shared.noised import Bounds, Noised, bounded_mean, count_row
 from biobank_agent.study.model.contract import Definitions, Inputs
@@ -15,6 +16,12 @@ class NoisedMean(Noised):
 
     field: str
     bounds: Bounds
+
+    calls = (
+        Signature(
+            "noised_mean", x=Variable("field"), bounds=Constant("bounds", required=True), epsilon=Constant("epsilon")
+        ),
+    )
 
     def title(self, contract: Definitions) -> str:
         return f"Mean {contract.label(self.field)}, with noise"

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Signature, Variable
 from biobank_agent.study.methods.base import Method
 from biobank_agent.study.methods.shared.distributions import t_p, welch
 from biobank_agent.study.methods.shared.scans import scan_layout, scan_result, volcano
@@ -22,6 +23,9 @@ class PanelScan(Method):
     cohorts: Annotated[Names, Field(min_length=2, max_length=2)]
     panel: str = Field(description="A panel field.")
     false_discovery_rate: float = Field(0.05, gt=0, lt=1)
+
+    constants = ("false_discovery_rate",)
+    calls = (Signature("panel_scan", panel=Variable("panel", ("panel",)), group_count=2),)
 
     def title(self, contract: Definitions) -> str:
         return f"Scan of {contract.label(self.panel)}: {' against '.join(self.cohorts)}"

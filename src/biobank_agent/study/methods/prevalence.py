@@ -1,11 +1,25 @@
 """Proportions with exact intervals. R: binom.test."""
 
+from typing import Any
+
 import numpy as np
 
 from biobank_agent.cohorts.predicates import Not, Predicate
 from biobank_agent.study.disclosure.cells import Cells
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.formulas import sides
+from biobank_agent.study.language.nodes import Binary, Node
+from biobank_agent.study.language.signatures import (
+    Argument,
+    Parameters,
+    Scope,
+    Signature,
+    Writer,
+    formula_sides,
+    plain_terms,
+)
 from biobank_agent.study.methods.base import is_known, withheld_note
+from biobank_agent.study.methods.shared.arguments import read_arms, written_arms
 from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE, Arm, Divided
 from biobank_agent.study.methods.shared.distributions import (
     Z,
@@ -28,10 +42,26 @@ from biobank_agent.study.model.tables import (
 from biobank_agent.study.pooling.tasks import both, gather_by_key
 
 
+class _ConditionByArm(Argument):
+    """condition, or condition ~ group"""
+
+    def read(self, node: Node, scope: Scope, earlier: Parameters) -> Parameters:
+        if sides(node) is None:
+            return {"condition": scope.event(node)}
+        condition, right = formula_sides(node, "condition ~ group")
+        return {"condition": scope.event(condition)} | read_arms(plain_terms(right), scope)
+
+    def write(self, analysis: Any, writer: Writer) -> Node:
+        condition, arms = writer.condition(analysis.condition), written_arms(analysis, writer)
+        return Binary("~", condition, arms[0]) if arms else condition
+
+
 class Prevalence(Divided):
     """The share of each cohort for whom a condition holds, among those for whom it is known."""
 
     condition: Predicate
+
+    calls = (Signature("prevalence", x=_ConditionByArm()),)
 
     def title(self, contract: Definitions) -> str:
         return f"Share for whom {contract.in_words(self.condition)}{self.by_words(contract)}"

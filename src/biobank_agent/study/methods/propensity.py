@@ -1,7 +1,7 @@
 """A treatment comparison weighted by the inverse of the propensity score, with sandwich errors."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,8 +11,26 @@ from biobank_agent.cohorts.predicates import Comparison, Not, Predicate
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.groups import Group, key_of
 from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.language.formulas import as_term, sides, terms_of
+from biobank_agent.study.language.nodes import Binary, Call, Node, ScriptError, Unary
+from biobank_agent.study.language.signatures import (
+    Argument,
+    Constant,
+    Parameters,
+    Scope,
+    Signature,
+    Writer,
+    formula_sides,
+    plain_terms,
+)
 from biobank_agent.study.methods.base import is_known, number_fields
-from biobank_agent.study.methods.glm import checked_outcome, outcome_values, outcome_words
+from biobank_agent.study.methods.glm import checked_outcome, outcome_values, outcome_words, written_outcome
+from biobank_agent.study.methods.shared.arguments import (
+    read_covariates,
+    read_follow_up,
+    written_covariates,
+    written_follow_up,
+)
 from biobank_agent.study.methods.shared.coefficients import coefficient_columns, coefficient_row
 from biobank_agent.study.methods.shared.design import INTERCEPT, Design, Sample
 from biobank_agent.study.methods.shared.follow_up import (
@@ -44,6 +62,39 @@ _IMBALANCED = 0.1
 _LARGEST_LOG_ODDS = 30
 
 
+class _OutcomeOnTreatment(Argument):
+    """outcome ~ treatment, or Surv(time, event) ~ treatment"""
+
+    def read(self, node: Node, scope: Scope, earlier: Parameters) -> Parameters:
+        response, right = formula_sides(node, "outcome ~ treatment")
+        variables = plain_terms(right)
+        if len(variables) != 1:
+            raise ScriptError("name the treatment alone here, and the rest as covariates = ~ age + sex.", right)
+        treatment = {"treatment": scope.event(variables[0], as_in_glm=True)}
+        if isinstance(response, Call) and response.function == "Surv":
+            return treatment | read_follow_up(response, scope)
+        return treatment | {"outcome": scope.outcome(response)}
+
+    def write(self, analysis: Any, writer: Writer) -> Node:
+        response = written_follow_up(analysis, writer) if analysis.time else written_outcome(analysis, writer)
+        return Binary("~", response, as_term(writer.condition(analysis.treatment)))
+
+
+class _Balanced(Argument):
+    """~ terms"""
+
+    named = True
+
+    def read(self, node: Node, scope: Scope, earlier: Parameters) -> Parameters:
+        match sides(node):
+            case (None, right):
+                return {"covariates": read_covariates(terms_of(right), scope)}
+        raise ScriptError("a formula with no left side is expected here, as in ~ age + sex.", node)
+
+    def write(self, analysis: Any, writer: Writer) -> Node:
+        return Unary("~", written_covariates(analysis.covariates, writer))
+
+
 class PropensityWeighting(Regression):
     """The effect of a treatment on an outcome or on survival, after weighting the arms to have like covariates."""
 
@@ -54,6 +105,9 @@ class PropensityWeighting(Regression):
     event: Event | None = None
     horizon: Horizon | None = None
     estimand: Literal["ate", "att"] = Field("ate", description="The effect in everyone, or in the treated.")
+
+    constants = ("horizon",)
+    calls = (Signature("ipw", formula=_OutcomeOnTreatment(), covariates=_Balanced(), estimand=Constant("estimand")),)
 
     def title(self, contract: Definitions) -> str:
         return f"Weighted comparison of those for whom {contract.in_words(self.treatment)}"

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.language.signatures import DROPS_MISSING, Constant, Only, Signature, Variable
 from biobank_agent.study.methods.base import Method, number_fields, withheld_note
 from biobank_agent.study.model.contract import Definitions, Inputs
 from biobank_agent.study.model.results import Result, Withheld
@@ -18,6 +19,17 @@ class Quantiles(Method):
 
     field: str
     probabilities: list[Annotated[float, Field(gt=0, lt=1)]] = Field([0.25, 0.5, 0.75], min_length=1, max_length=99)
+
+    calls = (
+        Signature("median", x=Variable("field"), sets={"probabilities": [0.5]}, na_rm=DROPS_MISSING),
+        Signature(
+            "quantile",
+            x=Variable("field"),
+            probs=Constant("probabilities", is_list=True),
+            na_rm=DROPS_MISSING,
+            type=Only((7,)),
+        ),
+    )
 
     def title(self, contract: Definitions) -> str:
         return f"Quantiles of {contract.label(self.field)}"

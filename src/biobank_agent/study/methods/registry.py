@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import GetJsonSchemaHandler, SerializeAsAny, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from biobank_agent.core.documents import explain
+from biobank_agent.study.language.signatures import Signature
 from biobank_agent.study.methods.base import Method
 from biobank_agent.study.model.contract import unknown
 
@@ -58,12 +59,18 @@ def method_class(tool: str) -> type[Method]:
     return METHODS[tool]
 
 
+def signatures() -> list[tuple[str, Signature]]:
+    """Each call of each tool."""
+    return [(tool, signature) for tool, method in METHODS.items() for signature in method.calls]
+
+
 def describe_tools() -> dict[str, dict[str, Any]]:
     """Each tool's version, summary and parameters. An optional parameter's name ends in a question mark."""
     return {
         tool: {
             "version": method.version,
             "summary": (method.__doc__ or "").partition("\n")[0],
+            "calls": list(dict.fromkeys(signature.function for signature in method.calls)),
             "parameters": [
                 (field.alias or name) + "?" * (not field.is_required())
                 for name, field in method.model_fields.items()

@@ -3,8 +3,10 @@
 import numpy as np
 
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Constant, Signature
 from biobank_agent.study.methods.base import withheld_note
 from biobank_agent.study.methods.shared import curves
+from biobank_agent.study.methods.shared.arguments import FollowUpByArm
 from biobank_agent.study.methods.shared.arms import OVERLAP_NOTE
 from biobank_agent.study.methods.shared.coefficients import coefficient_row
 from biobank_agent.study.methods.shared.distributions import (
@@ -33,6 +35,16 @@ class RestrictedMean(FollowUp):
     """The mean time lived free of the event up to a horizon, and each group's difference from the first."""
 
     horizon: Horizon
+
+    calls = (
+        Signature(
+            "survfit",
+            formula=FollowUpByArm(),
+            rmean=Constant("horizon", required=True),
+            inside="summary",
+            outer=["rmean"],
+        ),
+    )
 
     def title(self, contract: Definitions) -> str:
         return f"Mean survival up to {self.horizon:g}{self.unit_words(contract)}{self.by_words(contract)}"

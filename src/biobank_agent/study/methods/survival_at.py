@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Constant, Signature
 from biobank_agent.study.methods.base import withheld_note
 from biobank_agent.study.methods.shared import curves
+from biobank_agent.study.methods.shared.arguments import FollowUpByArm
 from biobank_agent.study.methods.shared.follow_up import (
     AT_RISK,
     TIME,
@@ -22,6 +24,16 @@ class SurvivalAt(FollowUp):
     """Survival at named times, such as five years, with intervals."""
 
     times: Edges
+
+    calls = (
+        Signature(
+            "survfit",
+            formula=FollowUpByArm(),
+            times=Constant("times", required=True, is_list=True),
+            inside="summary",
+            outer=["times"],
+        ),
+    )
 
     def end(self) -> float:
         return self.times[-1]

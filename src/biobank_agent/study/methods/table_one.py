@@ -8,6 +8,7 @@ import numpy as np
 from biobank_agent.cohorts.evaluation import UNNAMED
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.pool import Pool
+from biobank_agent.study.language.signatures import Signature, Variables
 from biobank_agent.study.methods.base import Method
 from biobank_agent.study.methods.contingency import tabulate
 from biobank_agent.study.methods.means import describe
@@ -42,6 +43,8 @@ class TableOne(Method):
     """Numbers as mean (SD) and categories as count (%) in each cohort, with tests and standardised differences."""
 
     fields: Names
+
+    calls = (Signature("table1", x=Variables("fields", ("number", "category"), form="formula")),)
 
     def title(self, contract: Definitions) -> str:
         return "Characteristics of the cohorts"

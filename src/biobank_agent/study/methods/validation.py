@@ -1,6 +1,7 @@
 """Discrimination and calibration of a survival risk model."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -11,9 +12,13 @@ from biobank_agent.study.disclosure.groups import Group, key_of
 from biobank_agent.study.disclosure.life_tables import FollowUpTimes
 from biobank_agent.study.disclosure.pool import Pool
 from biobank_agent.study.disclosure.sums import Moments
+from biobank_agent.study.language import binding
+from biobank_agent.study.language.nodes import Call, Name, Node, ScriptError, call, constant
+from biobank_agent.study.language.signatures import Argument, Parameters, Scope, Signature, Unwritable, Writer
 from biobank_agent.study.methods.base import withheld_note
 from biobank_agent.study.methods.cox import Cox, FittedCox, TimeToEventRegression
 from biobank_agent.study.methods.shared import curves
+from biobank_agent.study.methods.shared.arguments import read_follow_up, written_follow_up
 from biobank_agent.study.methods.shared.concordance import pair_counts
 from biobank_agent.study.methods.shared.design import INTERCEPT
 from biobank_agent.study.methods.shared.distributions import (
@@ -53,12 +58,59 @@ class _Score:
     source: FittedCox | None
 
 
+class _FollowUp(Argument):
+    def read(self, node: Node, scope: Scope, earlier: Parameters) -> Parameters:
+        return read_follow_up(node, scope)
+
+    def write(self, analysis: Any, writer: Writer) -> Node:
+        return written_follow_up(analysis, writer)
+
+
+class _FittedModel(Argument):
+    """The id of a coxph() call in the same script."""
+
+    named = True
+
+    def read(self, node: Node, scope: Scope, earlier: Parameters) -> Parameters:
+        return {"fitted_by": scope.analysis(node)}
+
+    def write(self, analysis: Any, writer: Writer) -> Node:
+        if analysis.fitted_by is None:
+            raise Unwritable
+        return Name(analysis.fitted_by)
+
+
+class _Coefficients(Argument):
+    """c(age = 0.03, "grade=3" = 0.5)"""
+
+    named = True
+
+    def read(self, node: Node, scope: Scope, earlier: Parameters) -> Parameters:
+        if not (isinstance(node, Call) and isinstance(binding.literal(node), dict)):
+            raise ScriptError('name each coefficient, as in c(age = 0.03, "grade=3" = 0.5).', node)
+        coefficients = {}
+        for term, weight in node.named:
+            variable, equals, level = term.partition("=")
+            field = scope.field(Name(variable, place=weight.place), "category" if equals else "number")
+            coefficients[field + equals + level] = binding.number(weight)
+        return {"coefficients": coefficients}
+
+    def write(self, analysis: Any, writer: Writer) -> Node:
+        return call("c", **{term: constant(weight) for term, weight in analysis.coefficients.items()})
+
+
 class ModelValidation(TimeToEventRegression):
     """How well a Cox-type risk score predicts survival: concordance within sites, and calibration."""
 
     coefficients: dict[str, float] | None = Field(None, description="Log hazard ratios by `field` or `field=level`.")
     fitted_by: str | None = Field(None, description="Or: the id of a `cox` analysis on one cohort in this contract.")
     baseline_survival: float | None = Field(None, gt=0, lt=1, description="At the horizon, for a score of zero.")
+
+    constants = ("horizon", "baseline_survival")
+    calls = (
+        Signature("validate", formula=_FollowUp(), model=_FittedModel()),
+        Signature("validate", formula=_FollowUp(), coefficients=_Coefficients()),
+    )
 
     def title(self, contract: Definitions) -> str:
         return f"Validation of the {self.fitted_by or 'stated'} risk model"

@@ -16,15 +16,18 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, model_validator
 from pydantic import Field as Key
 
-from biobank_agent.cohorts.predicates import Predicate, comparisons, in_words
+from biobank_agent.cohorts.predicates import Predicate, comparisons, fields_of, in_words
 from biobank_agent.core.approvals import Approval
 from biobank_agent.core.digests import digest
 from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.model.fields import Adapter, Cases, Field, FirstEvent
+from biobank_agent.study.model.expressions import parts_of
+from biobank_agent.study.model.fields import NUMERAL, Adapter, Computed, Cut, Field, FirstEvent, Product, Recode, Sum
 
 SCHEMA_VERSION = 2
 MAX_QUESTION = 4000
+SCRIPT = "script"
+"""As a contract's planner: it was compiled from a script that no planner wrote."""
 
 
 def _one_line(name: str) -> str:
@@ -220,7 +223,7 @@ class Definitions(Model):
     def fields_at(self, site: str) -> set[str]:
         """Those the site has an adapter for, and those it can derive from them."""
         found = set(self.adapters[site])
-        for name in self._derivation_order():
+        for name in self.derivation_order():
             if (derive := self.fields[name].derive) and found.issuperset(derive.inputs()):
                 found.add(name)
         return found
@@ -236,11 +239,14 @@ class Definitions(Model):
     def label(self, name: str, with_unit: bool = False) -> str:
         field = self.fields[name]
         unit = field.unit_in_words
-        return (field.label or name.replace("_", " ")) + (f" ({unit})" if with_unit and unit else "")
+        plain = name.replace("_", " ").removesuffix(" as recorded")
+        if plain.startswith("I(") and plain.endswith(")"):
+            plain = plain[2:-1]
+        return (field.label or plain) + (f" ({unit})" if with_unit and unit else "")
 
     def in_words(self, predicate: Predicate) -> str:
-        units = {name: field.unit_in_words for name, field in self.fields.items()}
-        return in_words(predicate, {name: self.label(name) for name in self.fields}, units)
+        units = {name: self.fields[name].unit_in_words for name in fields_of(predicate)}
+        return in_words(predicate, {name: self.label(name) for name in units}, units)
 
     def check_predicate(self, predicate: Predicate) -> None:
         for comparison in comparisons(predicate):
@@ -264,7 +270,7 @@ class Definitions(Model):
     def _refers_only_to_what_it_defines(self) -> Self:
         place = "fields"
         try:
-            self._derivation_order()
+            self.derivation_order()
             for name, field in self.fields.items():
                 place = f"fields.{name}"
                 self._check_derivation(field)
@@ -284,22 +290,32 @@ class Definitions(Model):
             raise ValueError(f"at {place}: {error}") from None
         return self
 
-    def _derivation_order(self) -> list[str]:
+    def derivation_order(self) -> list[str]:
         inputs = {name: field.derive.inputs() for name, field in self.fields.items() if field.derive}
         return [name for name in TopologicalSorter(inputs).static_order() if name in inputs]
 
     def _check_derivation(self, field: Field) -> None:
-        if isinstance(field.derive, Cases):
-            for predicate in field.derive.when.values():
-                self.check_predicate(predicate)
-        elif isinstance(field.derive, FirstEvent):
-            for part in field.derive.of:
-                self.check_predicate(part.event)
-                if self.field(part.time, "number").unit != field.unit:
-                    raise ValueError(f"'{part.time}' must have the same unit as the composite time")
-        elif field.derive:
-            for name in field.derive.inputs():
-                self.field(name, "number")
+        match field.derive:
+            case None:
+                return
+            case Recode(field=name, values=values):
+                source = self.field(name, "number", "category")
+                for value in values:
+                    if value not in source.levels and (source.levels or not re.fullmatch(NUMERAL, value)):
+                        raise ValueError(f"'{value}' is not a value of '{name}'")
+                return
+            case FirstEvent(of=parts):
+                for part in parts:
+                    if self.field(part.time, "number").unit != field.unit:
+                        raise ValueError(f"'{part.time}' must have the same unit as the composite time")
+            case Computed(value=operand):
+                for name in (part for part in parts_of(operand) if isinstance(part, str)):
+                    self.field(name, "number")
+            case Cut() | Sum() | Product():
+                for name in field.derive.inputs():
+                    self.field(name, "number")
+        for predicate in field.derive.conditions():
+            self.check_predicate(predicate)
 
     @staticmethod
     def _check_adapter(field: Field, adapter: Adapter) -> None:

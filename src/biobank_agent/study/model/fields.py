@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, SerializerFunctionWrapHandler, model_serializer, model_validator
 from pydantic import Field as Key
 
-from biobank_agent.cohorts.predicates import Predicate, fields_of
+from biobank_agent.cohorts.predicates import All, Comparison, Predicate, fields_of
 from biobank_agent.core.documents import Model
+from biobank_agent.study.model.expressions import IfElse, Operand, levels_of, parts_of
 
 MAX_LEVELS = 500
 MAX_PANEL_MEMBERS = 30_000
 MAX_VARIANTS = 100_000
+NUMERAL = r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?"
 
 
 def _increasing(edges: list[float]) -> list[float]:
@@ -25,6 +27,10 @@ Edges = Annotated[list[float], Key(min_length=1, max_length=5000), AfterValidato
 
 
 class _Derivation(Model):
+    def conditions(self) -> list[Predicate]:
+        """The tests that it makes of other fields."""
+        return []
+
     @model_serializer(mode="wrap")
     def _with_its_kind(self, plain: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """The kind is a default, and must be written even where defaults are left out."""
@@ -37,9 +43,67 @@ class Cut(_Derivation):
     kind: Literal["cut"] = "cut"
     field: str
     edges: Edges
+    right: bool = Key(False, description="Level i is (edge i-1, edge i] instead.")
+    lowest: float | None = Key(None, description="Where the first level starts. Values beyond it are missing.")
+    highest: float | None = Key(None, description="Where the last level ends. Values beyond it are missing.")
+    closed: bool = Key(False, description="Both `lowest` and `highest` are inside.")
 
     def inputs(self) -> list[str]:
         return [self.field]
+
+    def conditions(self) -> list[Predicate]:
+        """That of each level."""
+        conditions: list[Predicate] = []
+        ends = [self.lowest, *self.edges, self.highest]
+        for at, (low, high) in enumerate(pairwise(ends)):
+            holds_low = not self.right or (self.closed and at == 0)
+            holds_high = self.right or (self.closed and at == len(self.edges))
+            limits: list[Predicate] = []
+            if low is not None:
+                limits.append(Comparison(field=self.field, op="ge" if holds_low else "gt", value=low))
+            if high is not None:
+                limits.append(Comparison(field=self.field, op="le" if holds_high else "lt", value=high))
+            conditions.append(All(all=limits))
+        return conditions
+
+
+class Recode(_Derivation):
+    """A category from another's levels, or from a number's values, as R's factor() makes one."""
+
+    kind: Literal["recode"] = "recode"
+    field: str
+    values: dict[str, str] = Key(min_length=1, max_length=MAX_LEVELS, description="Old level, or number, to new level.")
+    only: bool = Key(False, description="Any other value is missing. Otherwise it is the unnamed level.")
+
+    def inputs(self) -> list[str]:
+        return [self.field]
+
+    def conditions(self) -> list[Predicate]:
+        numbers = [float(value) for value in self.values if re.fullmatch(NUMERAL, value)]
+        return [Comparison(field=self.field, op="in", value=[*numbers])] if numbers else []
+
+
+class Computed(_Derivation):
+    """The value of an expression: a number or, if its results are levels, a category."""
+
+    kind: Literal["computed"] = "computed"
+    value: Operand
+
+    def inputs(self) -> list[str]:
+        names = [part for part in parts_of(self.value) if isinstance(part, str)]
+        return names + [name for condition in self.conditions() for name in fields_of(condition)]
+
+    def conditions(self) -> list[Predicate]:
+        return [part.when for part in parts_of(self.value) if isinstance(part, IfElse)]
+
+
+class OwnSite(_Derivation):
+    """The site that holds the person. The field's levels are the sites' ids."""
+
+    kind: Literal["site"] = "site"
+
+    def inputs(self) -> list[str]:
+        return []
 
 
 class Product(_Derivation):
@@ -73,6 +137,9 @@ class Cases(_Derivation):
     def inputs(self) -> list[str]:
         return [name for predicate in self.when.values() for name in fields_of(predicate)]
 
+    def conditions(self) -> list[Predicate]:
+        return list(self.when.values())
+
 
 class Endpoint(Model):
     time: str
@@ -88,8 +155,13 @@ class FirstEvent(_Derivation):
     def inputs(self) -> list[str]:
         return [name for part in self.of for name in (part.time, *fields_of(part.event))]
 
+    def conditions(self) -> list[Predicate]:
+        return [part.event for part in self.of]
 
-Derivation = Annotated[Cut | Product | Sum | Cases | FirstEvent, Key(discriminator="kind")]
+
+Derivation = Annotated[
+    Cut | Recode | Computed | Product | Sum | Cases | FirstEvent | OwnSite, Key(discriminator="kind")
+]
 
 
 VARIANT = r"[0-9A-Za-z_.]+:[0-9]{1,9}:[ACGTN]+:[ACGTN]+"
@@ -145,8 +217,12 @@ class Field(Model):
                 raise ValueError(f"a {kind} needs '{key}', and no other type takes them")
             if len({name.strip().casefold() for name in names}) < len(names):
                 raise ValueError(f"'{key}' must differ from each other, and by more than case")
-        if self.derive and self.type != (makes := "category" if isinstance(self.derive, Cut | Cases) else "number"):
-            raise ValueError(f"a '{self.derive.kind}' derivation makes a {makes}")
+        if self.derive:
+            is_category = isinstance(self.derive, Cut | Recode | Cases | OwnSite) or bool(self._levels_given())
+            if self.type != (makes := "category" if is_category else "number"):
+                raise ValueError(f"this '{self.derive.kind}' derivation makes a {makes}")
+        if stray := self._levels_given() - set(self.levels):
+            raise ValueError(f"'{min(stray)}' is not one of 'levels'")
         if isinstance(self.derive, Cut) and len(self.levels) != len(self.derive.edges) + 1:
             raise ValueError("a cut needs one more level than it has edges")
         if isinstance(self.derive, Cases) and set(self.derive.when) != set(self.levels):
@@ -154,6 +230,11 @@ class Field(Model):
         if self.genotype:
             self.genotype.check(self)
         return self
+
+    def _levels_given(self) -> set[str]:
+        if isinstance(self.derive, Computed):
+            return levels_of(self.derive.value)
+        return set(self.derive.values.values()) if isinstance(self.derive, Recode) else set()
 
 
 def is_usual_missing_code(code: str | float) -> bool:
@@ -200,6 +281,11 @@ class Adapter(Model):
         if self.multiplier == 0:
             raise ValueError("'multiplier' cannot be 0")
         return self
+
+    def converted(self, multiplier: float, offset: float) -> Self:
+        """Followed by this change of unit."""
+        change = {"multiplier": self.multiplier * multiplier, "offset": self.offset * multiplier + offset}
+        return self.model_copy(update={key: float(f"{value:.15g}") for key, value in change.items()})
 
     @property
     def columns(self) -> list[str]:

@@ -1,53 +1,65 @@
-"""From a question and the sites' profiles to a proposal. Nothing here can open a table."""
+"""From a question or a script, and the sites' profiles, to a proposal. Nothing here can open a table.
+
+A planner writes a Request, and `compile` makes the contract. A script needs no planner.
+"""
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.contract import Contract
+from biobank_agent.study.language.request import Request
+from biobank_agent.study.language.understood import as_understood
+from biobank_agent.study.model.contract import MAX_QUESTION, SCRIPT
 from biobank_agent.study.model.profile import Profile
-from biobank_agent.study.planning.request import PlanRequest
+from biobank_agent.study.planning.inputs import PlannerInputs
 
-MAX_QUESTION_CHARACTERS = 4000
-
-__all__ = ["PlanRequest", "example_questions", "propose"]
+__all__ = ["Plan", "PlannerInputs", "example_questions", "propose"]
 
 
-def propose(request: PlanRequest, planner: str = "builtin") -> Contract:
+class Plan(NamedTuple):
+    request: Request
+    """What an edit starts from."""
+    contract: Contract
+
+
+def propose(inputs: PlannerInputs, planner: str = "builtin") -> Plan:
     """`planner` is builtin, codex or provider:model. One that fails is reported, never replaced by another."""
-    if not request.question.strip():
+    from biobank_agent.study.planning.compile import compile_request
+    from biobank_agent.study.planning.findings import Findings
+
+    request, findings = inputs.request, Findings(inputs.request.answers)
+    if not (request.analyses or request.question.strip()):
         raise UserError("The question is empty. Ask, for example: Compare age between women and men.")
-    if max(map(len, [request.question, *request.guidance])) > MAX_QUESTION_CHARACTERS:
-        raise UserError(f"A question, or a piece of guidance, may have up to {MAX_QUESTION_CHARACTERS} characters.")
-    if named := list(dict.fromkeys(re.findall(r"\bNCT\d+", request.question.upper()))):
+    if any(len(text) > MAX_QUESTION for text in inputs.guidance):
+        raise UserError(f"A piece of guidance may have up to {MAX_QUESTION} characters.")
+    trials = list(dict.fromkeys(re.findall(r"\bNCT\d+", request.question.upper())))
+
+    if request.analyses and not inputs.guidance:
+        planner, contract = SCRIPT, compile_request(request, inputs.profiles)
+    elif trials and not request.analyses:
         from biobank_agent.study.planning.feasibility import plan_feasibility
 
-        if named[1:] or planner != "builtin":
+        if trials[1:] or planner != "builtin":
             raise UserError("Ask about one trial at a time, with the built-in planner: its criteria are the plan.")
-        proposal = plan_feasibility(request, named[0])
-    elif any(profile.genotypes for profile in request.profiles):
-        from biobank_agent.study.planning.genetics.stand_ins import plan_with_genotypes
+        contract = plan_feasibility(inputs, trials[0])
+        request = as_understood(contract)
+    elif planner == "builtin":
+        from biobank_agent.study.planning.english import write_request
 
-        proposal = plan_with_genotypes(request, lambda reworded: _plan(reworded, planner))
+        request = write_request(inputs, findings)
+        contract = compile_request(request, inputs.profiles, findings)
     else:
-        proposal = _plan(request, planner)
-    return proposal.model_copy(
-        update={"planner": planner, "guidance": list(request.guidance), "answers": dict(request.answers)}
-    )
+        from biobank_agent.study.planning.models.server_agent import write_request_with_model
 
-
-def _plan(request: PlanRequest, planner: str) -> Contract:
-    if planner == "builtin":
-        from biobank_agent.study.planning.builtin import plan
-
-        return plan(request)
-    from biobank_agent.study.planning.agents.server_agent import plan_with_model
-
-    return plan_with_model(request, planner)
+        request = write_request_with_model(inputs, findings, planner)
+        contract = compile_request(request, inputs.profiles, findings)
+    return Plan(request, contract.model_copy(update={"planner": planner, "guidance": list(inputs.guidance)}))
 
 
 def example_questions(profiles: Sequence[Profile]) -> list[str]:
     """A few questions that the built-in planner can answer at these sites."""
-    from biobank_agent.study.planning.examples import examples
+    from biobank_agent.study.planning.english.examples import examples
 
     return examples(profiles)

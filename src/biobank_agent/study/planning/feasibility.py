@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from biobank_agent.cohorts.concepts import concepts
-from biobank_agent.cohorts.phrases import parse_phrase
+from biobank_agent.cohorts.concepts import Concept, concepts
+from biobank_agent.cohorts.phrases import parse_phrase, spelled_out
 from biobank_agent.cohorts.predicates import (
     EVERYONE,
     All,
@@ -21,13 +21,13 @@ from biobank_agent.core.documents import parse_document
 from biobank_agent.core.text import listed
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.methods.funnel import Criterion
-from biobank_agent.study.model.contract import Privacy
-from biobank_agent.study.planning.columns.holdings import Holdings
 from biobank_agent.study.planning.columns.naming import slug
+from biobank_agent.study.planning.columns.variables import SiteVariables
+from biobank_agent.study.planning.compile import settings_of
 from biobank_agent.study.planning.draft import Draft
+from biobank_agent.study.planning.english import guidance
 from biobank_agent.study.planning.findings import Findings
-from biobank_agent.study.planning.question import guidance
-from biobank_agent.study.planning.request import PlanRequest
+from biobank_agent.study.planning.inputs import PlannerInputs
 from biobank_agent.trials import api as trials
 from biobank_agent.trials.demo import LABEL, demo_session
 
@@ -36,7 +36,6 @@ _LOOSEN = re.compile(
     r"(?P<name>.+?)(?: limit| threshold| cut-?off)? (?:to|were) (?P<limit>.+?)[.?]?$",
     re.I,
 )
-_DROP_SITE = re.compile(r"(?:drop|leave out|without|exclude) (.+?)\.?$", re.I)
 _PLAIN_WORDS = frozenset(
     "how many of our the my patients people participants could can would might join enter meet match qualify be are is "
     "eligible for in to trial study criteria eligibility feasibility what at these sites do we have enrol enroll who "
@@ -46,31 +45,26 @@ _PLAIN_WORDS = frozenset(
 _LIMITS = ("lt", "le", "gt", "ge")
 
 
-def plan_feasibility(request: PlanRequest, trial: str) -> Contract:
-    registry = request.registry
+def plan_feasibility(inputs: PlannerInputs, trial: str) -> Contract:
+    request, registry = inputs.request, inputs.registry
     session = demo_session() if registry.http == "demo" else trials.Session(registry.http, registry.cache)
     criteria = trials.criteria(trial, session=session)
-    findings, privacy, loosenings = Findings(request.answers), Privacy(), []
-    profiles = [profile for profile in request.profiles if not profile.withheld]
+    findings, loosenings, unread = Findings(request.answers), [], []
     rest = [word for word in re.findall(r"\w+", request.question) if word.casefold() not in _PLAIN_WORDS]
     if rest := [word for word in rest if word.upper() != trial]:
-        findings.not_understood.append(" ".join(rest))
-    pending = []
-    for sentence in guidance.sentences(request.guidance):
-        named = (found := _DROP_SITE.match(sentence)) and found[1].casefold().replace(" ", "_")
+        unread.append(" ".join(rest))
+    for sentence in guidance.sentences(inputs.guidance):
         if loosening := _LOOSEN.match(sentence):
             loosenings.append(loosening)
-        elif minimum := guidance.minimum_cell(sentence):
-            privacy = Privacy(min_cell=minimum)
-        elif any(profile.site.casefold() == named for profile in profiles):
-            profiles = [profile for profile in profiles if profile.site.casefold() != named]
+        elif changed := guidance.with_setting(request, sentence, inputs.profiles, findings):
+            request = changed
         else:
-            pending.append(sentence)
-    holdings = Holdings(profiles, set(criteria.fields))
-    findings.not_understood += [words for words in pending if not guidance.prefer_column(words, holdings, findings)]
-    funnel = _Funnel(criteria, Draft(holdings, findings))
-    for loosening in loosenings:
-        funnel.loosen(loosening)
+            unread.append(sentence)
+    profiles = [it for it in inputs.profiles if not it.withheld and it.site in (request.sites or [it.site])]
+    funnel = _Funnel(criteria, Draft(SiteVariables(profiles, criteria.fields, request.answers, {}), findings))
+    unread += [loosening[0] for loosening in loosenings if not funnel.loosen(loosening)]
+    for words in unread:
+        findings.ask_to_leave_out(words)
     read = f" on {criteria.as_of:%Y-%m-%d}" if criteria.as_of else ""
     findings.assumptions.insert(
         0,
@@ -79,20 +73,17 @@ def plan_feasibility(request: PlanRequest, trial: str) -> Contract:
         else f"{criteria.nct_id} was {criteria.status} on ClinicalTrials.gov{read}: {criteria.title}",
     )
     stated = {
-        "question": request.question,
-        "privacy": privacy,
+        **settings_of(request),
         **funnel.parts(),
-        "assumptions": findings.assumptions,
-        "unavailable": findings.gaps,
-        "not_understood": findings.not_understood,
-        "questions": list(findings.questions.values()),
+        **findings.parts(),
     }
     return parse_document(stated, Contract, source="The plan for this trial")
 
 
 class _Funnel:
     def __init__(self, criteria: trials.Criteria, draft: Draft) -> None:
-        self.criteria, self.draft, self.findings, self.holdings = criteria, draft, draft.findings, draft.holdings
+        self.criteria, self.draft, self.findings = criteria, draft, draft.findings
+        self.holdings = draft.variables.holdings
         for own in self.holdings.own:
             # A column such as alt_x_uln or days_since_stroke is outside the vocabulary, and goes by its exact name.
             for site, sources in self.holdings.sources[own].items():
@@ -120,10 +111,11 @@ class _Funnel:
         held, wanted = self.holdings.concepts.get(name), self.criteria.fields.get(name)
         if not held or (wanted and wanted.type != held.type) or not self.holdings.sites_with(name):
             return set()
-        return self.draft.sites_with([name])
+        field, contract = self.draft.name_of(self.draft.variables.concept(name)), self.draft.contract
+        return {site for site in contract.adapters if field in contract.fields_at(site)}
 
-    def loosen(self, asked: re.Match[str]) -> None:
-        """Moves the nearest limit on that variable, and keeps its direction."""
+    def loosen(self, asked: re.Match[str]) -> bool:
+        """Moves the nearest limit on that variable, and keeps its direction. False if there is none."""
         parsed = parse_phrase(f"{asked['name']} >= {asked['limit']}")
         new = parsed.predicate if parsed.complete else None
         if isinstance(new, Comparison) and isinstance(value := new.value, float) and new.field in self.criteria.fields:
@@ -158,8 +150,8 @@ class _Funnel:
                     for at, line in enumerate(self.lines)
                     if at == first or at not in repeats
                 ]
-                return
-        self.findings.not_understood.append(asked[0])
+                return True
+        return False
 
     def parts(self) -> dict[str, object]:
         if not self.lines:
@@ -181,23 +173,25 @@ class _Funnel:
         }
         known = [Criterion(text="Known to belong at the start", meets=All(all=sure))] if sure != possible else []
         used = [name for cohort in cohorts.values() for name in fields_of(cohort)]
-        self.draft.use(used, set(self.draft.adapters))
-        parts = self.draft.parts()
+        self.draft.cohorts = dict(cohorts)
+        parts = self.draft.parts(self.draft.adapters, counted=cohorts)
         parts["fields"] = {
             name: field.model_copy(update={"optional": name in used}) for name, field in parts["fields"].items()
         }
         funnel = {"tool": "eligibility_funnel", "cohorts": ["start"], "criteria": [*known, *self.lines]}
-        return parts | {"cohorts": cohorts, "analyses": {"funnel": funnel}}
+        return parts | {"analyses": {"funnel": funnel}}
 
     def _condition(self) -> Predicate:
         """Any of the trial's conditions. If one cannot be read, the others would leave its patients out."""
         parsed = [parse_phrase(" ".join(reversed(name.split(", ")))) for name in self.criteria.conditions]
         found = [one.predicate for one in parsed if one.complete and one.predicate]
-        return (
-            EVERYONE
-            if not found or len(found) < len(parsed)
-            else self.draft.plain(AnyOf(any=found) if found[1:] else found[0])
-        )
+        if not found or len(found) < len(parsed):
+            return EVERYONE
+        # A condition that no site has a column for is written out, so that part of it can rule people out.
+        either, known = AnyOf(any=found) if found[1:] else found[0], self.holdings.concepts
+        recorded = {name: replace(known[name], definition=None) for name in self.holdings.sources}
+        unknown = {name: Concept(name, name, "category") for name in fields_of(either) if name not in known}
+        return spelled_out(either, known | recorded | unknown)
 
     def _start(self, what: str, predicate: Predicate) -> tuple[Predicate, Predicate] | None:
         """Who surely belongs at the start, and who possibly does."""

@@ -149,7 +149,7 @@ class Site:
         return m.Discovered(profile=profile)
 
     def _adapt(self, request: m.Adapt, policy: Policy, researcher: str) -> m.Adapted:
-        from biobank_agent.study.planning.agents.site_agent import propose_adapters
+        from biobank_agent.study.planning.models.site_agent import propose_adapters
 
         if not policy.own_model:
             raise UserError("It has no model of its own.")

@@ -28,7 +28,7 @@ class Patients:
 
     @classmethod
     def read(cls, site: str, data: SiteData, contract: Contract) -> Self:
-        harmonised = data.harmonise(contract.fields, contract.adapters[site])
+        harmonised = data.harmonise(contract.fields, contract.adapters[site], site)
         rows = harmonised.rows
         columns: dict[str, Column] = dict(rows.columns)
         panels = dict(rows.panels)

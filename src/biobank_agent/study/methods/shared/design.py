@@ -1,7 +1,7 @@
 """The columns of a model.
 
 Each covariate gives one or more *factors*: a number, one curve of a spline, or one level against the
-reference. A *term* is a factor, or the product of two. Terms are named `field`, `field=level`,
+reference. A *term* is a factor, or the product of several. Terms are named `field`, `field=level`,
 `log(field)`, `field'` for a spline's curves, and `a:b`.
 
 A term *rests on* cells of people, such as those of its level. If one is small, the term is withheld.
@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import product
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from biobank_agent.study.disclosure.pool import Pool
 from biobank_agent.study.methods.shared.arms import possible_levels
 from biobank_agent.study.methods.shared.formula import SITE, Formula, Main, Spline, Transformed, field_of, name_of
 from biobank_agent.study.methods.shared.risk_sets import Indexes
+from biobank_agent.study.methods.shared.splines import spline_column
 from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.pooling.tasks import gather
 
@@ -72,6 +73,12 @@ class Factor:
         return np.asarray(rows.categories(self.field).codes[people] == level)
 
 
+class Coding(NamedTuple):
+    contrasts: list[Factor]
+    every_level: list[Factor]
+    """For a category in an interaction whose other main effect is not in the model."""
+
+
 @dataclass(frozen=True)
 class Term:
     covariate: str
@@ -102,14 +109,15 @@ class Design:
     @classmethod
     async def of(cls, pool: Pool, formula: Formula, sample: Sample, intercept: bool) -> Self:
         """Levels that nobody has are dropped, as in R, and the first that is left is the reference."""
-        factors = await gather(_factors(pool, formula, main, sample) for main in formula.mains)
-        by_name = dict(zip(map(name_of, formula.mains), factors, strict=True))
+        codings = await gather(_coding(pool, formula, one, sample) for one in formula.variables)
+        by_name = dict(zip(map(name_of, formula.variables), codings, strict=True))
         terms = [Term(INTERCEPT, ())] if intercept else []
-        for name, some in by_name.items():
-            terms += [Term(name, (factor,)) for factor in some]
-        for first, second in formula.interactions:
-            pairs = product(by_name[name_of(first)], by_name[name_of(second)])
-            terms += [Term(f"{name_of(first)}:{name_of(second)}", pair) for pair in pairs]
+        for term in formula.terms:
+            sides = []
+            for one in term:
+                coding = by_name[name_of(one)]
+                sides.append(coding.every_level if formula.has_every_level(term, one) else coding.contrasts)
+            terms += [Term(":".join(map(name_of, term)), factors) for factors in product(*sides)]
         return cls(terms)
 
     @property
@@ -166,12 +174,12 @@ class Design:
         cells = _crossed(sides)
         # Beside an interaction, a main effect is the effect at the other covariate's reference level.
         partners = {
-            other.covariate: other.factors[1 - other.factors.index(term.factors[0])]
+            other.covariate: [factor for factor in other.factors if factor not in term.factors]
             for other in self.terms
-            if len(term.factors) == 1 and len(other.factors) == 2 and term.factors[0] in other.factors
+            if set(term.factors) < set(other.factors)
         }
-        for partner in partners.values():
-            cells += _crossed([*sides, partner.reference_cells(rows, people)])
+        for others in partners.values():
+            cells += _crossed([*sides, *(factor.reference_cells(rows, people) for factor in others)])
         return cells
 
 
@@ -179,26 +187,29 @@ def _crossed(sides: Sequence[Sequence[Mask]]) -> list[Mask]:
     return [np.logical_and.reduce(masks) for masks in product(*sides)]
 
 
-async def _factors(pool: Pool, formula: Formula, main: Main, sample: Sample) -> list[Factor]:
+async def _coding(pool: Pool, formula: Formula, main: Main, sample: Sample) -> Coding:
     if formula.levels(main):
-        return await _level_factors(pool, formula, main, sample)
+        return await _level_coding(pool, formula, main, sample)
+    return Coding(_number_factors(pool, formula, main), [])
+
+
+def _number_factors(pool: Pool, formula: Formula, main: Main) -> list[Factor]:
     name, label = field_of(main), formula.label(main)
     if isinstance(main, Transformed):
         key = pool.identify(main.transform, name)
         return [Factor(name_of(main), f"{main.transform} of {label}", key, name, _TRANSFORMS[main.transform])]
     unit = formula.contract.fields[name].unit or "unit"
-    linear = Factor(name, f"{label}, per {unit}", pool.identify("number", name), name)
     if not isinstance(main, Spline):
-        return [linear]
-    factors = [replace(linear, label=f"{label}, spline term 1")]
-    for at in range(1, len(main.knots) - 1):
-        key = pool.identify(f"curve {at} of {main.knots}", name)
-        curve = partial(_spline_curve, main.knots, main.knots[at - 1])
+        return [Factor(name, f"{label}, per {unit}", pool.identify("number", name), name)]
+    factors = []
+    for at in range(main.width):
+        key = pool.identify(f"curve {at} of {main.basis} {main.knots}", name)
+        curve = partial(spline_column, main, at)
         factors.append(Factor(name + "'" * at, f"{label}, spline term {at + 1}", key, name, curve))
     return factors
 
 
-async def _level_factors(pool: Pool, formula: Formula, main: Main, sample: Sample) -> list[Factor]:
+async def _level_coding(pool: Pool, formula: Formula, main: Main, sample: Sample) -> Coding:
     every = [*formula.levels(main), UNNAMED]
     if main == SITE:
         own_site = np.full(pool.rows.size, every.index(pool.rows.site), np.int16)
@@ -216,32 +227,25 @@ async def _level_factors(pool: Pool, formula: Formula, main: Main, sample: Sampl
     is_small = dict(zip(levels, np.any(small, axis=0).tolist(), strict=True))
     held = [level for level, is_empty in zip(levels, np.all(empty, axis=0).tolist(), strict=True) if not is_empty]
     if not held:
-        return []
+        return Coding([], [])
 
     # A protected contrast with a small reference level could never be given, so the next level stands in.
     reference = next((level for level in held if not (pool.protected and is_small[level])), held[0])
     against = "" if reference == held[0] else f" vs {reference}"
-    return [
-        Factor(
-            name=f"{name_of(main)}={level}{against}",
-            label=f"{formula.label(main)}: {level} vs {reference}",
-            key=pool.identify(f"{level!r} against {reference!r}", field),
+    coding = Coding([], [])
+    for level in held:
+        alone = Factor(
+            name=f"{name_of(main)}={level}",
+            label=f"{formula.label(main)}: {level}",
+            key=pool.identify(repr(level), field),
             field=field,
             level=every.index(level),
-            reference=every.index(reference),
             is_named=level != UNNAMED or not (pool.protected and is_small[level]),
         )
-        for level in held
-        if level != reference
-    ]
-
-
-def _spline_curve(knots: Sequence[float], knot: float, values: Numbers) -> Numbers:
-    """Harrell's basis, as in rms::rcs."""
-    *_, next_to_last, last = knots
-
-    def cube(start: float) -> Numbers:
-        return np.asarray(np.maximum(values - start, 0) ** 3 / (last - knots[0]) ** 2)
-
-    gap = last - next_to_last
-    return cube(knot) - cube(next_to_last) * (last - knot) / gap + cube(last) * (next_to_last - knot) / gap
+        coding.every_level.append(alone)
+        if level != reference:
+            key = pool.identify(f"{level!r} against {reference!r}", field)
+            label = f"{alone.label} vs {reference}"
+            contrast = replace(alone, name=alone.name + against, label=label, key=key, reference=every.index(reference))
+            coding.contrasts.append(contrast)
+    return coding

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag
@@ -23,16 +24,22 @@ class Transformed(Model):
 
 
 class Spline(Model):
-    """A restricted cubic spline: linear beyond its outer knots."""
+    """A cubic spline. The first and last knots are its boundaries, beyond which `rcs` and `ns` are linear."""
 
     field: str
     knots: Annotated[Edges, Field(min_length=3, max_length=10)]
+    basis: Literal["rcs", "ns", "bs"] = Field("rcs", description="The R function whose columns it has.")
+
+    @property
+    def width(self) -> int:
+        return len(self.knots) + (1 if self.basis == "bs" else -1)
 
 
 class Interaction(Model):
-    """The product of two covariates. Their main effects are added if they are not listed."""
+    """The product of covariates. A name stands for the spline or transform of that field that is listed, if any."""
 
-    interaction: list[str] = Field(min_length=2, max_length=2)
+    interaction: list[str | Spline] = Field(min_length=2, max_length=4)
+    main_effects: bool = Field(True, description="Add those that are not listed.")
 
 
 Main = str | Transformed | Spline
@@ -74,43 +81,58 @@ def name_of(covariate: Main) -> str:
 
 
 def knots_of(covariates: Sequence[Covariate]) -> list[tuple[str, float]]:
-    return [(one.field, knot) for one in covariates if isinstance(one, Spline) for knot in one.knots]
+    parts = [part for one in covariates for part in (one.interaction if isinstance(one, Interaction) else [one])]
+    return [(part.field, knot) for part in parts if isinstance(part, Spline) for knot in part.knots]
+
+
+def terms_in(covariates: Sequence[Covariate]) -> list[tuple[Main, ...]]:
+    """Main effects first, as in R."""
+    mains = [one for one in covariates if not isinstance(one, Interaction)]
+    by_field = {field_of(one): one for one in reversed(mains)}
+    interactions: list[tuple[Main, ...]] = []
+    for one in covariates:
+        if isinstance(one, Interaction):
+            parts = [by_field.get(part, part) if isinstance(part, str) else part for part in one.interaction]
+            if one.main_effects:
+                mains += [part for part in parts if part not in mains]
+            interactions.append(tuple(parts))
+    return [*((one,) for one in mains), *sorted(interactions, key=len)]
 
 
 @dataclass(frozen=True)
 class Formula:
     contract: Definitions
-    mains: list[Main]
-    interactions: list[tuple[Main, Main]]
+    terms: list[tuple[Main, ...]]
 
     @classmethod
     def of(cls, contract: Definitions, covariates: Sequence[Covariate]) -> Self:
-        mains = [one for one in covariates if not isinstance(one, Interaction)]
-        by_field = {field_of(one): one for one in reversed(mains)}
-        interactions = []
-        for one in covariates:
-            if isinstance(one, Interaction):
-                for name in one.interaction:
-                    if name not in by_field:
-                        mains.append(by_field.setdefault(name, name))
-                interactions.append((by_field[one.interaction[0]], by_field[one.interaction[1]]))
-        formula = cls(contract, mains, interactions)
+        formula = cls(contract, terms_in(covariates))
         formula._check()
         return formula
 
     @property
+    def variables(self) -> list[Main]:
+        return list({name_of(one): one for term in self.terms for one in term}.values())
+
+    @property
     def fields(self) -> list[str]:
-        return list(dict.fromkeys(field_of(one) for one in self.mains if one != SITE))
+        return list(dict.fromkeys(field_of(one) for one in self.variables if one != SITE))
+
+    def has_every_level(self, term: tuple[Main, ...], one: Main) -> bool:
+        """R's rule: a category drops its reference level only if an earlier term covers the rest of this one."""
+        rest = {name_of(other) for other in term if other != one}
+        earlier = self.terms[: self.terms.index(term)]
+        return bool(rest and self.levels(one)) and not any(rest <= set(map(name_of, other)) for other in earlier)
 
     @property
     def width(self) -> int:
         """The number of its terms, if every level is held."""
-        return sum(map(self._width, self.mains)) + sum(self._width(a) * self._width(b) for a, b in self.interactions)
+        return sum(prod(self._width(one) + self.has_every_level(term, one) for one in term) for term in self.terms)
 
     def complete(self) -> list[Predicate]:
         """Met by those who have every covariate."""
         conditions = [has_value(name) for name in self.fields]
-        for one in self.mains:
+        for one in self.variables:
             if isinstance(one, Transformed) and one.transform != "square":
                 conditions.append(Comparison(field=one.field, op="gt" if one.transform == "log" else "ge", value=0))
         return conditions
@@ -125,31 +147,36 @@ class Formula:
         return "site" if covariate == SITE else self.contract.label(field_of(covariate))
 
     def words(self) -> str:
+        return listed(self.term_words()) or "nothing"
+
+    def term_words(self) -> list[str]:
         words = []
-        for one in self.mains:
-            if isinstance(one, Spline):
+        for one, *others in self.terms:
+            if others:
+                words.append(f"the interaction of {listed(map(self.label, [one, *others]))}")
+            elif isinstance(one, Spline):
                 knots = ", ".join(f"{knot:g}" for knot in one.knots)
-                words.append(f"{self.label(one)} (restricted cubic spline, knots {knots})")
+                kind = "cubic spline" if one.basis == "bs" else "restricted cubic spline"
+                words.append(f"{self.label(one)} ({kind}, knots {knots})")
             elif isinstance(one, Transformed):
                 words.append(f"the {one.transform} of {self.label(one)}")
             else:
                 words.append(self.label(one))
-        words += [f"the interaction of {self.label(a)} and {self.label(b)}" for a, b in self.interactions]
-        return listed(words) or "nothing"
+        return words
 
     def _check(self) -> None:
-        for one in self.mains:
+        for one in self.variables:
             if isinstance(one, Transformed | Spline):
                 self.contract.field(one.field, "number")
             elif one != SITE:
                 self.contract.field(one, "number", "category")
-        names = [*map(name_of, self.mains), *(f"{name_of(a)}:{name_of(b)}" for a, b in self.interactions)]
-        if len(set(names)) < len(names):
+        names = [frozenset(map(name_of, term)) for term in self.terms]
+        if len(set(names)) < len(names) or list(map(len, names)) != list(map(len, self.terms)):
             raise ValueError("a covariate is listed twice")
         if self.width > MAX_TERMS:
             raise ValueError(f"a model can have at most {MAX_TERMS:,} terms; use categories with fewer levels")
 
     def _width(self, covariate: Main) -> int:
         if isinstance(covariate, Spline):
-            return len(covariate.knots) - 1
+            return covariate.width
         return max(len(self.levels(covariate)) - 1, 1)

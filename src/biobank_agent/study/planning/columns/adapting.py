@@ -16,9 +16,8 @@ from biobank_agent.study.planning.columns.matching import (
     readings,
     units_that_fit,
 )
-from biobank_agent.study.planning.findings import Findings
+from biobank_agent.study.planning.findings import LEAVE_OUT, Findings
 
-LEAVE_OUT = "skip"
 _ONE_MEANS_YES = (YES_NO, ("negative", "positive"), ("wild type", "mutated"))
 _EVENT_WORDS = {"event", "relapse", "recurrence", "recur", "relapsed", "recurred", "progression", "progressed"}
 

@@ -27,8 +27,7 @@ VARIANT = re.compile(
 SCORE = re.compile(
     r"(?:(?:the )?polygenic (?:risk )?score (?:in |from )?)?(?<!\S)(?P<file>\S*PGS\d{6}(?:\S*\w)?)", re.I
 )
-
-
+_CALL = re.compile(r"\b(carrier|copies|variants|polygenic_score)\(([^()]{0,2000})\)")
 FREQUENCY = re.compile(rf"\b(?:the )?allele (?:frequency|count) (?:of|for|at) (?P<variant>{_ONE_VARIANT})\b", re.I)
 
 
@@ -86,9 +85,13 @@ def region_of(locus: str) -> tuple[str, int, int] | None:
 
 def loci_in(text: str) -> list[str]:
     """What to ask sites about. An empty region asks only for their build."""
-    loci = ["1:0-0"] if CARRIERS.search(in_usual_words(text)) or VARIANT.search(text) or SCORE.search(text) else []
+    calls = list(_CALL.finditer(text))
+    is_genetic = calls or CARRIERS.search(in_usual_words(text)) or VARIANT.search(text) or SCORE.search(text)
+    loci = ["1:0-0"] if is_genetic else []
     loci += [found["variant"].lower() for found in VARIANT.finditer(text) if ":" not in found["variant"]]
-    for locus in (found["locus"] for pattern, _ in scans() for found in pattern.finditer(text)):
+    scanned = [found["locus"] for pattern, _ in scans() for found in pattern.finditer(text)]
+    scanned += [locus for found in calls if found[1] == "variants" for locus in re.findall(r"\w[\w:,.-]*\w", found[2])]
+    for locus in scanned[:100]:
         from biobank_agent.study.planning.genetics.references import gene_region
 
         regions = {"": region_of(locus) or ("1", 0, 0)}

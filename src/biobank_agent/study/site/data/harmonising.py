@@ -31,7 +31,9 @@ class Harmonised:
     """For each number or category that is read from a table, its columns as they stood."""
 
 
-def harmonise(people: People, fields: Mapping[str, Field], bindings: Iterable[Binding], genotypes: Rows) -> Harmonised:
+def harmonise(
+    people: People, fields: Mapping[str, Field], bindings: Iterable[Binding], genotypes: Rows, site: str
+) -> Harmonised:
     columns: dict[str, Column] = dict(genotypes.columns)
     panels = dict(genotypes.panels)
     invalid = {name: np.zeros(people.size, bool) for name in [*columns, *panels]}
@@ -47,7 +49,7 @@ def harmonise(people: People, fields: Mapping[str, Field], bindings: Iterable[Bi
         else:
             panels[name], unusable = _converted(_panel(binding), binding.adapter)
             invalid[name] = np.logical_or.reduce(unusable, axis=1)
-    add_derived(fields, columns, invalid, people.size)
+    add_derived(fields, columns, invalid, people.size, site)
     return Harmonised(Rows(people.size, columns, panels, ploidy=genotypes.ploidy), people.ids, invalid, sources)
 
 

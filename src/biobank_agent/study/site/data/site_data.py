@@ -60,16 +60,16 @@ class SiteData:
         checks = {binding.name: verify(binding, min_cell) for binding in bindings}
         return {name: checks.get(name) or self._check_genotype(fields[name], min_cell) for name in adapters}
 
-    def harmonise(self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter]) -> Harmonised:
+    def harmonise(self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter], site: str = "") -> Harmonised:
+        """`site` is its id in the study."""
         bindings = self._bind(fields, adapters)
         for binding in bindings:
             if binding.faults:
                 raise UserError(f"At {self.name}, the adapter for '{binding.name}' does not fit. {binding.faults[0]}")
         load(self.folder, bindings)
         from_vcf = {name: fields[name] for name, adapter in adapters.items() if adapter.vcf}
-        return harmonise(
-            self.folder.people, fields, bindings, self.genotypes.read(from_vcf) if from_vcf else Rows(0, {})
-        )
+        genotypes = self.genotypes.read(from_vcf) if from_vcf else Rows(0, {})
+        return harmonise(self.folder.people, fields, bindings, genotypes, site)
 
     @cached_property
     def genotypes(self) -> "SiteGenotypes":

@@ -22,9 +22,9 @@ from biobank_agent.study.model.contract import OpenQuestion, Privacy, Revision, 
 from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.study.model.participation import fields_in
 from biobank_agent.study.model.profile import FieldCheck, Profile
-from biobank_agent.study.planning.agents.prompts import prompt, shown
-from biobank_agent.study.planning.agents.site_agent import propose_adapters
 from biobank_agent.study.planning.findings import Findings
+from biobank_agent.study.planning.models.prompts import prompt, shown
+from biobank_agent.study.planning.models.site_agent import propose_adapters
 from biobank_agent.study.planning.question.guidance import minimum_cell, sentences
 from biobank_agent.study.planning.request import PlanRequest
 

@@ -10,9 +10,9 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.llm import ask_model
 from biobank_agent.study.model.fields import Adapter, Field, Lookup
 from biobank_agent.study.model.profile import FieldCheck, Profile
-from biobank_agent.study.planning.agents.prompts import prompt, shown
-from biobank_agent.study.planning.agents.scrutiny import contradictions, settled
 from biobank_agent.study.planning.findings import Findings
+from biobank_agent.study.planning.models.prompts import prompt, shown
+from biobank_agent.study.planning.models.scrutiny import contradictions, settled
 
 
 class CodeMeaning(Model):

@@ -1,0 +1,108 @@
+"""Cohorts as a script makes them: divided by levels, and named after their definitions."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+
+from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, all_of, holds, negate
+from biobank_agent.study.model.fields import Cases, Field
+
+LOGICAL_LEVELS = ["FALSE", "TRUE"]
+_LONGEST_NAME = 120
+_OPERATOR_NAMES = {"lt": "under", "le": "up_to", "gt": "over", "ge": "from", "ne": "not", "missing": "missing"}
+_NAMED_BY_LEVEL = ("female", "male", "premenopausal", "postmenopausal")
+
+
+def logical_field(condition: Predicate) -> Field:
+    when = dict(zip(LOGICAL_LEVELS, [negate(condition), condition], strict=True))
+    return Field(type="category", levels=LOGICAL_LEVELS, derive=Cases(when=when))
+
+
+def condition_of(field: Field) -> Predicate | None:
+    """For a field of two levels that a condition tells apart: what is true at the second."""
+    if isinstance(field.derive, Cases) and len(field.levels) == 2:
+        first, second = (field.derive.when[level] for level in field.levels)
+        if first == negate(second):
+            return second
+    return None
+
+
+def is_logical(field: Field) -> bool:
+    return field.levels == LOGICAL_LEVELS and condition_of(field) is not None
+
+
+def conjuncts(predicate: Predicate) -> list[Predicate]:
+    if isinstance(predicate, All):
+        return [part for each in predicate.all for part in conjuncts(each)]
+    return [predicate]
+
+
+def divided(people: Predicate, by: Sequence[str], fields: Mapping[str, Field]) -> list[Predicate]:
+    """One cohort for each combination of levels that these people can have."""
+    cohorts = [people]
+    for name in by:
+        levels = [Comparison(field=name, op="eq", value=level) for level in fields[name].levels]
+        crossed = (all_of([cohort, level]) for cohort in cohorts for level in levels)
+        cohorts = [cohort for cohort in crossed if not contradicts_itself(cohort)]
+    return cohorts
+
+
+def contradicts_itself(predicate: Predicate) -> bool:
+    """Whether what it demands of some one variable leaves no value."""
+    about: dict[str, list[tuple[Predicate, Comparison]]] = {}
+    for part in conjuncts(predicate):
+        test = part.negated if isinstance(part, Not) else part
+        if isinstance(test, Comparison) and test.op != "missing":
+            about.setdefault(test.field, []).append((part, test))
+    for demands in about.values():
+        values: list[float | str] = [value for _, test in demands for value in test.values]
+        numbers = sorted(value for value in values if not isinstance(value, str))
+        between = [(low + high) / 2 for low, high in pairwise(numbers)]
+        others: list[float | str] = [-1e308, *between, 1e308] if numbers else [""]
+        if not any(all(holds(part, value) for part, _ in demands) for value in [*values, *others]):
+            return True
+    return False
+
+
+def cohort_name(predicate: Predicate, fields: Mapping[str, Field]) -> str:
+    name = _name(predicate, fields)
+    if len(name) <= _LONGEST_NAME:
+        return name
+    # The end tells the groups of one analysis apart.
+    return f"{name[: _LONGEST_NAME // 2]}…{name[-_LONGEST_NAME // 2 :]}"
+
+
+def free_name(name: str, taken: Iterable[str]) -> str:
+    taken = set(taken)
+    candidates = (name if number == 1 else f"{name}_{number}" for number in range(1, len(taken) + 2))
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def _name(predicate: Predicate, fields: Mapping[str, Field]) -> str:
+    match predicate:
+        case All(all=parts):
+            # Among those in stage I or II, a group of stage I needs no mention of both.
+            exact = {part.field for part in parts if isinstance(part, Comparison) and part.op == "eq"}
+            vague = [it for it in parts if isinstance(it, Comparison) and it.op != "eq" and it.field in exact]
+            return "_".join(_name(part, fields) for part in parts if part not in vague) or "all"
+        case AnyOf(any=parts):
+            return "_or_".join(_name(part, fields) for part in parts)
+        case Not(negated=part):
+            return f"not_{_name(part, fields)}"
+    field, name = fields[predicate.field], _slug(predicate.field)
+    values = "_or_".join(_slug(value) if isinstance(value, str) else f"{value:.12g}" for value in predicate.values)
+    if predicate.op == "eq" and predicate.value in ("yes", "TRUE", "no", "FALSE"):
+        is_met, condition = predicate.value in ("yes", "TRUE"), condition_of(field)
+        if condition and "(" in predicate.field:  # it has no name of its own
+            return _name(condition if is_met else negate(condition), fields)
+        if is_met:
+            return name
+        return f"non_{name}" if field.derive else f"no_{name}"
+    if predicate.op == "eq" and values in _NAMED_BY_LEVEL:
+        return values
+    return "_".join(filter(None, [name, _OPERATOR_NAMES.get(predicate.op), values]))
+
+
+def _slug(text: str) -> str:
+    """Signs stay, since "ER+" is not "ER-", nor "<5" ">5"."""
+    return re.sub(r"[^\w.+\-<>≤≥]+", "_", text.casefold()).strip("_") or "other"
