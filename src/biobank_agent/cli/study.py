@@ -65,6 +65,27 @@ def demo_sites(folder: Path, as_json: JsonOption = False) -> None:
 
 
 @app.command()
+def dummy_data(
+    output: Annotated[Path, typer.Option(help="A new folder for the invented sites.")],
+    sites_root: SitesRoot = None,
+    admin_kit: AdminKit = None,
+    rows: Annotated[
+        int | None, typer.Option(min=20, max=10**6, help="People at each site. By default, about as many as it has.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other people.")] = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Invent sites from the real sites' profiles alone, to rehearse a script on."""
+    from biobank_agent.cli import dialogue
+    from biobank_agent.study import api
+
+    with working("Inventing sites"), dialogue.connect(dialogue.place(sites_root, admin_kit)) as sites:
+        left_out = api.dummy_data(sites, output, rows=rows, seed=seed)
+    summary = f"Wrote invented sites to {output}. Each column is drawn on its own, so results on them mean nothing."
+    emit(as_json, {"sites_root": str(output), "left_out": left_out}, "\n".join([*left_out, summary]))
+
+
+@app.command()
 def ask(
     question: Annotated[str, typer.Argument(help="What you want to know, in plain words or as R calls.")] = "",
     sites_root: SitesRoot = None,
@@ -122,7 +143,7 @@ def plan(
         question, script, planner, consent, purpose, ethics_reference, min_cell, guidance, answers, protected
     )
     with working("Planning"), dialogue.connect(dialogue.place(sites_root, admin_kit)) as sites:
-        contract = api.plan(sites=sites, prompts=output.with_suffix(".prompts"), **brief.model_dump())
+        contract = api.plan_brief(brief, sites, output.with_suffix(".prompts"))
     api.save(contract, output)
     emit(as_json, contract.as_document(), dialogue.plan_summary(contract, output))
 

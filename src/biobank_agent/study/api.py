@@ -1,6 +1,6 @@
 """A study from Python: `plan`, `review`, `approve`, `run`, `verify`. The command line calls these too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from biobank_agent.study.language.script import read_script, read_variables, scr
 from biobank_agent.study.language.understood import as_understood
 from biobank_agent.study.messages import Transport
 from biobank_agent.study.model.results import Results
+from biobank_agent.study.notebook import RunResults
 from biobank_agent.study.review import Review, build_review
 
 __all__ = [
@@ -28,12 +29,15 @@ __all__ = [
     "Results",
     "Review",
     "approve",
+    "dummy_data",
     "load",
     "plan",
+    "results",
     "review",
     "run",
     "save",
     "save_variables",
+    "script",
     "verify",
 ]
 
@@ -42,21 +46,74 @@ Sites = str | Path | Transport
 ContractLike = Contract | dict[str, Any] | str | Path
 
 
-def plan(question: str, sites: Sites, *, prompts: Path | None = None, **options: Any) -> Contract:
-    """`options` are planner, consent, guidance, answers, purpose, ethics_reference, min_cell and protected."""
-    brief, link = parse_document({"question": question, **options}, Brief, source="The request"), Link(connect(sites))
-    keep_prompt = keep_prompts_in(prompts or home("prompts") / new_name())
+def plan(
+    question: str | Path,
+    sites: Sites,
+    *,
+    variables: str | Path | None = None,
+    guidance: Sequence[str] = (),
+    answers: Mapping[str, str] | None = None,
+    planner: str = "builtin",
+    consent: bool = False,
+    purpose: str | None = None,
+    ethics_reference: str | None = None,
+    min_cell: int | None = None,
+    protected: bool = False,
+    registry: Mapping[str, object] | None = None,
+    prompts: Path | None = None,
+) -> Contract:
+    """Propose a contract. Nothing runs until it is approved.
+
+    Args:
+        question: A question in English, R calls, the text of a study script, or the Path of one.
+        sites: A folder with one folder for each site, or a federation's transport.
+        variables: A file of harmonised variables, from `save_variables`.
+        guidance: Revisions in plain words, such as "only women over 50".
+        answers: For each open question's id, the id of your choice.
+        planner: What reads English: "builtin", "codex" or "provider:model".
+        consent: Let a model planner see the sites' profiles.
+        purpose: Why the study is done, for the sites' stewards.
+        ethics_reference: That of the study's ethics approval.
+        min_cell: No count below this is released. By default 5; a site may demand more.
+        protected: Ask for protected results even where the sites would give exact ones.
+        registry: How a trial that the question names is looked up: `http` and `cache`.
+        prompts: The folder that keeps a model's prompts. By default, one in your home folder.
+    """
+    file = question if isinstance(question, Path) else None
+    stated = {
+        "question": "" if file else question,
+        "script": script_from(file, variables),
+        "guidance": [guidance] if isinstance(guidance, str) else guidance,
+        "answers": answers or {},
+        "planner": planner,
+        "consent": consent,
+        "purpose": purpose,
+        "ethics_reference": ethics_reference,
+        "min_cell": min_cell,
+        "protected": protected,
+        "registry": registry or {},
+    }
+    return plan_brief(parse_document(stated, Brief, source="The request"), sites, prompts)
+
+
+def plan_brief(brief: Brief, sites: Sites, prompts: Path | None = None) -> Contract:
+    link, keep_prompt = Link(connect(sites)), keep_prompts_in(prompts or home("prompts") / new_name())
     return proposing.propose(link, brief, proposing.discover_for(link, brief), keep_prompt).contract
 
 
+def script(contract: ContractLike) -> str:
+    """The contract as a study script, with every default and each site's mappings spelled out."""
+    return script_text(as_understood(load(contract)))
+
+
 def review(contract: ContractLike, sites: Sites | None = None) -> Review:
-    """With `sites`, each also tries the adapters on its own columns and applies its policy."""
+    """The contract in words. With `sites`, each also tries the adapters on its own columns and applies its policy."""
     contract = load(contract).model_copy(update={"status": "proposed", "approval": None})
     return build_review(contract) if sites is None else proposing.review(Link(connect(sites)), contract)
 
 
 def approve(contract: ContractLike, *, by: str, shown: Review | None = None, days: float = 30) -> Contract:
-    """Sign the contract with your key. `shown` is the review that you read."""
+    """Sign the contract with your key, under the name `by`, for so many `days`. `shown` is the review that you read."""
     contract = load(contract).stamped()
     shown = shown or build_review(contract)
     if contract.status == "rejected":
@@ -71,27 +128,53 @@ def approve(contract: ContractLike, *, by: str, shown: Review | None = None, day
 
 def run(
     contract: ContractLike, sites: Sites, output: str | Path, on_status: Callable[[Status], None] = lambda status: None
-) -> Results:
+) -> RunResults:
+    """Run an approved contract, and write its results and report to the new folder `output`.
+
+    `on_status` is told of each step, and of whom the study waits for.
+    """
     contract = load(contract)
     contract.check_approved()
     transport = connect(sites)
     folder = RunFolder.create(Path(output), Path(sites) if isinstance(sites, str | Path) else None)
     folder.submit_proposal(contract)
     require_completed(Coordinator(folder, transport, on_status=on_status).drive())
-    return folder.results()
+    return RunResults.of(folder)
+
+
+def results(run_folder: str | Path) -> RunResults:
+    """Those of a finished run."""
+    folder = RunFolder.open(Path(run_folder))
+    require_completed(folder.status())
+    return RunResults.of(folder)
+
+
+def dummy_data(sites: Sites, output: str | Path, *, rows: int | None = None, seed: int = 0) -> list[str]:
+    """Write invented sites to the new folder `output`, from the real sites' profiles alone.
+
+    Each has `rows` people, or about as many as the real one. Gives a sentence for each site that is left out.
+    """
+    from biobank_agent.study.dummy_data import write_dummy_sites
+
+    found = proposing.discover(Link(connect(sites)))
+    left_out = write_dummy_sites(found.profiles, Path(output), rows, seed)
+    return left_out + [f"{site} does not take part. {reason}" for site, reason in found.declined.items()]
 
 
 def verify(run_folder: str | Path) -> verification.Verified:
+    """Check a run's digests, checksums, audit chain and signatures. A fault is a UserError."""
     return verification.verify(Path(run_folder))
 
 
 def load(contract: ContractLike) -> Contract:
+    """From a file, or from a dict."""
     if isinstance(contract, str | Path):
         return read_contract(Path(contract))
     return contract if isinstance(contract, Contract) else parse_contract(contract, "The contract")
 
 
 def save(contract: Contract, path: str | Path) -> None:
+    """To a new JSON file."""
     try:
         write_json(Path(path), contract.as_document(), overwrite=False)
     except FileExistsError:

@@ -106,6 +106,9 @@ class Review(Model):
     def script_as_text(self) -> str:
         return render("script.txt", review=self) if self.script else ""
 
+    def _repr_html_(self) -> str:
+        return render("review.html", review=self)
+
     __str__ = as_text
 
 

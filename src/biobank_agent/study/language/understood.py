@@ -77,7 +77,7 @@ class _ScriptWriter(FieldWriter):
             min_cell=contract.privacy.min_cell if contract.privacy.min_cell != Privacy().min_cell else None,
             results=contract.privacy.results,
             not_understood=contract.not_understood,
-            variables={saved_as: self._saved(name) for name, saved_as in self.saved.items()},
+            variables={saved_as: self._saved(name) for name, saved_as in sorted(self.saved.items())},
         )
 
     def covariate(self, name: str) -> Node:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -12,6 +12,10 @@ from biobank_agent.core.digests import digest
 from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.model.tables import FEW, MAIN, SMALL, Layout, Row, Table
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
 
 
 class Withheld(Exception):
@@ -76,6 +80,25 @@ class Result(Model):
 
     def typed_tables(self) -> dict[str, Table]:
         return {name: Table(columns, self.rows_of(name)) for name, columns in self.columns.items()}
+
+    def to_polars(self, table: str = MAIN) -> "polars.DataFrame":
+        """Its rows, its "tests", or one of its further `tables` by name. A withheld number is null."""
+        import polars
+
+        return polars.DataFrame(self._records(table), infer_schema_length=None, strict=False)
+
+    def to_pandas(self, table: str = MAIN) -> "pandas.DataFrame":
+        """As `to_polars`, if pandas is installed."""
+        import pandas
+
+        return pandas.DataFrame(self._records(table))
+
+    def _records(self, table: str) -> list[Row]:
+        if table == "tests":
+            return [test.model_dump() for test in self.tests]
+        if table != MAIN and table not in self.tables:
+            raise UserError(f"This analysis has no table '{table}'. It has {', '.join(['tests', *self.tables])}.")
+        return self.rows_of(table)
 
     def by(self, key: str, table: str = MAIN) -> dict[str, list[Row]]:
         grouped: dict[str, list[Row]] = {}
