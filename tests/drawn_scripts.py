@@ -22,7 +22,6 @@ numbers_of <- function(call, d) {
   by <- inner$by
   inner$subset <- inner$by <- NULL
   if (name %in% c("lm", "glm", "coxph", "survdiff", "summary")) inner$data <- d
-  if (name == "glm") inner$control <- list(epsilon = 1e-13, maxit = 100)
   if (name %in% c("summary", "chisq.test")) call[[2]] <- inner else call <- inner
   groups <- if (is.null(by)) list(d) else split(d, eval(by, d, script), drop = TRUE)
   unname(unlist(lapply(groups, function(d) {
@@ -161,6 +160,7 @@ class Drawing:
     def analysis(self):
         subset = f", subset = {self.condition()}" if self.random.random() < 0.4 else ""
         number, group = self.pick([*NUMBERS, "score"]), self.pick([*FACTORS, "band", "high"])
+        arms = self.pick(["stage", "band", "high", "sex + flag"])
         by, follow_up = self.pick(["", f", by = {group}"]), self.pick(["Surv(months, dead)", "Surv(months, dead == 0)"])
         return self.pick(
             [
@@ -168,13 +168,13 @@ class Drawing:
                 f"glm({self.pick(['dead', 'response > 3'])} ~ {self.terms()}, family = binomial{subset})",
                 f"glm(visits ~ sex * age + offset(log(months)), family = poisson(){subset})",
                 f"coxph({follow_up} ~ {self.terms()} + strata(site){subset})",
-                f"survdiff({follow_up} ~ {self.pick(['stage', 'band', 'high', 'sex + flag'])} + strata(site){subset})",
-                f"summary(survfit({follow_up} ~ {group}{subset}), times = c(12, 36))",
+                f"survdiff({follow_up} ~ {arms} + strata(site){subset})",
+                f"summary(survfit({follow_up} ~ {arms}{subset}), times = c(12, 36))",
                 f"mean({number}, na.rm = TRUE{by}{subset})",
                 f"quantile({number}, c(0.1, 0.5), na.rm = TRUE{by}{subset})",
                 f"t.test(response ~ {self.pick(['sex', 'high', 'flag'])})",
                 f"cor.test(response, {number}{subset})",
-                f"chisq.test(table({group}, dead){subset}, correct = FALSE)",
+                f"chisq.test(table({group}, dead{subset}), correct = FALSE)",
                 f"count({f'{by}{subset}'.removeprefix(', ')})",
             ]
         )

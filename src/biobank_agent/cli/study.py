@@ -286,9 +286,8 @@ def tools(
     listing: dict[str, Any] = describe_tools()
     lines = []
     for name, tool in listing.items():
-        calls = ", ".join(f"{function}()" for function in tool["calls"])
         lines += [f"{name} v{tool['version']}", f"  {tool['summary']}", f"  {', '.join(tool['parameters'])}"]
-        lines.append(f"  In a script: {calls}")
+        lines += [f"    {call}" for call in tool["calls"]]
     emit(as_json or schema, Contract.model_json_schema() if schema else {"tools": listing}, "\n".join(lines))
 
 

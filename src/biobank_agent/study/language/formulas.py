@@ -1,5 +1,7 @@
 """R's model formulas. A *term* is one variable, or several whose product is an interaction."""
 
+from itertools import pairwise
+
 from biobank_agent.study.language.binding import bind, literal
 from biobank_agent.study.language.nodes import (
     Binary,
@@ -28,27 +30,22 @@ def sides(node: Node) -> tuple[Node | None, Node] | None:
 
 
 def terms_of(right: Node) -> list[Term]:
-    """In R's order: main effects first, and the variables of each term as they first appear."""
-    order: dict[Node, int] = {}
-    terms = sorted(_expanded(right, order), key=len)
-    return [tuple(sorted(term, key=order.__getitem__)) for term in terms]
+    """In R's order, with main effects first."""
+    written: dict[Node, int] = {}
+    terms = sorted(_expanded(right, written), key=len)
+    order = list(dict.fromkeys(part for term in terms for part in sorted(term, key=written.__getitem__)))
+    return [tuple(sorted(term, key=order.index)) for term in terms]
 
 
 def right_side(terms: list[Term]) -> Node:
-    """The plainest right-hand side that has these terms. A pair with both its main effects is `a * b`."""
-    wanted = list(map(set, terms))
-    crossed = [term for term in terms if len(term) == 2 and all({part} in wanted for part in term)]
-    parts: list[Node] = []
-    covered: list[set[Node]] = []
-    for term in terms:
-        pair = next((pair for pair in crossed if set(term) <= set(pair) and set(pair) not in covered), None)
-        if set(term) in covered:
-            continue
-        if pair:
-            parts.append(joined("*", pair))
-            covered += [{pair[0]}, {pair[1]}, set(pair)]
-        else:
-            parts.append(joined(":", term))
+    """A right-hand side with these terms. Two neighbours and their interaction are written `a * b`."""
+    parts = [joined(":", term) for term in terms]
+    for first, second in pairwise(terms):
+        nodes = [joined(":", term) for term in (first, second, first + second)]
+        if all(node in parts for node in nodes):
+            shorter = [joined("*", first + second) if it == nodes[0] else it for it in parts if it not in nodes[1:]]
+            if terms_of(joined("+", shorter)) == terms_of(joined("+", parts)):
+                parts = shorter
     return joined("+", parts or [Number(1)])
 
 

@@ -177,6 +177,10 @@ def walk(node: Node) -> Iterator[Node]:
         yield from walk(child)
 
 
+def names_in(node: Node) -> list[str]:
+    return [part.name for part in walk(node) if isinstance(part, Name)]
+
+
 def rewritten(node: Node, change: Callable[[Node], Node | None]) -> Node:
     """With each part replaced for which `change` gives a node. Outer parts are offered first."""
     if (changed := change(node)) is not None:

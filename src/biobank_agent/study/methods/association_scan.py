@@ -46,6 +46,7 @@ class AssociationScan(Glm):
     false_discovery_rate: float = Field(0.05, gt=0, lt=1)
 
     constants = ("false_discovery_rate",)
+    examples = ('association_scan(size ~ age + sex, panel = variants("chr1:100-900"))',)
     calls = (
         Signature(
             "association_scan",

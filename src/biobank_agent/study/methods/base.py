@@ -18,6 +18,8 @@ class Method(Analysis):
 
     calls: ClassVar[Sequence[Signature]]
     """How a script names it. The first that can say what an analysis does is the one that is printed."""
+    examples: ClassVar[Sequence[str]]
+    """Calls, for the manual and for models to learn from."""
     constants: ClassVar[Sequence[str]] = ()
     """Parameters that a call gives by name, as plain numbers or text."""
 

@@ -13,6 +13,7 @@ from biobank_agent.study.pooling.tasks import gather_by_key
 class CohortSizes(Method):
     """The number of people in each cohort."""
 
+    examples = ("count(by = arm, subset = age >= 65)",)
     calls = (Signature("count"),)
 
     def title(self, contract: Definitions) -> str:

@@ -25,6 +25,7 @@ class Contingency(Method):
 
     field: str
 
+    examples = ("table(stage)", "table(arm, stage)")
     calls = (
         Signature(
             "table",

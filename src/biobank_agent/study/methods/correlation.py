@@ -45,6 +45,7 @@ class Correlation(Method):
 
     fields: Annotated[Names, Field(min_length=2, max_length=30)]
 
+    examples = ("cor.test(age, size)",)
     calls = (
         Signature("cor.test", x=Variables("fields"), y=Variables("fields", required=False), method=Only(("pearson",))),
     )

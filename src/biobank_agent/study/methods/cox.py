@@ -121,6 +121,7 @@ class Cox(TimeToEventRegression):
     entry: str | None = Field(None, description="A number field: the time at which a person comes under observation.")
 
     constants = ("horizon",)
+    examples = ('coxph(Surv(months, status == "dead") ~ arm + age + strata(stage))',)
     calls = (Signature("coxph", formula=_FollowUpOnTerms(), ties=Only(("efron",))),)
 
     def title(self, contract: Definitions) -> str:

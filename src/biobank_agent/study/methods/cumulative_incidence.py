@@ -24,6 +24,7 @@ class CumulativeIncidence(FollowUp):
     horizon: Horizon | None = None
 
     constants = ("horizon",)
+    examples = ('cumulative_incidence(Surv(months, cause == "cancer") ~ arm, competing = cause == "other")',)
     calls = (Signature("cumulative_incidence", formula=FollowUpByArm(), competing=Condition("competing", named=True)),)
 
     def title(self, contract: Definitions) -> str:

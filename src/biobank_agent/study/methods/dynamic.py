@@ -74,6 +74,12 @@ class Dynamic(Noised):
     server_source: str = Field(max_length=20_000)
 
     constants = ("description", "row_source", "server_source")
+    examples = (
+        'dynamic(~ size, tool = "dynamic_geometric_mean", description = "Geometric mean of size", '
+        "values = list(log_size = c(0, 6)), "
+        "row_source = \"def row(person):\\n    return 'all', [math.log(person['size'])]\", "
+        "server_source = \"def combine(totals):\\n    return [{'mean': math.exp(t['log_size'] / t['n'])} for t in totals]\")",
+    )
     calls = (
         Signature(
             "dynamic",

@@ -80,6 +80,7 @@ class Funnel(Method):
 
     criteria: list[Criterion] = Field(min_length=1, max_length=100)
 
+    examples = ('funnel(list("Adults" = age >= 18, "Small" = c(size < 20, loosened = size < 30)))',)
     calls = (Signature("funnel", criteria=_Criteria()),)
 
     def title(self, contract: Definitions) -> str:

@@ -93,6 +93,11 @@ class Glm(Regression):
     exposure: str | None = Field(None, description="For Poisson: a number field whose logarithm is the offset.")
     site_term: bool = Field(False, description="Give each site its own intercept.")
 
+    examples: ClassVar[Sequence[str]] = (
+        "lm(log(size) ~ arm * sex + age + I(age^2))",
+        "glm(size > 20 ~ arm + rcs(age, c(40, 55, 70)), family = binomial)",
+        "glm(visits ~ arm + offset(log(months)), family = poisson)",
+    )
     calls: ClassVar[Sequence[Signature]] = (
         Signature("lm", formula=OutcomeOnTerms(), sets={"family": "gaussian"}),
         Signature("glm", formula=OutcomeOnTerms(), family=ModelFamily(), defaults={"family": "gaussian"}),

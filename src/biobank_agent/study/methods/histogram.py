@@ -27,6 +27,7 @@ class Histogram(Method):
     field: str
     edges: Edges | None = Field(None, description="Without edges, there are up to about 40 bins with round edges.")
 
+    examples = ("hist(age)", "hist(age, breaks = c(40, 60, 80), right = FALSE, by = arm)")
     calls = (
         Signature(
             "hist", x=Variable("field"), breaks=_Breaks("edges", is_list=True), right=Only((False,), written=True)

@@ -37,6 +37,7 @@ class IncidenceRate(FollowUp):
     horizon: Horizon | None = None
 
     constants = ("horizon",)
+    examples = ('incidence_rate(Surv(months, status == "dead") ~ arm, per = 1200)',)
     calls = (Signature("incidence_rate", formula=FollowUpByArm(), per=Constant("per")),)
 
     def title(self, contract: Definitions) -> str:

@@ -30,6 +30,10 @@ class KaplanMeier(FollowUp):
     horizon: Horizon | None = None
 
     constants = ("horizon",)
+    examples = (
+        'survfit(Surv(months, status == "dead") ~ 1)',
+        'survfit(Surv(months, status == "dead") ~ arm, horizon = 120)',
+    )
     calls = (
         Signature("survfit", formula=FollowUpByArm(), edges=Constant("edges", is_list=True), conf_type=Only(("log",))),
     )

@@ -17,6 +17,7 @@ class LogRank(FollowUp):
     horizon: Horizon | None = None
 
     constants = ("horizon",)
+    examples = ('survdiff(Surv(months, status == "dead") ~ arm)',)
     calls = (Signature("survdiff", formula=FollowUpByArm(within_sites=True), rho=Only((0,))),)
 
     def title(self, contract: Definitions) -> str:

@@ -42,10 +42,11 @@ class Means(Method):
 
     fields: Names
 
+    examples = ("mean(age)", "mean(~ age + size | stage)", "t.test(age ~ arm)")
     calls = (
         Signature("t.test", x=_COMPARED, group_count=2, paired=Only((False,)), var_equal=Only((False,))),
-        Signature("oneway.test", formula=_COMPARED, var_equal=Only((False, True))),
         Signature("mean", x=Variables("fields"), na_rm=DROPS_MISSING),
+        Signature("oneway.test", formula=_COMPARED, var_equal=Only((False, True))),
         Signature("sd", x=Variables("fields"), na_rm=DROPS_MISSING),
     )
 

@@ -17,6 +17,7 @@ class Missingness(Method):
 
     fields: Names
 
+    examples = ("missingness(~ age + stage)",)
     calls = (Signature("missingness", x=Variables("fields", ("number", "category"), form="formula")),)
 
     def title(self, contract: Definitions) -> str:

@@ -13,6 +13,7 @@ from biobank_agent.study.pooling.tasks import gather_by_key
 class NoisedCount(Noised):
     """The number of people in each cohort, with differential privacy."""
 
+    examples = ("noised_count(by = arm, epsilon = 0.5)",)
     calls = (Signature("noised_count", epsilon=Constant("epsilon")),)
 
     def title(self, contract: Definitions) -> str:

@@ -23,6 +23,7 @@ class NoisedHistogram(Noised):
     field: str
     edges: Edges | None = Field(None, description="Needed for a number. Bins are [lower, upper), with open ends.")
 
+    examples = ("noised_histogram(age, edges = c(40, 60))",)
     calls = (
         Signature(
             "noised_histogram",

@@ -17,6 +17,7 @@ class NoisedMean(Noised):
     field: str
     bounds: Bounds
 
+    examples = ("noised_mean(age, bounds = c(18, 100))",)
     calls = (
         Signature(
             "noised_mean", x=Variable("field"), bounds=Constant("bounds", required=True), epsilon=Constant("epsilon")

@@ -25,6 +25,7 @@ class PanelScan(Method):
     false_discovery_rate: float = Field(0.05, gt=0, lt=1)
 
     constants = ("false_discovery_rate",)
+    examples = ("panel_scan(genes(), by = arm)",)
     calls = (Signature("panel_scan", panel=Variable("panel", ("panel",)), group_count=2),)
 
     def title(self, contract: Definitions) -> str:

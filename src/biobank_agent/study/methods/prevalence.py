@@ -61,6 +61,7 @@ class Prevalence(Divided):
 
     condition: Predicate
 
+    examples = ("prevalence(size > 20)", 'prevalence(status == "dead" ~ arm)')
     calls = (Signature("prevalence", x=_ConditionByArm()),)
 
     def title(self, contract: Definitions) -> str:

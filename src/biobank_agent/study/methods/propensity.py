@@ -107,6 +107,10 @@ class PropensityWeighting(Regression):
     estimand: Literal["ate", "att"] = Field("ate", description="The effect in everyone, or in the treated.")
 
     constants = ("horizon",)
+    examples = (
+        "ipw(size ~ arm, covariates = ~ age + sex)",
+        'ipw(Surv(months, status == "dead") ~ arm, covariates = ~ age + sex, estimand = "att")',
+    )
     calls = (Signature("ipw", formula=_OutcomeOnTreatment(), covariates=_Balanced(), estimand=Constant("estimand")),)
 
     def title(self, contract: Definitions) -> str:

@@ -20,6 +20,7 @@ class Quantiles(Method):
     field: str
     probabilities: list[Annotated[float, Field(gt=0, lt=1)]] = Field([0.25, 0.5, 0.75], min_length=1, max_length=99)
 
+    examples = ("median(size, by = arm)", "quantile(size, c(0.25, 0.5, 0.75))")
     calls = (
         Signature("median", x=Variable("field"), sets={"probabilities": [0.5]}, na_rm=DROPS_MISSING),
         Signature(

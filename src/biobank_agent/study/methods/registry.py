@@ -70,7 +70,7 @@ def describe_tools() -> dict[str, dict[str, Any]]:
         tool: {
             "version": method.version,
             "summary": (method.__doc__ or "").partition("\n")[0],
-            "calls": list(dict.fromkeys(signature.function for signature in method.calls)),
+            "calls": list(method.examples),
             "parameters": [
                 (field.alias or name) + "?" * (not field.is_required())
                 for name, field in method.model_fields.items()

@@ -36,6 +36,7 @@ class RestrictedMean(FollowUp):
 
     horizon: Horizon
 
+    examples = ('summary(survfit(Surv(months, status == "dead") ~ arm), rmean = 60)',)
     calls = (
         Signature(
             "survfit",

@@ -25,6 +25,7 @@ class SurvivalAt(FollowUp):
 
     times: Edges
 
+    examples = ('summary(survfit(Surv(months, status == "dead") ~ arm), times = c(36, 60))',)
     calls = (
         Signature(
             "survfit",

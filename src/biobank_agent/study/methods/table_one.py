@@ -44,6 +44,7 @@ class TableOne(Method):
 
     fields: Names
 
+    examples = ("table1(~ age + sex + stage | arm)",)
     calls = (Signature("table1", x=Variables("fields", ("number", "category"), form="formula")),)
 
     def title(self, contract: Definitions) -> str:

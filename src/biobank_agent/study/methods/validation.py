@@ -107,6 +107,7 @@ class ModelValidation(TimeToEventRegression):
     baseline_survival: float | None = Field(None, gt=0, lt=1, description="At the horizon, for a score of zero.")
 
     constants = ("horizon", "baseline_survival")
+    examples = ('validate(Surv(months, status == "dead"), coefficients = c(age = 0.03, "sex=male" = 0.2))',)
     calls = (
         Signature("validate", formula=_FollowUp(), model=_FittedModel()),
         Signature("validate", formula=_FollowUp(), coefficients=_Coefficients()),

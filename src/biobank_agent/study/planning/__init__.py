@@ -29,7 +29,7 @@ def propose(inputs: PlannerInputs, planner: str = "builtin") -> Plan:
     from biobank_agent.study.planning.compile import compile_request
     from biobank_agent.study.planning.findings import Findings
 
-    request, findings = inputs.request, Findings(inputs.request.answers)
+    request = inputs.request
     if not (request.analyses or request.question.strip()):
         raise UserError("The question is empty. Ask, for example: Compare age between women and men.")
     if any(len(text) > MAX_QUESTION for text in inputs.guidance):
@@ -48,13 +48,13 @@ def propose(inputs: PlannerInputs, planner: str = "builtin") -> Plan:
     elif planner == "builtin":
         from biobank_agent.study.planning.english import write_request
 
+        findings = Findings(request.answers)
         request = write_request(inputs, findings)
         contract = compile_request(request, inputs.profiles, findings)
     else:
-        from biobank_agent.study.planning.models.server_agent import write_request_with_model
+        from biobank_agent.study.planning.models.server_agent import plan_with_model
 
-        request = write_request_with_model(inputs, findings, planner)
-        contract = compile_request(request, inputs.profiles, findings)
+        request, contract = plan_with_model(inputs, planner)
     return Plan(request, contract.model_copy(update={"planner": planner, "guidance": list(inputs.guidance)}))
 
 

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from biobank_agent.cohorts.predicates import OPERATIONS, Comparison, Predicate, negate
-from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.study.language import binding
 from biobank_agent.study.language.field_writer import SIGNS
 from biobank_agent.study.language.nodes import Binary, Node, ScriptError, constant
 from biobank_agent.study.language.printing import printed
-from biobank_agent.study.planning.columns.matching import is_numeral
+from biobank_agent.study.planning.columns.matching import is_numeral, readings
 from biobank_agent.study.planning.columns.variables import Variable
 
 if TYPE_CHECKING:
@@ -43,19 +42,20 @@ def one_of(field: str, values: Sequence[float | str]) -> Comparison:
     return Comparison(field=field, op="in", value=distinct)
 
 
-def level_called(variable: Variable, value: object) -> str | None:
-    """A level matches, whatever its case; so does a site's code for it, if all sites agree on that code."""
+def level_called(scope: Expressions, variable: Variable, value: object) -> str | None:
+    """A level matches, whatever its case. So does a code, if it stands for that whole level wherever it is used."""
     written = _code(value)
-    same = [level for level in variable.field.levels if _code(level) == written]
-    meant = {
-        level
-        for adapter in variable.adapters.values()
-        for code, level in (adapter.values or {}).items()
-        if _code(code) == written
-    }
-    if same or len(meant) == 1:
-        return same[0] if same else meant.pop()
-    return None
+    if same := [level for level in variable.field.levels if _code(level) == written]:
+        return same[0]
+    meant: set[str | None] = set()
+    for site, column in scope.variables.columns_of(variable).items():
+        mapped = {_code(code): level for code, level in (variable.adapters[site].values or {}).items()}
+        levels = {_code(code): mapped.get(_code(code)) for code in readings(column)}
+        if written in levels:
+            # "Died of disease" is one of the codes for dead, and must not stand for all of them.
+            is_only_code = list(levels.values()).count(levels[written]) == 1
+            meant.add(levels[written] if is_only_code else None)
+    return meant.pop() if len(meant) == 1 else None
 
 
 def no_such_level(variable: Variable, value: object, node: Node) -> ScriptError:
@@ -79,8 +79,10 @@ def _tested(scope: Expressions, left: Node, operator: Any, values: list[Any], ri
     if variable.field.type == "number" and not is_worded:
         matched: list[Any] = list(map(float, values))
     else:
-        matched = [level_called(variable, value) for value in values]
-        if None in matched:
+        matched = [level_called(scope, variable, value) for value in values]
+        if None in matched and variable.as_number and not is_worded:
+            variable, matched = scope.number(left), list(map(float, values))
+        elif None in matched:
             variable, matched = _as_harmonised(scope, variable, values, right)
     test = one_of(scope.draft.name_of(variable), matched)
     return test.model_copy(update={"op": "ne"}) if operator == "ne" else test
@@ -91,12 +93,12 @@ def _as_harmonised(scope: Expressions, variable: Variable, values: list[Any], no
     twin = variable
     if variable.identity.startswith("column "):
         twin = scope.variables.harmonised(variable.identity.removeprefix("column ")) or variable
-    matched = [level_called(twin, value) or level_of(str(value), twin.field.levels) for value in values]
+    matched = [level_called(scope, twin, value) for value in values]
     if None not in matched:
         return twin, matched
     if not variable.field.levels:
         raise ScriptError(f"{variable.name or 'this'} holds numbers, so compare it with a number.", node)
-    raise no_such_level(variable, next(value for value in values if not level_called(variable, value)), node)
+    raise no_such_level(variable, next(value for value in values if not level_called(scope, variable, value)), node)
 
 
 def _limited(scope: Expressions, left: Node, operator: Any, limit: object, right: Node) -> Predicate:

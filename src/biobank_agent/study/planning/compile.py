@@ -24,6 +24,7 @@ from biobank_agent.study.language.nodes import (
     Text,
     Unary,
     children,
+    names_in,
     operands,
     walk,
 )
@@ -78,7 +79,7 @@ def site_variables(request: Request, profiles: Sequence[Profile], text: str = ""
     for site in request.sites or []:
         if site not in known:
             raise UserError(f"In sites: there is no site {site}. The sites are {listed(known)}.")
-    names = [node.name for each in request.nodes() for node in walk(each) if isinstance(node, Name)]
+    names = [name for node in request.nodes() for name in names_in(node)]
     words = [*names, *request.variables, *re.findall(r"[\w.-]*\w", f"{request.question} {text}")]
     taking_part = [profile for profile in profiles if profile.site in (request.sites or known)]
     return SiteVariables(taking_part, words, request.answers, request.variables)
@@ -87,7 +88,7 @@ def site_variables(request: Request, profiles: Sequence[Profile], text: str = ""
 class _Compiler:
     def __init__(self, request: Request, draft: Draft) -> None:
         self.request, self.draft, self.findings = request, draft, draft.findings
-        self.scope = Expressions(draft, {name for node in request.nodes() for name in _bare_names(node)})
+        self.scope = Expressions(draft, _only_as_factors(request))
 
     def parts(self) -> dict[str, Any]:
         request, draft = self.request, self.draft
@@ -107,7 +108,7 @@ class _Compiler:
         for name, label in self.request.labels.items():
             if name in self.draft.fields:
                 self.draft.fields[name] = self.draft.fields[name].model_copy(update={"label": label})
-            elif name not in self.request.define and not any(Name(name) in walk(it) for it in self.request.nodes()):
+            elif name not in self.request.define and not any(name in names_in(it) for it in self.request.nodes()):
                 raise UserError(f"In labels: the script uses no {name}.{binding.suggestion(name, self.draft.fields)}")
 
     def _analysis(self, node: Call) -> Method:
@@ -163,7 +164,7 @@ class _Compiler:
         sites = every_site
         for node in (part for condition in conditions for part in operands("&", condition)):
             condition = self.scope.condition(node)
-            if SITE in walk(node) and not any(isinstance(part, Name) for part in walk(node)):
+            if SITE in walk(node) and not names_in(node):
                 sites = [site for site in sites if holds(condition, site)]
                 if not sites:
                     raise ScriptError("this leaves no site.", node)
@@ -247,6 +248,12 @@ class _Compiler:
                 costs.append(f"excludes many people at {listed(thinned)}, who have no value of it")
             if costs:
                 yield name, Revision(point=f"Adjusting for {label} {listed(costs)}.", guidance=f"leave out {name}")
+
+
+def _only_as_factors(request: Request) -> set[str]:
+    in_analyses = {name for node in request.analyses.values() for name in names_in(node)}
+    defining = {name for node in request.define.values() for name in names_in(node)}
+    return in_analyses - defining - {name for node in request.nodes() for name in _bare_names(node)}
 
 
 def _bare_names(node: Node) -> Iterator[str]:

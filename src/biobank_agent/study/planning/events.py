@@ -27,7 +27,7 @@ def event_of(scope: Expressions, node: Node, as_in_glm: bool) -> Predicate:
         scope.findings.assume(f"As in R, every level of {variable.label} but {levels[0]} counts as a case.")
         return Comparison(field=name, op="ne", value=levels[0])
     if variable.as_number and scope.few_values(variable.as_number) == [0, 1]:
-        one = level_called(variable, 1.0)
+        one = level_called(scope, variable, 1.0)
         if one and not level_of(one, ["alive"]) and not level_of(one, ["no event"]):
             return Comparison(field=name, op="eq", value=one)
 

@@ -44,10 +44,10 @@ _KEEP_THE_UNIT = ("+", "-", "pmin", "pmax", "abs", "floor", "round")
 
 
 class Expressions:
-    def __init__(self, draft: Draft, bare_names: set[str]) -> None:
-        """`bare_names` are those that the script uses outside factor() and relevel()."""
+    def __init__(self, draft: Draft, only_as_factors: set[str]) -> None:
+        """`only_as_factors` are the names that stand nowhere but in an analysis's factor() or relevel()."""
         self.draft, self.variables, self.findings = draft, draft.variables, draft.findings
-        self.bare_names = bare_names
+        self.only_as_factors = only_as_factors
         self.defined: dict[str, Value | Lacking] = {}
 
     def define(self, name: str, node: Node) -> None:
@@ -57,6 +57,8 @@ class Expressions:
             self.defined[name] = lacking  # only the analyses that use it are lost
             return
         if isinstance(value, Variable):
+            if not value.identity and value.name != name:  # it is no longer called after what it is made from
+                value = replace(value, field=value.field.model_copy(update={"label": None}))
             value = self.draft.kept_names[name] = replace(value, name=name)
         self.defined[name] = value
 
@@ -182,7 +184,7 @@ class Expressions:
         if node.name in ("T", "F"):
             return node.name == "T"
         known = {name: printed(Name(name)) for name in [*self.defined, *self.variables.names()]}
-        advice = binding.suggestion(node.name, known.values()) or " If it is a level, put it in quotes."
+        advice = binding.suggestion(node.name, known.values()) + " If it is a level, put it in quotes."
         raise ScriptError(f"no site has a variable called {printed(node)}.{advice}", node)
 
     def _called(self, node: Call) -> Value:

@@ -50,7 +50,7 @@ def factor(scope: Expressions, node: Call) -> Variable:
 
     old = []
     for value in binding.vector(given["levels"]):
-        level = level_called(variable, value) if variable.field.levels else _as_level(value)
+        level = level_called(scope, variable, value) if variable.field.levels else _as_level(value)
         if level is None and variable.field.levels:
             raise no_such_level(variable, value, given["levels"])
         if level is None or not (variable.field.levels or isinstance(value, float)) or level in old:
@@ -71,7 +71,7 @@ def relevel(scope: Expressions, node: Call) -> Variable:
     if isinstance(wanted, float) and wanted in range(1, len(levels) + 1):
         reference: str | None = levels[int(wanted) - 1]  # as in R, a number is a position
     else:
-        reference = level_called(variable, wanted) if isinstance(wanted, str) else None
+        reference = level_called(scope, variable, wanted) if isinstance(wanted, str) else None
     if reference is None:
         raise no_such_level(variable, wanted, given["ref"])
     if reference == levels[0]:
@@ -140,9 +140,9 @@ def _reordered(variable: Variable, levels: list[str]) -> Variable | None:
 
 
 def _recoded(scope: Expressions, source: Variable, values: dict[str, str], only: bool, node: Node) -> Variable:
-    """It takes its source's name, unless the script also uses that as it is."""
+    """It takes its source's name, unless the script also uses that in another way."""
     draft, name = scope.draft, source.name
-    if name and name not in scope.bare_names and not draft.has(source) and name not in scope.defined:
+    if name in scope.only_as_factors and not draft.has(source) and name not in scope.defined:
         draft.kept_names[name] = None
     derive = Recode(field=draft.name_of(source), values=values, only=only)
     label = source.field.label

@@ -87,8 +87,9 @@ class SiteVariables:
         """All that `find` knows, but for synonyms and the unprofiled columns of a very wide table."""
         usable = ("number", "category")
         columns = [name for each in self._columns.values() for name, column in each.items() if column.kind in usable]
+        shared = [name for name in columns if all(name in each for each in self._columns.values() if each)]
         held = [name for name in self.holdings.concepts if self.holdings.sites_with(name)]
-        return list(dict.fromkeys([*self.saved, *held, *columns]))
+        return list(dict.fromkeys([*self.saved, *shared, *held, *columns]))
 
     def harmonised(self, name: str, sites: Collection[str] | None = None) -> Variable | None:
         """The concept of this name or, if it is a column's, the concept in that column."""

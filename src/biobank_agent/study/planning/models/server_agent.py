@@ -1,40 +1,52 @@
-"""Planning with a model: a server agent writes the study, and each site's agent maps its columns to it."""
+"""Planning with a model. It writes a script, which passes the same compiler as a person's.
 
-import json
-from collections.abc import Callable, Iterable, Mapping
+Its faults go back to it. For a variable that the compiler cannot find, each site's agent maps a column.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
-from typing import Any
+from typing import Literal
 
-from biobank_agent.cohorts.bounds import Text
-from biobank_agent.cohorts.concepts import concepts
-from biobank_agent.cohorts.lexicon import standard_lexicon
-from biobank_agent.cohorts.phrases import definition_of
-from biobank_agent.cohorts.predicates import Predicate, fields_of
-from biobank_agent.cohorts.scanner import Scanner
-from biobank_agent.cohorts.words import name_words
 from biobank_agent.core.documents import Model, parse_document
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.text import listed
 from biobank_agent.llm import ask_model, check_model_name
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.methods.registry import METHODS
-from biobank_agent.study.model.contract import OpenQuestion, Privacy, Revision, Unavailable
+from biobank_agent.study.language.request import Request, SavedVariable
+from biobank_agent.study.language.script import script_text
+from biobank_agent.study.language.understood import AS_RECORDED
+from biobank_agent.study.model.contract import OpenQuestion, Revision, Unavailable
 from biobank_agent.study.model.fields import Adapter, Field
-from biobank_agent.study.model.participation import fields_in
 from biobank_agent.study.model.profile import FieldCheck, Profile
+from biobank_agent.study.planning.compile import compile_request, site_variables
+from biobank_agent.study.planning.english import guidance
 from biobank_agent.study.planning.findings import Findings
-from biobank_agent.study.planning.models.prompts import prompt, shown
+from biobank_agent.study.planning.inputs import PlannerInputs
+from biobank_agent.study.planning.models.prompts import named_variables, prompt, script_guide, shown
+from biobank_agent.study.planning.models.script_checks import guessed_codes, passed_over
 from biobank_agent.study.planning.models.site_agent import propose_adapters
-from biobank_agent.study.planning.question.guidance import minimum_cell, sentences
-from biobank_agent.study.planning.request import PlanRequest
 
 
-class StudyAnswer(Model):
-    """A model can set no adapter, privacy rule, status or approval here."""
+class Line(Model):
+    name: str
+    code: str
 
-    fields: dict[str, Field]
-    cohorts: dict[str, Predicate]
-    analyses: dict[str, dict[str, Any]]
+
+class NewVariable(Model):
+    name: str
+    label: str
+    type: Literal["number", "category"]
+    unit: str | None = None
+    levels: list[str] = []
+
+
+class ScriptAnswer(Model):
+    """A model can set no mapping, privacy rule, status or approval here."""
+
+    new_variables: list[NewVariable] = []
+    define: list[Line] = []
+    where: str | None = None
+    analyses: list[Line]
     excluded_sites: list[str] = []
     assumptions: list[str] = []
     unavailable: list[Unavailable] = []
@@ -43,158 +55,156 @@ class StudyAnswer(Model):
     recommendation: str | None = None
 
 
-def plan_with_model(request: PlanRequest, model: str) -> Contract:
+def plan_with_model(inputs: PlannerInputs, model: str) -> tuple[Request, Contract]:
     check_model_name(model)
-    findings, numbers = Findings(request.answers), count(1)
+    return _ModelPlanner(inputs, model).plan()
 
-    def keeper(who: str) -> Callable[[str], None]:
-        return lambda text: request.keep_prompt(f"{next(numbers):02d}-{who}", text)
 
-    study = ask_model(
-        model, _prompt(request), StudyAnswer, check=lambda s: _faults(s, request), keep_prompt=keeper("server")
-    )
-    draft = _draft(study, request)
-    adapters = {
-        profile.site: _site_adapters(profile, draft, request, model, keeper(f"site-{profile.site}"), findings)
-        for profile in request.profiles
-        if draft.analyses and profile.site not in study.excluded_sites
-    }
-    sites_of = {id: _able_sites(draft, id, adapters, findings) for id in draft.analyses}
-    taking_part = {site for sites in sites_of.values() for site in sites}
-    revisions = [
-        Revision(point=f"{concept}: {reason}", guidance=f"Look again for {concept}. {reason}")
-        for concept, reason in findings.unavailable.items()
-    ]
-    kept = {id: dict(study.analyses[id]) for id, sites in sites_of.items() if sites}
-    kept = {id: analysis for id, analysis in kept.items() if analysis.get("fitted_by", id) in kept}
-    for id in (id for id, analysis in kept.items() if analysis.get("sites")):
-        kept[id]["sites"] = sites_of[id]
-    whole = len(kept) == len(study.analyses) and not revisions
-    contract = _contract(
-        study.model_copy(update={"analyses": kept}), request, {s: adapters[s] for s in adapters if s in taking_part}
-    )
-    return contract.model_copy(
-        update={
-            "assumptions": study.assumptions + findings.assumptions,
-            "unavailable": study.unavailable + findings.gaps,
-            "not_understood": study.not_understood + _passed_over(study, request),
-            "questions": [q for q in study.questions if q.id not in request.answers]
-            + list(findings.questions.values()),
-            # It was written before the sites answered.
-            "recommendation": study.recommendation if whole else None,
-            "revisions": revisions,
+class _ModelPlanner:
+    def __init__(self, inputs: PlannerInputs, model: str) -> None:
+        self.inputs, self.model, self.numbers = inputs, model, count(1)
+        self.findings = Findings(inputs.request.answers)
+        self.start, self.guidance = inputs.request, []
+        for sentence in guidance.sentences(inputs.guidance):
+            if changed := guidance.with_setting(self.start, sentence, inputs.profiles, self.findings):
+                self.start = changed
+            else:
+                self.guidance.append(sentence)
+
+    def plan(self) -> tuple[Request, Contract]:
+        profiles, findings = self.inputs.profiles, self.findings
+        if self.start.analyses and not self.guidance:
+            return self.start, compile_request(self.start, profiles, findings)
+        answer = ask_model(
+            self.model, self.prompt(), ScriptAnswer, check=self.faults, keep_prompt=self._keeper("server")
+        )
+        request, unsettled = self._mapped(answer)
+        refused = [
+            Revision(point=f"{what}: {why}", guidance=f"Look again for {what}. {why}")
+            for what, why in findings.unavailable.items()
+        ]
+
+        findings.assumptions[:0] = answer.assumptions
+        findings.unavailable |= {gap.concept: gap.reason for gap in answer.unavailable}
+        findings.questions |= {
+            question.id: question for question in answer.questions if question.id not in request.answers
         }
-    )
+        if not self.start.analyses:
+            explained = " ".join([answer.model_dump_json(exclude={"recommendation"}), *self.guidance])
+            silent = passed_over(request, site_variables(request, profiles), explained)
+            request = request.changed(not_understood=[*request.not_understood, *silent])
+        contract = compile_request(request, profiles, findings)
+        # The recommendation was written before the sites answered.
+        is_whole = len(contract.analyses) == len(request.analyses) and not refused
+        stated = {
+            "recommendation": answer.recommendation if is_whole else None,
+            "revisions": refused + contract.revisions,
+        }
+        return _without_guesses(request, unsettled), contract.model_copy(update=stated)
 
+    def prompt(self) -> str:
+        start, profiles = self.start, self.inputs.profiles
+        so_far = start if start.analyses else self.inputs.previous
+        return prompt(
+            "server_agent",
+            script_guide(),
+            question=start.question,
+            script_so_far=so_far
+            and script_text(Request(define=so_far.define, where=so_far.where, analyses=so_far.analyses)),
+            guidance=self.guidance,
+            answers=start.answers,
+            variables=named_variables(site_variables(start, profiles, " ".join(self.guidance))),
+            profiles=[shown(profile) for profile in profiles],
+        )
 
-def _prompt(request: PlanRequest) -> str:
-    previous = request.previous
-    asked = {question.id: question for question in previous.questions} if previous else {}
-    return prompt(
-        "server_agent",
-        question=request.question,
-        guidance=request.guidance,
-        answers=[
-            {"id": id, "chosen": choice, "question": asked[id].model_dump() if id in asked else None}
-            for id, choice in request.answers.items()
-        ],
-        previous_plan=previous
-        and previous.model_dump(mode="json", include={"fields", "cohorts", "analyses"}, exclude_none=True),
-        tools=_tools(),
-        profiles=[shown(profile) for profile in request.profiles],
-    )
+    def faults(self, answer: ScriptAnswer) -> list[str]:
+        sites = [profile.site for profile in self.inputs.profiles]
+        if strays := [site for site in answer.excluded_sites if site not in sites]:
+            return [f"There is no site {listed(strays, 'or')}. The sites are {listed(sites)}."]
+        if not (answer.analyses or answer.unavailable or answer.not_understood or answer.questions):
+            return ["The script has no analysis, and gives no reason."]
+        request = self._request(answer)
+        compile_request(request, self.inputs.profiles)
+        return list(guessed_codes(request, site_variables(request, self.inputs.profiles)))
 
+    def _request(self, answer: ScriptAnswer) -> Request:
+        start = self.start
+        every_site = [profile.site for profile in self.inputs.profiles]
+        sites = [site for site in start.sites or every_site if site not in answer.excluded_sites]
+        for lines in (answer.define, answer.analyses, answer.new_variables):
+            if len({line.name for line in lines}) < len(lines):
+                raise UserError("A name is given to two lines.")
+        declared = {
+            it.name: it.model_dump(exclude={"name"}) | {"sites": dict.fromkeys(sites)} for it in answer.new_variables
+        }
+        written = {
+            "define": {line.name: line.code for line in answer.define},
+            "where": answer.where or None,
+            "analyses": {line.name: line.code for line in answer.analyses},
+            "sites": sites if answer.excluded_sites else start.sites,
+            "variables": declared,
+        }
+        script = parse_document(written, Request, source="The script")
+        return start.changed(
+            **{key: getattr(script, key) for key in ("define", "where", "analyses", "sites")},
+            variables=script.variables | start.variables,
+            labels={
+                name: label for name, label in start.labels.items() if name not in start.define or name in script.define
+            },
+            not_understood=[*start.not_understood, *answer.not_understood],
+        )
 
-def _tools() -> dict[str, Any]:
-    tools: dict[str, Any] = {"$defs": {}}
-    for name, method in METHODS.items():
-        schema = method.model_json_schema()
-        tools["$defs"] |= schema.pop("$defs", {})
-        tools[name] = {key: schema[key] for key in ("description", "properties", "required") if key in schema}
-    return tools
+    def _mapped(self, answer: ScriptAnswer) -> tuple[Request, set[str]]:
+        """With the sites' agents' adapters. Also gives the sites at which a question about them is open."""
+        request, unsettled = self._request(answer), set()
+        new = {name: saved.field for name, saved in request.variables.items() if name not in self.start.variables}
+        for profile in site_variables(request, self.inputs.profiles).profiles.values() if request.analyses else ():
+            if profile.withheld:
+                fields = new | dict(_read_from_columns(compile_request(request, self.inputs.profiles)))
+                adapters = self._adapters_from_home(profile, fields)
+            else:
+                fields, asked_before = new, len(self.findings.questions)
+                adapters = self._adapters_from_agent(profile, fields) if fields else {}
+                if len(self.findings.questions) > asked_before:
+                    unsettled.add(profile.site)
+            variables = dict(request.variables)
+            for name, field in fields.items():
+                saved = variables.get(name) or SavedVariable(**dict(field))
+                variables[name] = saved.model_copy(update={"sites": saved.sites | {profile.site: adapters.get(name)}})
+            request = request.changed(variables=variables)
+        return request, unsettled
 
+    def _adapters_from_agent(self, profile: Profile, fields: dict[str, Field]) -> dict[str, Adapter]:
+        def verify(adapters: dict[str, Adapter]) -> Mapping[str, FieldCheck]:
+            trial = Contract(question="", fields=fields, adapters={profile.site: {}}, cohorts={}, analyses={})
+            trial = trial.model_copy(update={"adapters": {profile.site: adapters}})
+            return self.inputs.verify(trial).get(profile.site, {}) if adapters else {}
 
-def _contract(study: StudyAnswer, request: PlanRequest, adapters: Mapping[str, Mapping[str, Adapter]]) -> Contract:
-    cells = [cell for cell in map(minimum_cell, sentences(request.guidance)) if cell]
-    plain: dict[str, Any] = {
-        "question": request.question,
-        "fields": study.fields,
-        "cohorts": study.cohorts,
-        "analyses": study.analyses,
-    }
-    plain |= {"adapters": adapters, "privacy": Privacy(min_cell=cells[-1]) if cells else Privacy()}
-    return parse_document(plain, Contract, source="The plan")
-
-
-def _draft(study: StudyAnswer, request: PlanRequest) -> Contract:
-    return _contract(study, request, {profile.site: {} for profile in request.profiles})
-
-
-def _faults(study: StudyAnswer, request: PlanRequest) -> list[str]:
-    sites = [profile.site for profile in request.profiles]
-    _draft(study, request)
-    faults = [
-        f"There is no site '{site}'. The sites are {listed(sites)}."
-        for site in study.excluded_sites
-        if site not in sites
-    ]
-    if not (study.analyses or study.unavailable or study.not_understood or study.questions):
-        faults.append("The plan has no analysis, and gives no reason.")
-    return faults
-
-
-def _site_adapters(
-    profile: Profile, draft: Contract, request: PlanRequest, model: str, keep: Callable[[str], None], findings: Findings
-) -> dict[str, Adapter]:
-    def verify(adapters: dict[str, Adapter]) -> Mapping[str, FieldCheck]:
-        trial = draft.model_copy(update={"adapters": {profile.site: adapters}, "analyses": {}})
-        return request.verify(trial).get(profile.site, {}) if adapters else {}
-
-    if not profile.withheld:
+        keep = self._keeper(f"site-{profile.site}")
         return propose_adapters(
-            draft.fields, profile, model, verify=verify, keep_prompt=keep, guidance=request.guidance, findings=findings
+            fields, profile, self.model, verify=verify, keep_prompt=keep, guidance=self.guidance, findings=self.findings
         )
-    if request.adapt_at_home is None:
-        raise UserError(
-            f"{profile.display_name} keeps its profile at home, and cannot be asked for its adapters from here."
-        )
-    findings.assume(f"{profile.display_name} keeps its profile at home; its own model proposed its adapters.")
-    return request.adapt_at_home(profile.site, draft.fields)
+
+    def _adapters_from_home(self, profile: Profile, fields: dict[str, Field]) -> dict[str, Adapter]:
+        if self.inputs.adapt_at_home is None:
+            raise UserError(f"{profile.display_name} keeps its profile at home, and cannot be asked from here.")
+        self.findings.assume(f"{profile.display_name} keeps its profile at home; its own model proposed its adapters.")
+        return self.inputs.adapt_at_home(profile.site, fields)
+
+    def _keeper(self, who: str) -> Callable[[str], None]:
+        return lambda text: self.inputs.keep_prompt(f"{next(self.numbers):02d}-{who}", text)
 
 
-def _able_sites(
-    draft: Contract, id: str, adapters: Mapping[str, Mapping[str, Adapter]], findings: Findings
-) -> list[str]:
-    def has(site: str, name: str) -> bool:
-        derive = draft.fields[name].derive
-        return name in adapters[site] or (derive is not None and all(has(site, part) for part in derive.inputs()))
-
-    method = draft.analyses[id]
-    needed = [name for part in method.parts(draft) for name in fields_in(part)]
-    needed += [name for cohort in method.cohorts for name in fields_of(draft.cohorts[cohort])]
-    able = [site for site in adapters if site in (method.sites or adapters) and all(has(site, name) for name in needed)]
-    if not able:
-        lacking = [name for name in dict.fromkeys(needed) if not any(has(site, name) for site in adapters)] or needed
-        findings.unavailable[method.title(draft)] = f"No site has {listed(list(map(draft.label, lacking)))}."
-    return able
+def _read_from_columns(contract: Contract) -> Iterator[tuple[str, Field]]:
+    for name, field in contract.fields.items():
+        if not (field.derive or field.genotype or field.members):
+            yield name.removesuffix(AS_RECORDED), field
 
 
-def _passed_over(study: StudyAnswer, request: PlanRequest) -> list[str]:
-    """Things that the question names and the vocabulary knows, of which the model's answer says nothing."""
-    said = " ".join(
-        name_words(json.dumps(study.model_dump(mode="json", exclude={"recommendation"}), ensure_ascii=False))
-    )
-    guided = " ".join(name_words(" ".join(request.guidance)))
-
-    def mentioned(names: Iterable[str]) -> bool:
-        return any(f" {' '.join(name_words(name))} " in f" {said} {guided} " for name in names)
-
-    text, silent = Text(request.question), []
-    for piece in Scanner(text, standard_lexicon()).pieces:
-        concept, written = piece.concept, text.written(piece.start, piece.end)
-        if concept is None or "cancer" in concept.name:
-            continue
-        parts = fields_of(definition_of(concept, concepts())) if concept.definition else []
-        if not mentioned([written, *concept.names, *(name for part in parts for name in concepts()[part].names)]):
-            silent.append(written)
-    return list(dict.fromkeys(silent))
+def _without_guesses(request: Request, unsettled: set[str]) -> Request:
+    """An edit must not turn a coding that is still in question into a settled one."""
+    variables = {}
+    for name, saved in request.variables.items():
+        sites = {site: adapter for site, adapter in saved.sites.items() if site not in unsettled}
+        variables[name] = saved.model_copy(update={"sites": sites})
+    return request.changed(variables=variables)
