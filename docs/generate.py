@@ -32,6 +32,7 @@ def command_entry(name, command):
 
 def tool_entry(name, method):
     lines = [f"### `{name}`", "", f"{method.__doc__.splitlines()[0]} Version {method.version}.", ""]
+    lines += ["```r", *method.examples, "```", ""]
     for key, field in method.model_fields.items():
         if key not in ("tool", "cohorts", "sites"):
             default = "required" if field.is_required() else f"default {json.dumps(field.default)}"
@@ -43,7 +44,7 @@ def tool_entry(name, method):
 def pages():
     reference = ["# Reference", "", "Generated from the code by `docs/generate.py`.", "", "## Commands", ""]
     reference += [line for entry in commands() for line in command_entry(*entry)]
-    reference += ["## Tools", "", "Every tool takes `cohorts`, and optionally `sites`.", ""]
+    reference += ["## Tools", "", "Each has its [calls](script.md), then its parameters in a contract, where it also takes `cohorts` and `sites`.", ""]
     reference += [line for entry in METHODS.items() for line in tool_entry(*entry)]
     schema = json.dumps(Contract.model_json_schema(), indent=1, ensure_ascii=False)
     return {"reference.md": "\n".join(reference), "contract.schema.json": f"{schema}\n"}

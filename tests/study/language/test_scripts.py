@@ -185,6 +185,24 @@ def test_any_contract_prints_as_a_script_that_plans_it_again(demo_root):
         assert adapters.items() <= contract.adapters[site].items()
 
 
+def test_a_very_wide_contract_prints_and_plans_again(trial):
+    names = [f"age{number}" for number in range(400)]
+    ages = [{"field": "age0", "op": "ne", "value": number} for number in range(100, 900)]
+    some = {"not": {"field": "age1", "op": "in", "value": list(range(1000))}}
+    contract = api.load(
+        {
+            "question": "Wide",
+            "purpose": "Short",
+            "fields": dict.fromkeys(names, {"type": "number"}),
+            "adapters": {"s0": dict.fromkeys(names, {"column": "age"})},
+            "cohorts": {"some": {"all": [*ages, some]}},
+            "analyses": {"it": {"tool": "table_one", "cohorts": ["some"], "fields": names}},
+        }
+    )
+    again = api.plan(api.script(contract), trial.transport)
+    assert (again.cohorts, again.analyses) == (contract.cohorts, contract.analyses)
+
+
 def test_three_formulas_are_three_models(demo_root):
     terms = []
     for right in ("age * grade", "age:grade", "age - grade"):
@@ -225,7 +243,7 @@ def test_a_column_of_one_site_keeps_its_unit_at_all(shared_data):
 
 
 def test_one_of_a_levels_codes_does_not_stand_for_all(sites):
-    root = sites({"vital_status": ["Living", "Died of disease", "Died of other causes"] * 40}).root
+    root = sites({"vital_status": ["Living", "Died of disease", "Died of other causes"] * 40}, sites=2).root
     (result,) = release(api.plan('count(subset = vital_status == "Died of disease")', root), root).analyses.values()
     assert column(result, "n") == [40]
     with pytest.raises(UserError, match="is not a level"):

@@ -8,6 +8,8 @@ from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predic
 from biobank_agent.study.language.cohort_names import condition_of, is_logical
 from biobank_agent.study.language.formulas import as_term
 from biobank_agent.study.language.nodes import (
+    LONGEST_CHAIN,
+    NA,
     SITE,
     Binary,
     Logical,
@@ -24,6 +26,7 @@ from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operat
 from biobank_agent.study.model.fields import Cases, Computed, Cut, Field, FirstEvent, OwnSite, Recode
 
 SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_MOST_ALTERNATIVES = 3
 
 
 class FieldWriter:
@@ -49,7 +52,7 @@ class FieldWriter:
                 return Logical(True)
             case All(all=parts) | AnyOf(any=parts):
                 operator = "&" if isinstance(predicate, All) else "|"
-                return joined(operator, (self.condition(part, selects) for part in parts))
+                return _chained(operator, [self.condition(part, selects) for part in parts])
             case Not(negated=part):
                 return Unary("!", self.condition(part))
         variable = self.field(predicate.field)
@@ -59,8 +62,11 @@ class FieldWriter:
             return variable if predicate.value == "TRUE" else Unary("!", variable)
         if predicate.op != "in":
             return Binary(SIGNS[predicate.op], variable, constant(predicate.value))
+        among = Binary("%in%", variable, constant(predicate.values))
         if selects:
-            return Binary("%in%", variable, constant(predicate.values))
+            return among
+        if len(predicate.values) > _MOST_ALTERNATIVES:
+            return call("ifelse", call("is.na", variable), NA, among)
         tests = (Comparison(field=predicate.field, op="eq", value=value) for value in predicate.values)
         return joined("|", map(self.condition, tests))
 
@@ -138,6 +144,13 @@ def interval_labels(breaks: list[float], right: bool, closed: bool) -> list[str]
         closing = "]" if right or (closed and at == len(ends) - 2) else ")"
         labels.append(f"{opening}{low},{high}{closing}")
     return labels
+
+
+def _chained(operator: str, nodes: list[Node]) -> Node:
+    """A very long chain is bracketed, so that it is no deeper than a script may be."""
+    while len(nodes) > LONGEST_CHAIN:
+        nodes = [joined(operator, nodes[at : at + LONGEST_CHAIN]) for at in range(0, len(nodes), LONGEST_CHAIN)]
+    return joined(operator, nodes)
 
 
 def _with_levels(node: Node, levels: list[str]) -> Node:

@@ -112,6 +112,8 @@ Node = Name | BuiltIn | Number | Text | Logical | Unary | Binary | Call
 SITE = BuiltIn("site")
 BUILT_IN_NAMES = ("site", "person")
 NA = Logical(None)
+LONGEST_CHAIN = 40
+"""Of `+`, `&` or `|`, in a script that is printed from a contract."""
 MATHEMATICAL_FUNCTIONS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor", "round", "pmin", "pmax")
 GENETIC_FUNCTIONS = ("carrier", "copies", "variants", "polygenic_score", "genes")
 EXPRESSION_FUNCTIONS = (

@@ -15,7 +15,17 @@ from typing import Any, Literal, Protocol
 from biobank_agent.cohorts.predicates import Predicate
 from biobank_agent.study.language import binding
 from biobank_agent.study.language.formulas import as_term, sides, terms_of
-from biobank_agent.study.language.nodes import Binary, Call, Node, ScriptError, Unary, constant, joined
+from biobank_agent.study.language.nodes import (
+    LONGEST_CHAIN,
+    Binary,
+    Call,
+    Node,
+    ScriptError,
+    Unary,
+    call,
+    constant,
+    joined,
+)
 from biobank_agent.study.language.printing import printed
 
 Kind = Literal["number", "category", "panel"]
@@ -191,6 +201,8 @@ class Variables(Argument):
             return Binary("~", variables[0], groups)
         if self.form == "plain" and len(variables) == 1:
             return variables[0]
+        if len(variables) > LONGEST_CHAIN:
+            return call("c", *variables)
         summed, groups = joined("+", map(as_term, variables)), writer.groups()
         return Unary("~", summed if groups is None else Binary("|", summed, groups))
 

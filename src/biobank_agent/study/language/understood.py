@@ -63,7 +63,8 @@ class _ScriptWriter(FieldWriter):
             for name in self.referenced
             if self.saved.get(name) == name
         }
-        return Request(
+        # A contract's texts have wider limits than a script's, and printing one must never fail.
+        return Request.model_construct(
             question=contract.question,
             purpose=contract.purpose,
             ethics_reference=contract.ethics_reference,

@@ -78,7 +78,8 @@ class Dynamic(Noised):
         'dynamic(~ size, tool = "dynamic_geometric_mean", description = "Geometric mean of size", '
         "values = list(log_size = c(0, 6)), "
         "row_source = \"def row(person):\\n    return 'all', [math.log(person['size'])]\", "
-        "server_source = \"def combine(totals):\\n    return [{'mean': math.exp(t['log_size'] / t['n'])} for t in totals]\")",
+        'server_source = "def combine(totals):\\n'
+        "    return [{'mean': math.exp(t['log_size'] / t['n'])} for t in totals]\")",
     )
     calls = (
         Signature(

@@ -47,15 +47,15 @@ def level_called(scope: Expressions, variable: Variable, value: object) -> str |
     written = _code(value)
     if same := [level for level in variable.field.levels if _code(level) == written]:
         return same[0]
-    meant: set[str | None] = set()
+    coded = []
     for site, column in scope.variables.columns_of(variable).items():
         mapped = {_code(code): level for code, level in (variable.adapters[site].values or {}).items()}
-        levels = {_code(code): mapped.get(_code(code)) for code in readings(column)}
-        if written in levels:
-            # "Died of disease" is one of the codes for dead, and must not stand for all of them.
-            is_only_code = list(levels.values()).count(levels[written]) == 1
-            meant.add(levels[written] if is_only_code else None)
-    return meant.pop() if len(meant) == 1 else None
+        coded.append({_code(code): mapped.get(_code(code)) for code in readings(column)})
+    meant = {levels[written] for levels in coded if written in levels}
+    # "Died of disease" is one of the codes for dead, and must not stand for all. A number says no more than its level.
+    rivals = [levels for levels in coded if written in levels or not is_numeral(written)]
+    codes = {code for levels in rivals for code, level in levels.items() if level in meant}
+    return meant.pop() if len(meant) == 1 and codes == {written} else None
 
 
 def no_such_level(variable: Variable, value: object, node: Node) -> ScriptError:

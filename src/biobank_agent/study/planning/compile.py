@@ -78,7 +78,7 @@ def site_variables(request: Request, profiles: Sequence[Profile], text: str = ""
     known = [profile.site for profile in profiles]
     for site in request.sites or []:
         if site not in known:
-            raise UserError(f"In sites: there is no site {site}. The sites are {listed(known)}.")
+            raise ScriptError(f"In sites: there is no site {site}. The sites are {listed(known)}.")
     names = [name for node in request.nodes() for name in names_in(node)]
     words = [*names, *request.variables, *re.findall(r"[\w.-]*\w", f"{request.question} {text}")]
     taking_part = [profile for profile in profiles if profile.site in (request.sites or known)]

@@ -302,6 +302,11 @@ def _harmonised(scope: Expressions, node: Call) -> Value:
 
 def _if_else(scope: Expressions, node: Call) -> Value:
     given = binding.bind(node, ["test", "yes", "no"], required=3)
+    match given["test"], given["yes"], given["no"]:
+        case Call(function="is.na", positional=(x,)), Logical(value=None), Binary(operator="%in%", left=left) if (
+            left == x
+        ):
+            return scope.value(given["no"])  # how a script's own %in% is printed for R
     when, operands, units, are_logical = scope.condition(given["test"]), [], [], []
     for branch in (given["yes"], given["no"]):
         value, unit = scope.value(branch), None

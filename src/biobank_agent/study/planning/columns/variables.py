@@ -27,6 +27,7 @@ from biobank_agent.study.planning.columns.adapting import SiteAdapting
 from biobank_agent.study.planning.columns.holdings import Holdings
 from biobank_agent.study.planning.columns.matching import Source, is_numeral, units_that_fit
 from biobank_agent.study.planning.findings import Findings, Lacking
+from biobank_agent.study.wording import adapter_words
 
 _EPONYMS = ("Charlson", "Down", "Gleason", "Karnofsky", "Nottingham")
 
@@ -174,6 +175,11 @@ class SiteVariables:
         findings = Findings(self.answers)
         for site in self.profiles.keys() - saved.sites.keys():
             adapters |= self._looked_up(name, saved, site, findings)
+        for site in (site for site in saved.sites if site in adapters):
+            # A mapping that the site's own notes do not give is the researcher's, so the report must state it.
+            if self._looked_up(name, saved, site, Findings({})).get(site) != adapters[site]:
+                place, source = self.profiles[site].display_name, adapter_words(adapters[site])
+                findings.assume(f"At {place}, {saved.label or name} is read as the script states: {source}.")
 
         def derivation(name_of: Callable[[Variable], str]) -> Derivation:
             assert saved.derive
