@@ -18,19 +18,26 @@ class FormValues(HTMLParser):
 
     def __init__(self, html):
         super().__init__()
-        self.values, self._select = {}, None
+        self.values, self._select, self._textarea = {}, None, None
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
         if tag == "select":
             self._select = given.get("name")
+        elif tag == "textarea":
+            self._textarea = given["name"]
         elif tag == "option" and self._select and ("selected" in given or self._select not in self.values):
-            self.values[self._select] = [given["value"]]
+            self.values[self._select] = [given.get("value", "")]
         elif tag == "input" and (given.get("type") not in ("checkbox", "radio") or "checked" in given):
             self.values.setdefault(given.get("name"), []).append(given.get("value", ""))
 
+    def handle_data(self, text):
+        if self._textarea:
+            self.values[self._textarea] = [text]
+
     def handle_endtag(self, tag):
+        self._textarea = None
         if tag == "select":
             self._select = None
 
@@ -88,3 +95,18 @@ class Console:
 
     def decide(self, decision, **more):
         return self.post("decision", self.form() | {"decision": decision, **more})
+
+    def revise(self, path="decision", **values):
+        """The next review, after guidance, answers or, with the path "edit", changes to the form."""
+        attempt, form = self.state["attempt"], self.form("" if path == "decision" else path)
+        assert "error" not in (answer := self.post(path, form | {"decision": "revise", **values})), answer
+        self.wait_for("review", attempt + 1)
+        return self.run.review()
+
+    def edit(self, changes):
+        return self.revise("edit", **changes)
+
+    def report(self):
+        assert "error" not in (answer := self.decide("approve")), answer
+        self.wait_for("report")
+        return self.page("files/report.md")

@@ -1,6 +1,7 @@
 """The console in Chromium. Set $SCREENSHOTS to a folder to keep a picture of every state, wide and narrow."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,12 @@ from biobank_agent.study.coordinator.events import Participants
 from biobank_agent.study.coordinator.run_folder import RunFolder, State
 
 pytestmark = pytest.mark.slow
+SCRIPT = """question: Does chemotherapy affect survival?
+where: age >= 40
+analyses:
+  curve: survfit(Surv(survival_time, vital_status == "dead") ~ chemotherapy, subset = grade == 1)
+  main: coxph(Surv(survival_time, vital_status == "dead") ~ chemotherapy + age)
+  ages: mean(age, by = list(positive = er == "positive" | pr == "positive", large = tumor_size > 20))"""
 
 
 def button(page, name):
@@ -65,23 +72,13 @@ def test_from_question_to_bundle_on_metabric(consoles, visitor, shared_data, tmp
     inspect(page, "review")
 
     page.get_by_role("link", name="Edit the plan").click()
-    button(page, "Add a cohort").click()
-    page.get_by_label("Name of the new cohort").fill("post")
-    added = page.locator("[data-cohort]").last
-    added.get_by_label("Variable").select_option(label="Menopausal status")
-    added.get_by_label("postmenopausal").check()
-    means = page.locator(".analysis", has_text="Mean age")
-    means.locator("summary").click()
-    means.get_by_label("post", exact=True).check()
-    means.get_by_label("Add to variables").select_option(label="Tumour size")
-    page.locator("#mappings summary").first.click()
-    expect(page.locator(".boxes")).to_have_count(3)
-    page.reload()
-    expect(means.get_by_role("checkbox", name="Tumour size")).to_be_checked()
-    inspect(page, "edit")
+    page.locator("#included").get_by_label("Add a condition on").select_option(label="Age")
+    button(page.locator("#included"), "Add").click()
+    page.get_by_role("group", name="Age", exact=True).get_by_label("Value").fill("18")
+    inspect(page, "edit-metabric")
     button(page, "Review the changes").click()
     reach(page, "review-3")
-    expect(page.locator("#changes")).to_contain_text("Added cohort post: menopausal status is postmenopausal")
+    expect(page.locator("#changes")).to_contain_text("Added condition: age is at least 18 years.")
 
     page.get_by_label("Your name").press("Enter")  # must not approve
     page.keyboard.press("Tab")
@@ -121,6 +118,88 @@ def test_from_question_to_bundle_on_metabric(consoles, visitor, shared_data, tmp
     assert visitor.faults == []
 
 
+def test_the_form_and_the_script_edit_one_plan(console, visitor):
+    page = visitor.open(console.link)
+    fill_in(page, typed := SCRIPT.replace("+ age", "+ agee"))
+    button(page, "Plan the study").click()
+    line, marks = page.locator(".pointer").inner_text().split("\n")
+    assert line[marks.index("^") :].startswith("agee") and marks.strip() == "^^^^"
+    expect(page.locator(".pointer")).to_have_css("white-space", "pre")
+    expect(page.get_by_label("Your question")).to_have_value(typed)
+    inspect(page, "fault")
+    ask(page, SCRIPT)
+    inspect(page, "script-review")
+
+    page.get_by_role("link", name="Edit the plan").click()
+    page.locator("[name=site][value=site_b]").uncheck()
+    grade = page.locator("#groups .condition").filter(has_text="rade")
+    grade.get_by_label("1").uncheck()
+    grade.get_by_label("2").check()
+    page.get_by_label("Add to covariates").select_option(label="Tumour size")
+    button(page.get_by_role("group", name="main", exact=True), "Add").click()
+    expect(page.get_by_role("checkbox", name="Tumour size")).to_be_checked()
+    page.locator("#included").get_by_label("Add a condition on").select_option(label="Tumour size")
+    button(page.locator("#included"), "Add").click()
+    expect(page.locator("#included").get_by_label("Value").last).to_be_focused()
+    page.keyboard.type("10")
+    page.reload()
+    page.locator("#mappings summary", has_text="Chemotherapy").click()
+    inspect(page, "edit-form")
+    button(page, "Remove ages").click()
+    expect(page.locator(".analysis")).to_have_count(2)
+
+    button(page, "Script").click()
+    box = page.get_by_label("The study script")
+    expect(box).to_be_visible()
+    assert 'subset = grade == "2"' in box.input_value() and "tumor_size >= 10" in box.input_value()
+    box.focus()
+    box.evaluate("box => box.setSelectionRange(...Array(2).fill(box.value.indexOf('\\nsites:')))")
+    page.keyboard.type("\n  share: preva")
+    page.keyboard.press("Tab")
+    page.keyboard.type("surg")
+    inspect(page, "edit-script")
+    page.keyboard.press("Enter")
+    page.keyboard.type(" == ")
+    expect(page.get_by_role("option")).to_have_count(2)
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Tab")
+    button(page, "Review the changes").click()
+    expect(page.locator(".pointer")).to_contain_text('prevalence(surgery_type == "mastectomy"')
+    inspect(page, "edit-fault")
+    box.focus()
+    page.keyboard.type(")")
+    page.keyboard.press("Tab")
+    expect(box).not_to_be_focused()
+    button(page, "Form").click()
+    expect(page.locator(".analysis")).to_have_count(3)
+    button(page, "Review the changes").click()
+    reach(page, "review-2")
+    expect(page.locator("#changes")).to_contain_text("Added covariate in main: tumour size")
+    expect(page.locator("#recommendation")).to_contain_text("This change takes")
+    inspect(page, "edited")
+    assert list(console.run.proposal().analyses) == ["curve", "main", "share"]
+    assert all("status of 400" in fault for fault in visitor.faults)
+
+
+def test_open_questions_are_settled_with_keys(console, visitor):
+    script = "analyses:\n  ages: mean(age)\nnot_understood: [on Mars, at dusk]"
+    ask(page := visitor.open(console.link), script)
+    inspect(page, "leave-out")
+    page.keyboard.press("1")
+    page.keyboard.press("2")
+    reach(page, "review-2")
+    assert console.run.review().not_understood == ["at dusk"] and not console.run.review().approvable
+    page.get_by_role("link", name="Edit the plan").click()
+    page.get_by_label("Tick this once").check()
+    button(page, "Review the changes").click()
+    reach(page, "review-3")
+    button(page, "Approve and run").click()
+    page.get_by_role("link", name="Start from this").click()
+    expect(page.get_by_label("Your question")).to_have_value(re.compile("ages: mean"))
+    inspect(page, "start-from")
+    assert visitor.faults == []
+
+
 def test_a_reload_a_second_tab_and_a_rejection(console, visitor):
     page = visitor.open(console.link)
     fill_in(page)
@@ -131,7 +210,7 @@ def test_a_reload_a_second_tab_and_a_rejection(console, visitor):
     revise(page, "minimum cell 10", "review-2")
     expect(stale.locator("#moved-on")).to_be_visible()
     button(stale, "Approve and run").click()
-    expect(stale.get_by_role("alert")).to_contain_text("minimum cell: 10 (was: 5)")
+    expect(stale.get_by_role("alert")).to_contain_text("The minimum cell is now 10. It was 5.")
     inspect(stale, "stale", axe=False)
 
     page.get_by_text("Reject the proposal").click()
@@ -166,7 +245,7 @@ def test_a_restarted_server_goes_on_with_the_study_and_the_draft(visitor, demo_r
         page = visitor.open(fresh)
         button(page, "Revise").click()
         reach(page, "review-2")
-        expect(page.locator("#changes")).to_contain_text("Removed site site_b")
+        expect(page.locator("#changes")).to_contain_text("Removed site: ")
     finally:
         for server in servers:
             server.kill()
@@ -201,8 +280,7 @@ def test_an_open_coding_is_settled_by_choosing(consoles, visitor, shared_data, t
     inspect(page, "asked")
     questions = console.run.review().questions
     for choices in page.locator(".choices").all():
-        choices.get_by_role("radio").last.check()
-    button(page, "Send answers").click()
+        choices.locator("label").last.click()
     reach(page, "review-2")
     assert console.run.proposal().answers == {question.id: question.choices[-1].id for question in questions}
     assert visitor.faults == []
@@ -245,9 +323,13 @@ def test_markup_stays_text_on_every_page(consoles, visitor, sites):
     shows("name", "level", "question")
     page.get_by_role("link", name="Edit the plan").click()
     page.locator("#mappings summary", has_text="Treatment").click()
-    expect(page.locator(".boxes")).to_have_count(3)
-    page.reload()
     shows("name", "column", "level")
+    button(page, "Script").click()
+    page.locator("#script").press("Control+End")
+    page.keyboard.type("where: arm == ")
+    expect(page.get_by_role("listbox")).to_contain_text("<u>level</u>")
+    page.reload()
+    shows("question")
     page.get_by_role("link", name="Discard").click()
     button(page, "Approve and run").click()
     reach(page, "report-1")

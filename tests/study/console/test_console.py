@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from html import unescape
 
 import httpx
 import pytest
@@ -15,7 +16,6 @@ from consoles import QUESTION
 from biobank_agent.core.documents import now
 from biobank_agent.core.files import write_json
 from biobank_agent.study.console.progress import Progress
-from biobank_agent.study.console.review_layout import marked_change
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.events import Event, Participants
 from biobank_agent.study.coordinator.run_folder import RunFolder, State, Status
@@ -54,7 +54,7 @@ def test_a_stale_approval_says_what_changed_since_that_page(console):
         console.decide("revise", guidance=guidance)
         console.wait_for("review", attempt)
     said = console.post("decision", stale)["error"]
-    assert "minimum cell: 10 (was: 5)" in said and "Removed site site_b" in said
+    assert "The minimum cell is now 10. It was 5." in said and "Removed site: " in said
     assert "does not match" in console.post("decision", stale | {"attempt": "3"})["error"]
     assert console.state["view"] == "review" and not logged(console.run, "approved")
 
@@ -88,15 +88,30 @@ def test_a_decision_must_make_sense(console):
     assert "on Mars?</textarea>" in console.page(console.post("archive", {"reword": "yes"})["location"])
 
 
-def test_a_past_study_is_a_starting_point_and_is_approved_afresh(console):
-    first = console.review()
-    console.decide("approve")
-    earlier = console.wait_for("report")["id"]
+def test_a_past_study_is_a_starting_point_as_it_was_revised_and_is_approved_afresh(console):
+    console.review("lm(age ~ grade)", purpose="Audit", min_cell="6")
+    revised = console.edit({"analysis.0.add": "tumor_size", "site": ["site_a", "site_c"], "min_cell": "8"})
+    console.report()
+    earlier = console.state["id"]
+    assert "tumor_size" in console.page("files/study.yaml") and "files/study.yaml" in console.page()
     assert console.post("archive", {}) == {"location": "/new"} and console.state["id"] is None
-    assert QUESTION in console.page(f"/new?start={earlier}")
-    assert "changed the question" in console.ask("Describe age", reuse=earlier)["error"]
-    assert console.review(reuse=earlier).contract_digest == first.contract_digest
+    form = {name: value for name, value in console.form(f"/new?start={earlier}").items() if name}
+    assert (form["purpose"], form["min_cell"]) == (["Audit"], ["8"])
+    assert console.review(**form).contract_digest == revised.contract_digest
     assert console.state["id"] != earlier and console.run.proposal().approval is None
+
+
+def test_a_question_may_be_a_long_script_and_its_fault_starts_nothing(console):
+    script = "# a remark\r\n" * 500 + "where: age > 50\r\nanalyses:\r\n  size: mean(tumor_sz)\r\n"
+    assert console.ask(script)["error"].endswith("\n    mean(tumor_sz)\n         ^^^^^^^^")
+    assert "^" in console.ask("lm(age ~ ~)")["error"] and console.state["id"] is None
+    review = console.review(script.replace("_sz", "_size"))
+    page = unescape(console.page())
+    assert [line.section for line in review.script] == ["where", "analyses"] and console.state[
+        "question"
+    ] == "mean(tumor_size)"
+    for line in review.script:
+        assert page.index(line.text) < page.index(line.words) < page.index('id="recommendation"')
 
 
 def test_start_new_stops_a_study_that_is_still_waiting(console, consoles):
@@ -207,13 +222,3 @@ def test_events_from_many_sites_at_once_are_all_kept_in_order(tmp_path):
     with ThreadPoolExecutor(30) as pool:
         assert list(pool.map(report, sites)) == [["catalog_started", "catalog_finished"]] * 30
     assert report("stranger") == []
-
-
-def test_a_change_marks_only_the_words_that_differ():
-    assert marked_change("Changed cohort old: Age is above 70 years (was: Age is above 65 years)") == [
-        ("span", "Changed cohort old:"),
-        ("span", "Age is above"),
-        ("del", "65"),
-        ("ins", "70"),
-        ("span", "years"),
-    ]

@@ -9,12 +9,14 @@ from starlette.responses import RedirectResponse, Response
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.console import submissions
 from biobank_agent.study.console.context import Console, TheConsole, pages, study_url
-from biobank_agent.study.coordinator.run_folder import RunFolder, State
+from biobank_agent.study.coordinator.run_folder import RunFolder
+from biobank_agent.study.language.script import script_text
 from biobank_agent.web.forms import Submitted
 from biobank_agent.web.pages import go_to
 
 router = APIRouter()
 STUDIES_PER_PAGE = 25
+_SETTINGS = {"purpose", "ethics_reference", "min_cell"}
 
 
 @router.get("/")
@@ -24,23 +26,22 @@ def front(console: TheConsole) -> Response:
 
 
 @router.get("/new")
-def new_study(console: TheConsole, start: str = "") -> Response:
-    earlier = console.studies.open(start) if start else None
-    return pages.page(
-        "new.html",
-        **question_form(console, "/studies"),
-        can_start=console.studies.engine is not None,
-        earlier=earlier and _asked(earlier),
-        reusable=start if earlier and earlier.status().state is State.COMPLETED else None,
-    )
+def new_study(console: TheConsole, start: str = "", ask: str = "") -> Response:
+    """`start` is a study whose script is the starting point, and `ask` one whose question is."""
+    earlier = None
+    if start or ask:
+        run = console.studies.open(start or ask)
+        earlier = {"id": run.path.name, **_asked(run), **(_as_revised(run) if start else {})}
+    can_start = console.studies.engine is not None
+    return pages.page("new.html", **question_form(console, "/studies"), can_start=can_start, earlier=earlier)
 
 
 @router.post("/studies")
 def begin(request: Request, console: TheConsole, form: Submitted) -> Response:
     brief = submissions.brief_from(form, console.planners)
-    reuse = form.choice("reuse")
-    plan = submissions.plan_to_reuse(console.studies.open(reuse), brief) if reuse else None
-    return go_to(request, study_url(console.studies.begin(brief, plan)))
+    if (script := brief.request()).analyses:
+        submissions.check_script(script, console.survey.profiles())
+    return go_to(request, study_url(console.studies.begin(brief)))
 
 
 @router.get("/holdings")
@@ -73,4 +74,16 @@ def question_form(console: Console, action: str) -> dict[str, Any]:
 
 def _asked(run: RunFolder) -> dict[str, Any]:
     brief = run.brief()
-    return brief.model_dump() if brief else {"question": run.status().question}
+    if brief is None:
+        return {"question": run.status().question}
+    settings = brief.request().model_dump(include=_SETTINGS) if brief.script else {}
+    return brief.model_dump() | settings | {"question": brief.question or run.status().question}
+
+
+def _as_revised(run: RunFolder) -> dict[str, Any]:
+    """The last proposal's script, with the settings that have boxes of their own taken out of it."""
+    proposed = [at for at in range(1, run.status().attempt + 1) if (run.attempt(at) / "proposal.json").exists()]
+    if not proposed or not (request := run.request(proposed[-1])).analyses:
+        return {}
+    script = script_text(request.changed(**dict.fromkeys(_SETTINGS)), version=False)
+    return request.model_dump(include=_SETTINGS) | {"question": script, "is_script": True}

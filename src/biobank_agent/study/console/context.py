@@ -7,12 +7,12 @@ from urllib.parse import quote
 from fastapi import Depends
 from starlette.requests import Request
 
+from biobank_agent.study.console.editing.typed import codes_text
 from biobank_agent.study.console.holdings import Survey
 from biobank_agent.study.console.progress import STEPS, badge
-from biobank_agent.study.console.review_layout import marked_change, sorted_changes, supplies
+from biobank_agent.study.console.review_layout import supplies
 from biobank_agent.study.console.studies import Studies
 from biobank_agent.study.coordinator.run_folder import RunFolder
-from biobank_agent.study.model.contract import MAX_QUESTION
 from biobank_agent.study.report.tables import sentence_case
 from biobank_agent.web.pages import Pages
 
@@ -43,11 +43,9 @@ pages = Pages(
     "biobank_agent.study.console",
     product="Study console",
     steps=STEPS,
-    longest_text=MAX_QUESTION,
     badge=badge,
     supplies=supplies,
-    marked_change=marked_change,
-    sorted_changes=sorted_changes,
+    codes_text=codes_text,
     study_url=study_url,
     sentence_case=sentence_case,
 )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock, Thread
@@ -12,6 +13,9 @@ from typing import TYPE_CHECKING
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.coordinator.proposing import Discovery
+from biobank_agent.study.language.nodes import Name
+from biobank_agent.study.language.printing import printed
+from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.planning import example_questions
 from biobank_agent.study.planning.columns.holdings import Holdings
 
@@ -29,10 +33,14 @@ class Entry:
     columns: dict[str, str]
     """By site."""
     synonyms: str = ""
+    in_scripts: str = ""
+    """Its name there."""
 
     @cached_property
     def text(self) -> str:
-        return " ".join([self.label, self.detail, self.synonyms, *set(self.columns.values())]).casefold()
+        return " ".join(
+            [self.label, self.detail, self.synonyms, self.in_scripts, *set(self.columns.values())]
+        ).casefold()
 
 
 class Inventory:
@@ -55,7 +63,7 @@ class Inventory:
             columns = {site: sources[0].column.name for site, sources in by_site.items()}
             kind = "number" if concept.type == "number" else "category"
             detail = concept.unit or ", ".join(concept.levels)
-            yield Entry(concept.label, kind, detail, columns, " ".join(concept.synonyms))
+            yield Entry(concept.label, kind, detail, columns, " ".join(concept.synonyms), printed(Name(name)))
 
     def _further(self) -> Iterator[Entry]:
         """The columns that stand for no variable, and the codes of long tables."""
@@ -95,6 +103,14 @@ class Survey:
     def inventory(self) -> Inventory:
         taken = self.start()
         return self._latest or taken.result()
+
+    def profiles(self, sites: Collection[str] = ()) -> list[Profile]:
+        """Empty if the sites cannot be asked, or are not these `sites`, as for a study that another process runs."""
+        with suppress(UserError):
+            inventory = self.inventory()
+            if not sites or set(sites) == {*inventory.names, *inventory.declined}:
+                return inventory.profiles
+        return []
 
     def at_hand(self) -> Inventory | None:
         """Without waiting for the sites."""

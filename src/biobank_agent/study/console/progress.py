@@ -5,6 +5,7 @@ from typing import Literal, Self
 from biobank_agent.core.documents import Model
 from biobank_agent.study.coordinator.events import SERVER_CODES, Event
 from biobank_agent.study.coordinator.run_folder import RunFolder, State, Status
+from biobank_agent.study.model.contract import MAX_QUESTION
 
 View = Literal["question", "working", "review", "report", "ended"]
 STEPS = ("Question", "Plan", "Review", "Run", "Report")
@@ -60,7 +61,7 @@ class Progress(Model):
         status = run.status()
         attempt = run.attempt(status.attempt)
         if not status.question and (brief := run.brief()):
-            status = status.model_copy(update={"question": brief.question})
+            status = status.model_copy(update={"question": brief.question[:MAX_QUESTION]})
         if status.state is State.WAITING_FOR_APPROVAL:
             awaits_person = not (attempt / "decision.json").exists()
         else:

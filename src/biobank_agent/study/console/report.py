@@ -18,6 +18,7 @@ _DOCUMENTS = {
     "report.md": "Report (Markdown)",
     "results.json": "Results (JSON)",
     "signatures.json": "Sites' signatures (JSON)",
+    "study.yaml": "Study script (study.yaml)",
     "contract.json": "Approved contract (JSON)",
     "audit.jsonl": "Audit log",
 }

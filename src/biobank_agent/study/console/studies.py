@@ -16,7 +16,6 @@ from starlette.exceptions import HTTPException
 from biobank_agent.core.documents import Model, read_document
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.files import write_json
-from biobank_agent.study.contract import Contract
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.run_folder import RunFolder, Status, new_name
 
@@ -76,17 +75,15 @@ class Studies:
         found = [it for it in found if all(word in f"{it.status.question} {it.id}".casefold() for word in wanted)]
         return sorted(found, key=lambda it: it.status.since, reverse=True)
 
-    def begin(self, brief: Brief, plan: Contract | None = None) -> str:
+    def begin(self, brief: Brief) -> str:
         if self.engine is None:
             raise UserError("This console only follows a study. To start new ones, give serve-ui a --sites-root.")
         with self._lock:
-            if (current := self.current) and _repeats(self.open(current), brief, plan):
+            if (current := self.current) and _repeats(self.open(current), brief):
                 return current
             run = self.engine.create(self.root / new_name())
             try:
                 write_json(_note(run), Session(started_on=self._source))
-                if plan:
-                    run.submit_proposal(plan)
                 run.submit_brief(brief)
                 self.engine.start(run)
             except UserError:
@@ -163,7 +160,7 @@ def _is_orphaned(run: RunFolder) -> bool:
     return not run.status().state.is_final and not run.is_driven()
 
 
-def _repeats(run: RunFolder, brief: Brief, plan: Contract | None) -> bool:
+def _repeats(run: RunFolder, brief: Brief) -> bool:
     """A form that is sent twice starts one study."""
-    status, has_plan = run.status(), (run.attempt(1) / "given.json").exists()
-    return status.attempt == 1 and not status.state.is_final and (run.brief(), has_plan) == (brief, bool(plan))
+    status = run.status()
+    return status.attempt == 1 and not status.state.is_final and run.brief() == brief

@@ -77,6 +77,8 @@ def ask(request: Request, console: TheConsole, run: TheRun, form: Submitted) -> 
     brief = submissions.brief_from(form, console.planners)
     if run.status().state.is_final:
         raise UserError(f"This study has ended. {run.status().detail}")
+    if (script := brief.request()).analyses:
+        submissions.check_script(script, console.survey.profiles(run.participants()))
     try:
         run.submit_brief(brief)
     except UserError:
@@ -103,7 +105,7 @@ def stop(request: Request, console: TheConsole, run: TheRun) -> Response:
 @router.post("/studies/{id}/archive")
 def start_new(request: Request, console: TheConsole, run: TheRun, form: Submitted) -> Response:
     console.studies.archive(run)
-    return go_to(request, f"/new?{urlencode({'start': run.path.name})}" if "reword" in form else "/new")
+    return go_to(request, f"/new?{urlencode({'ask': run.path.name})}" if "reword" in form else "/new")
 
 
 def _page(console: Console, run: RunFolder, progress: Progress, **values: Any) -> Response:
@@ -114,7 +116,6 @@ def _page(console: Console, run: RunFolder, progress: Progress, **values: Any) -
         values |= question_form(console, f"{url}/question")
     elif progress.view == "review":
         values |= {"review": run.review(progress.attempt), "decision": run.decision(progress.attempt)}
-        values["edited"] = (run.attempt(progress.attempt) / "given.json").exists()
     elif progress.view == "report":
         values |= {"report": None, "downloads": report.downloads(run)}
         try:

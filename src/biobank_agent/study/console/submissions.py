@@ -6,17 +6,21 @@ from typing import Any
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.changes import changes_between
 from biobank_agent.study.console.progress import badge
-from biobank_agent.study.console.review_layout import sorted_changes
-from biobank_agent.study.contract import Contract
 from biobank_agent.study.coordinator.brief import Brief
 from biobank_agent.study.coordinator.run_folder import Decision, RunFolder, State
+from biobank_agent.study.language.request import Request
+from biobank_agent.study.language.script import MAX_SCRIPT_CHARACTERS, is_script, parse_script, script_text
 from biobank_agent.study.model.contract import MAX_QUESTION
+from biobank_agent.study.model.profile import Profile
+from biobank_agent.study.planning.compile import compile_request, settings_of
 from biobank_agent.study.review import Review
 from biobank_agent.web.forms import Form
 
 
 def brief_from(form: Form, planners: Sequence[str]) -> Brief:
-    question = form.text("question", "The question", MAX_QUESTION)
+    question = form.text(
+        "question", "The question", MAX_SCRIPT_CHARACTERS if is_script(form.text("question")) else MAX_QUESTION
+    )
     if not question:
         raise UserError("Write your question first.")
     if not form.choice("consent"):
@@ -24,15 +28,20 @@ def brief_from(form: Form, planners: Sequence[str]) -> Brief:
     planner = form.choice("planner") or planners[0]
     if planner not in planners:
         raise UserError(f"This console plans with {' or '.join(planners)}.")
-    return Brief(
-        question=question,
-        researcher=name_from(form),
-        planner=planner,
-        consent=True,
-        purpose=form.text("purpose", "The purpose", 2000) or None,
-        ethics_reference=form.text("ethics_reference", "The ethics reference", 200) or None,
-        min_cell=min_cell_from(form),
-    )
+    if is_script(question) and not (request := parse_script(question)).question:
+        question = with_title(request)
+    return Brief(question=question, researcher=name_from(form), planner=planner, consent=True, **settings_from(form))
+
+
+def with_title(request: Request) -> str:
+    """Its script. Without a question, its calls are the title by which the study is listed."""
+    return script_text(request.changed(question=settings_of(request)["question"]))
+
+
+def check_script(request: Request, profiles: Sequence[Profile]) -> None:
+    """Raises its fault while what was typed is still on the page. Without profiles, the coordinator finds it."""
+    if profiles:
+        compile_request(request, profiles)
 
 
 def name_from(form: Form) -> str:
@@ -41,21 +50,15 @@ def name_from(form: Form) -> str:
     return name
 
 
-def min_cell_from(form: Form) -> int | None:
-    typed = form.text("min_cell", "The minimum cell", 10)
-    if typed and not (typed.isdecimal() and 3 <= int(typed) <= 1000):
+def settings_from(form: Form) -> dict[str, Any]:
+    min_cell = form.text("min_cell", "The minimum cell", 10)
+    if min_cell and not (min_cell.isdecimal() and 3 <= int(min_cell) <= 1000):
         raise UserError("The minimum cell is a whole number from 3 to 1000.")
-    return int(typed) if typed else None
-
-
-def plan_to_reuse(earlier: RunFolder, brief: Brief) -> Contract:
-    """An earlier study's contract as a new proposal. Its approval does not carry over."""
-    contract = earlier.contract()
-    if brief.question != contract.question.strip():
-        raise UserError("You changed the question, so the earlier plan does not answer it. Untick 'Reuse its plan'.")
-    privacy = contract.privacy.model_copy(update={"min_cell": brief.min_cell or contract.privacy.min_cell})
-    fresh: dict[str, Any] = {"status": "proposed", "approval": None, "tool_versions": {}, "privacy": privacy}
-    return contract.model_copy(update=fresh | brief.model_dump(include={"purpose", "ethics_reference"}))
+    return {
+        "purpose": form.text("purpose", "The purpose", 2000) or None,
+        "ethics_reference": form.text("ethics_reference", "The ethics reference", 200) or None,
+        "min_cell": int(min_cell) if min_cell else None,
+    }
 
 
 def shown_attempt(run: RunFolder, form: Form) -> tuple[int, Review]:
@@ -93,12 +96,8 @@ def submit(run: RunFolder, attempt: int, decision: Decision) -> None:
         run.submit_decision(decision)
     except UserError as refusal:
         earlier = run.decision(attempt)
-        if earlier is None or _meaning(earlier) != _meaning(decision):
+        if earlier is None or earlier.model_dump(exclude={"approval"}) != decision.model_dump(exclude={"approval"}):
             raise UserError(_why_too_late(run, attempt, earlier) or str(refusal)) from None
-
-
-def _meaning(decision: Decision) -> tuple[object, ...]:
-    return decision.model_dump(exclude={"approval", "edited"}), decision.edited and decision.edited.digest
 
 
 def _why_too_late(run: RunFolder, attempt: int, earlier: Decision | None) -> str | None:
@@ -111,6 +110,7 @@ def _why_too_late(run: RunFolder, attempt: int, earlier: Decision | None) -> str
     did = {"approve": "approved", "reject": "rejected", "revise": "revised"}[earlier.decision]
     said = f"Nothing was recorded: {earlier.by} has already {did} this proposal."
     if status.attempt > attempt and (run.attempt(status.attempt) / "review.json").exists():
-        changes, _ = sorted_changes(changes_between(run.proposal(attempt), run.proposal(status.attempt)))
+        names = run.review(attempt).sites | run.review(status.attempt).sites
+        changes = changes_between(run.proposal(attempt), run.proposal(status.attempt), names)
         return "\n• ".join([f"{said} Read proposal {status.attempt}, and decide on that. What changed:", *changes])
     return f"{said} Reload to see where the study stands."

@@ -1,1 +1,1 @@
-"""The form in which a researcher changes a proposal by hand. Each module shows one part and reads it back."""
+"""The form in which a researcher changes a Request. Each control is made from a node, and reads back as one."""

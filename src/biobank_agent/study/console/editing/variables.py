@@ -1,58 +1,68 @@
-"""The variables that an edit may use: the contract's fields, and others that its sites hold."""
+"""What the names in a Request stand for at the sites, and which further ones are on offer."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.console.holdings import Inventory
-from biobank_agent.study.contract import Contract
+from biobank_agent.study.language.nodes import EXPRESSION_FUNCTIONS, SITE, Name, Node, Text
+from biobank_agent.study.language.printing import printed
+from biobank_agent.study.language.request import Request
+from biobank_agent.study.methods.registry import METHODS, signatures
+from biobank_agent.study.model.profile import Profile
+from biobank_agent.study.planning.columns.variables import Variable
+from biobank_agent.study.planning.compile import site_variables
 from biobank_agent.study.planning.draft import Draft
-from biobank_agent.study.planning.findings import Findings
+from biobank_agent.study.planning.expressions import Expressions
+from biobank_agent.study.planning.findings import Findings, Lacking
 from biobank_agent.study.report.tables import sentence_case
 
-
-@dataclass(frozen=True)
-class Variable:
-    label: str
-    type: str
-    unit: str | None
-    levels: list[str]
-    in_contract: bool
+_IN_FORMULAS = {"Surv": "time, event", "strata": "site", "offset": "x", "rcs": "x, knots", "list": "name = condition"}
 
 
-class Variables(dict[str, Variable]):
-    def __init__(self, contract: Contract, inventory: Inventory | None) -> None:
-        self._contract, self._inventory = contract, inventory
-        for name, field in contract.fields.items():
-            self[name] = Variable(sentence_case(contract.label(name)), field.type, field.unit, field.levels, True)
-        if inventory:
-            holdings = inventory.holdings
-            for name in sorted(holdings.sources, key=lambda name: holdings.concepts[name].label.casefold()):
-                concept = holdings.concepts[name]
-                if name not in self and holdings.sources[name].keys() & contract.adapters.keys():
-                    kind = "number" if concept.type == "number" else "category"
-                    self[name] = Variable(concept.label, kind, concept.unit, list(concept.levels), False)
+class Variables:
+    def __init__(self, request: Request, profiles: Sequence[Profile]) -> None:
+        self.request = request
+        # Without profiles, only the request's own saved variables are known.
+        self.at_sites = site_variables(request if profiles else request.changed(sites=None), profiles)
+        self.scope = self.new_scope()
+        for name, node in request.define.items():
+            with suppress(UserError):
+                self.scope.define(name, node)
 
-    def __missing__(self, name: str) -> Variable:
-        raise UserError(f"The sites hold no variable '{name}'. Reload the form.")
+    def new_scope(self) -> Expressions:
+        return Expressions(Draft(self.at_sites, Findings(self.request.answers)), set())
 
-    def add_to(self, document: dict[str, Any], names: Iterable[str]) -> None:
-        """Give a contract's document the fields that it lacks, mapped as the built-in planner would map them."""
-        lacking = [name for name in names if name not in document["fields"]]
-        if not (lacking and self._inventory):
-            return
-        draft = Draft(self._inventory.holdings, findings := Findings(self._contract.answers))
-        for name in lacking:
-            draft.sites_with([name])
-            if findings.questions:
-                raise UserError(
-                    f"The sites' notes do not settle how {self[name].label} is coded. Ask for it in a revision, "
-                    "and the planner will put the choices to you."
-                )
-        for name, field in draft.fields.items():
-            if document["fields"].setdefault(name, field) is field:
-                for site, adapters in document["adapters"].items():
-                    if adapter := draft.adapters.get(site, {}).get(name):
-                        adapters[name] = adapter
-        document["assumptions"] = list(dict.fromkeys([*document["assumptions"], *findings.assumptions]))
+    def find(self, node: Node, scope: Expressions | None = None) -> Variable | None:
+        """None for a fault, which the compiler reports when the edit is submitted."""
+        with suppress(UserError, Lacking):
+            return (scope or self.scope).variable(node)
+        return None
+
+    def label(self, node: Node) -> str:
+        variable = self.find(node) if isinstance(node, Name) else None
+        if node == SITE:
+            return "Site"
+        return sentence_case(self.request.labels.get(variable.name, variable.label)) if variable else printed(node)
+
+    @cached_property
+    def offered(self) -> dict[str, str]:
+        """The label of each variable, by its name. A site's own name for a harmonised one is not offered."""
+        holdings = self.at_sites.holdings
+        labels = {name: it.label for name, it in holdings.concepts.items() if holdings.sites_with(name)}
+        labels |= {name: self.label(Name(name)) for name in [*self.request.variables, *self.request.define]}
+        return dict(sorted(labels.items(), key=lambda pair: pair[1].casefold()))
+
+    def completions(self) -> Iterator[dict[str, object]]:
+        """For the text box: what may be typed, a hint, and the levels that a variable may be compared with."""
+        for name in dict.fromkeys([*self.request.define, *self.at_sites.names()]):
+            if variable := self.find(Name(name)):
+                levels = [printed(Text(level)) for level in variable.field.levels]
+                hint = ", ".join(filter(None, [self.offered.get(name), variable.field.unit_in_words]))
+                yield {"text": printed(Name(name)), "hint": hint or "a column", "levels": levels}
+        calls = dict.fromkeys(EXPRESSION_FUNCTIONS, "") | _IN_FORMULAS
+        for tool, signature in reversed(list(signatures())):
+            arguments = [*signature.arguments, *signature.further_parameters(METHODS[tool]), "subset", "by"]
+            calls[signature.function] = ", ".join(arguments)
+        for function, hint in calls.items():
+            yield {"text": f"{function}(", "hint": hint, "levels": []}

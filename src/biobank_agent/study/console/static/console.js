@@ -13,6 +13,43 @@ document.addEventListener("click", ({ target }) => {
 // A draft that was brought back must not sit unseen in a closed section.
 for (const box of document.querySelectorAll("#decide details textarea")) box.closest("details").open ||= box.value !== "";
 
+// A fault in a script ends with its line and a pointer under it, which must stay aligned.
+function alignPointer(message) {
+  const [, words, pointer] = message?.textContent.match(/^([^]*)\n(.*\n *\^+)$/) ?? [];
+  if (!pointer) return;
+  const lines = Object.assign(document.createElement("span"), { className: "pointer", tabIndex: 0, textContent: pointer });
+  message.replaceChildren(words, lines);
+  const marks = pointer.split("\n")[1];
+  const widest = Math.max(...pointer.split("\n").map((line) => line.length));
+  lines.scrollLeft = (lines.scrollWidth * marks.indexOf("^")) / widest - lines.clientWidth / 3;
+}
+
+for (const place of document.querySelectorAll("[data-errors]")) {
+  new MutationObserver(() => alignPointer(place.lastElementChild)).observe(place, { childList: true });
+}
+
+function settleQuestions(send) {
+  const firstOpen = () => one("#questions .choices:not(:has(:checked))");
+
+  function moveOn() {
+    if (firstOpen()) firstOpen().querySelector("input").focus();
+    else send.click();
+  }
+
+  // An arrow key also clicks a radio button, but with no count of clicks. It only moves among the choices.
+  one("#questions").addEventListener("click", ({ target, detail }) => {
+    const choice = target.closest(".choices label")?.control;
+    if (choice && detail) (choice.checked = true), keepDraft(choice.form), moveOn();
+  });
+  document.addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey, repeat }) => {
+    if (!/^[1-9]$/.test(key) || ctrlKey || metaKey || altKey || repeat || target.matches("textarea, input:not([type=radio])")) return;
+    const choice = (target.closest(".choices") ?? firstOpen())?.querySelectorAll("input")[key - 1];
+    if (choice) choice.click(), moveOn();
+  });
+}
+
+if (one("#send-answers")) settleQuestions(one("#send-answers"));
+
 const name = one("input[name=by]");
 if (name) {
   name.value ||= localStorage.getItem("researcher") ?? "";
