@@ -85,5 +85,5 @@ def _as_revised(run: RunFolder) -> dict[str, Any]:
     proposed = [at for at in range(1, run.status().attempt + 1) if (run.attempt(at) / "proposal.json").exists()]
     if not proposed or not (request := run.request(proposed[-1])).analyses:
         return {}
-    script = script_text(request.changed(**dict.fromkeys(_SETTINGS)), version=False)
+    script = script_text(submissions.without_title(request).changed(**dict.fromkeys(_SETTINGS)), version=False)
     return request.model_dump(include=_SETTINGS) | {"question": script, "is_script": True}

@@ -21,7 +21,6 @@ from biobank_agent.study.language.printing import printed
 from biobank_agent.study.language.request import Request
 from biobank_agent.study.language.script import parse_script, script_text
 from biobank_agent.study.model.contract import SCRIPT
-from biobank_agent.study.planning.compile import settings_of
 from biobank_agent.web.forms import Form, Submitted
 from biobank_agent.web.pages import go_to
 
@@ -34,7 +33,7 @@ def edit_page(console: TheConsole, run: TheRun, view: str = "form") -> Response:
     # Until its questions are answered, the script holds the planner's guesses.
     if progress.view != "review" or (review := run.review(progress.attempt)).questions:
         return RedirectResponse(study_url(progress.id), 303)
-    shown = _shown(console, run, progress.attempt, _starting_point(run, progress.attempt), view)
+    shown = _shown(console, run, progress.attempt, submissions.without_title(run.request(progress.attempt)), view)
     return pages.page(
         "edit/page.html", **shown, progress=progress, review=review, brief=run.brief(), url=study_url(progress.id)
     )
@@ -52,7 +51,7 @@ def redraw(console: TheConsole, run: TheRun, form: Submitted) -> Response:
 def edit(request: HttpRequest, console: TheConsole, run: TheRun, form: Submitted) -> Response:
     attempt, review = submissions.shown_attempt(run, form)
     draft = _draft(console, run, attempt, form)
-    if draft == _starting_point(run, attempt):
+    if draft == submissions.without_title(run.request(attempt)):
         raise UserError("Nothing is changed yet.")
     if not draft.analyses:
         raise UserError("Keep at least one analysis.")
@@ -85,13 +84,6 @@ def _draft(console: Console, run: RunFolder, attempt: int, form: Form) -> Reques
     if form.choice("view") == "form":
         draft = _form(console, run, attempt, draft).read(form)
     return groups.without_stale_names(before, draft, _planners_names(run, attempt))
-
-
-def _starting_point(run: RunFolder, attempt: int) -> Request:
-    """Bare calls are their own title. That is left out, and made again from the edited calls."""
-    request = run.request(attempt)
-    untitled = request.changed(question="")
-    return untitled if request.question == settings_of(untitled)["question"] else request
 
 
 def _planners_names(run: RunFolder, attempt: int) -> set[str]:

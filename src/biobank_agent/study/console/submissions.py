@@ -38,6 +38,12 @@ def with_title(request: Request) -> str:
     return script_text(request.changed(question=settings_of(request)["question"]))
 
 
+def without_title(request: Request) -> Request:
+    """To be edited. A title that is only its calls is left out, and `with_title` makes it again."""
+    untitled = request.changed(question="")
+    return untitled if request.question == settings_of(untitled)["question"] else request
+
+
 def check_script(request: Request, profiles: Sequence[Profile]) -> None:
     """Raises its fault while what was typed is still on the page. Without profiles, the coordinator finds it."""
     if profiles:
