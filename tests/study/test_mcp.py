@@ -29,7 +29,15 @@ def test_an_agent_proposes_revises_and_reads_but_cannot_approve(cli, sites, tmp_
             assert list(held["declined"]) == ["s2"]
             assert "covariates" in (await call("methods", tool="cox"))["properties"]
 
-            study = (await call("propose", question="Mean marker"))["study"]
+            assert [variable["name"] for variable in held["variables"]] == ["marker"]
+            assert "coxph(Surv(" in (await call("methods"))["script"]
+            assert "Did you mean marker?" in await call("propose", question="mean(markr)")
+            assert not runs.exists()
+
+            proposed = await call("propose", question="median(marker)")
+            study, script = proposed["study"], proposed["script"].replace("median(", "mean(")
+            assert "no site s2" in await call("revise", study=study, script=f"sites: [s0, s2]\n{script}")
+            assert "mean(marker, na.rm = TRUE)" in (await call("revise", study=study, script=script))["review"]
             assert "age is above 50" in (await call("revise", study=study, guidance="only people over 50"))["review"]
             contract = (await call("status", study=study, with_contract=True))["contract"]
             wider = contract | {"adapters": contract["adapters"] | {"s2": contract["adapters"]["s0"]}}

@@ -6,26 +6,28 @@ from planning_sites import Sites, write_site
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.llm.codex import offered_tools
+from biobank_agent.study import api
+from biobank_agent.study.methods.dynamic import Dynamic
 from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.planning.models.site_agent import propose_adapters
 
 QUESTION = "Describe overall survival"
-STUDY = {
-    "fields": {
-        "os_time": {"type": "number", "unit": "month", "label": "Survival time"},
-        "vital_status": {"type": "category", "levels": ["alive", "dead"]},
-    },
-    "cohorts": {"all": {"all": []}},
-    "analyses": {
-        "survival": {
-            "tool": "federated_kaplan_meier",
-            "cohorts": ["all"],
-            "time": "os_time",
-            "event": {"field": "vital_status", "op": "eq", "value": "dead"},
-        }
-    },
-    "recommendation": "Approve it.",
-}
+CURVE = 'survfit(Surv(os_time, vital_status == "dead") ~ 1)'
+
+
+def script(*calls, **more):
+    return {"analyses": [{"name": f"a{at}", "code": code} for at, code in enumerate(calls)], **more}
+
+
+# The model declares both variables, so that each site's agent has to map them.
+STUDY = script(
+    CURVE,
+    new_variables=[
+        {"name": "os_time", "type": "number", "unit": "month", "label": "Survival time"},
+        {"name": "vital_status", "type": "category", "levels": ["alive", "dead"], "label": "vital_status"},
+    ],
+    recommendation="Approve it.",
+)
 TIME = {"field": "os_time", "columns": ["os_years"], "multiplier": 12}
 STATUS = {
     "field": "vital_status",
@@ -51,10 +53,10 @@ def sites(tmp_path):
 
 @pytest.fixture
 def model(monkeypatch, tmp_path):
-    def serve(*adapters, study=STUDY, mended=None):
+    def serve(*adapters, study=STUDY, mended=None, mended_study=None):
         def answer(prompt):
             if prompt.startswith("You plan a study"):
-                return study
+                return mended_study if mended_study and "Your last answer" in prompt else study
             return {"adapters": mended if mended and "Your last answer" in prompt else adapters}
 
         return mock_provider(answer, monkeypatch, tmp_path / "codex")
@@ -114,7 +116,7 @@ def test_a_models_guess_at_a_coding_becomes_a_question(model, tmp_path):
     sites = Sites(tmp_path / "bare")
     with model(TIME, SWAPPED):
         first = sites.plan(QUESTION, "ollama:mock")
-        second = sites.plan(QUESTION, "ollama:mock", answers={first.questions[0].id: "0=dead"}, previous=first)
+        second = sites.plan(QUESTION, "ollama:mock", answers={first.questions[0].id: "0=dead"})
     assert any("reads vital_status from 'state'" in text for text in first.assumptions)
     assert second.adapters["a"]["vital_status"].values == {"0": "dead", "1": "alive"}
     assert second.questions == []
@@ -126,7 +128,7 @@ def test_what_a_model_passes_over_is_reported(sites, model):
     assert contract.not_understood == ["progression-free survival", "smokers", "diabetes"]
 
 
-@pytest.mark.parametrize("change", [{"status": "approved"}, {"cohorts": {}}, {"analyses": {}}])
+@pytest.mark.parametrize("change", [{"status": "approved"}, {"where": "agee > 5"}, script(), script("system('ls')")])
 def test_a_model_that_cannot_write_a_plan_is_reported_not_replaced(sites, model, change):
     with model(study=STUDY | change), pytest.raises(UserError, match="no usable answer"):
         sites.plan(QUESTION, "ollama:mock")
@@ -159,19 +161,39 @@ def test_the_plan_command_with_codex(program, sites, model, cli, tmp_path):
     assert json.loads((tmp_path / "plan.json").read_text())["adapters"]["a"]["os_time"]["multiplier"] == 12
 
 
+def test_a_script_over_known_variables_needs_no_site_agent_and_its_faults_go_back(sites, model):
+    with model(study=script(CURVE.replace("os_time", "os_tme")), mended_study=script(CURVE)) as seen:
+        contract = sites.plan(QUESTION, "ollama:mock")
+    assert contract.adapters["a"]["os_time"].multiplier == 12
+    assert contract.adapters["a"]["vital_status"].values["1"] == "alive"
+    assert len(seen.prompts) == 2
+    assert "Did you mean os_time?" in seen.prompts[1]
+
+
+def test_a_script_may_not_guess_a_bare_code(model, tmp_path):
+    write_site(tmp_path / "bare" / "a", {"sex": [1, 2], "age": list(range(30, 90))})
+    guess, mended = script("mean(age, subset = sex == 2)"), script('mean(age, subset = sex == "female")')
+    with model(study=guess, mended_study=mended) as seen:
+        contract = Sites(tmp_path / "bare").plan("Mean age of women", "ollama:mock")
+    assert "do not say what the codes of sex mean" in seen.prompts[1]
+    assert [question.id for question in contract.questions] == ["coding.a.sex"]
+
+
+def test_a_model_revises_an_edited_script_and_cannot_undo_its_settings(sites, model, tmp_path):
+    edited = "min_cell: 9\nanalyses:\n  a0: mean(age, subset = age > 41)"
+    with model(study=script("median(age, subset = age > 41)")) as seen:
+        options = {"planner": "ollama:mock", "consent": True}
+        assert api.plan(edited, tmp_path / "sites", guidance=["minimum cell 12"], **options).privacy.min_cell == 12
+        assert seen.prompts == []
+        contract = api.plan(edited, tmp_path / "sites", guidance=["the median, please"], **options)
+    assert "a0: mean(age, subset = age > 41)" in seen.prompts[0]
+    assert (contract.analyses["a0"].tool, contract.privacy.min_cell) == ("quantiles", 9)
+
+
 def test_a_model_can_write_a_dynamic_tool_and_unsafe_source_goes_back_to_it(sites, model):
-    tool = {
-        "tool": "dynamic_geometric_mean",
-        "cohorts": ["all"],
-        "description": "Geometric mean of survival time",
-        "fields": ["os_time"],
-        "values": [{"name": "log_time", "bounds": [0, 8]}],
-        "row_source": "def row(person):\n    return 'all', [math.log(person['os_time'])]",
-        "server_source": "def combine(totals):\n    return totals",
-    }
-    with model(TIME, STATUS, study=STUDY | {"analyses": {"it": tool}}):
-        assert sites.plan(QUESTION, "ollama:mock").analyses["it"].row_source == tool["row_source"]
-    unsafe = STUDY | {"analyses": {"it": tool | {"row_source": "def row(person):\n    import os"}}}
-    with model(TIME, STATUS, study=unsafe) as seen, pytest.raises(UserError):
+    (call,) = (example.replace("size", "os_time") for example in Dynamic.examples)
+    with model(study=script(call)):
+        assert "math.log(person['os_time'])" in sites.plan(QUESTION, "ollama:mock").analyses["a0"].row_source
+    with model(study=script(call.replace("return 'all',", "import os #"))) as seen, pytest.raises(UserError):
         sites.plan(QUESTION, "ollama:mock")
     assert "'Import' is not allowed" in seen.prompts[-1]
