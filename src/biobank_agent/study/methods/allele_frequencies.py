@@ -27,6 +27,7 @@ class AlleleFrequencies(Method):
     panel: str = Field(description="A panel of variants, from a VCF or from columns that hold 0, 1 or 2.")
 
     examples = ('allele_frequencies(variants("chr1:100-900"), by = arm)',)
+    keywords = ("allele frequency", "allele count")
     calls = (Signature("allele_frequencies", panel=Variable("panel", ("panel",))),)
 
     def title(self, contract: Definitions) -> str:

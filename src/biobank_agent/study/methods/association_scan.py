@@ -47,6 +47,7 @@ class AssociationScan(Glm):
 
     constants = ("false_discovery_rate",)
     examples = ('association_scan(size ~ age + sex, panel = variants("chr1:100-900"))',)
+    keywords = ("scan", "association scan")
     calls = (
         Signature(
             "association_scan",

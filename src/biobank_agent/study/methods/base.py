@@ -20,6 +20,8 @@ class Method(Analysis):
     """How a script names it. The first that can say what an analysis does is the one that is printed."""
     examples: ClassVar[Sequence[str]]
     """Calls, for the manual and for models to learn from."""
+    keywords: ClassVar[Sequence[str]] = ()
+    """The words with which a question in English asks for it."""
     constants: ClassVar[Sequence[str]] = ()
     """Parameters that a call gives by name, as plain numbers or text."""
 

@@ -14,6 +14,7 @@ class CohortSizes(Method):
     """The number of people in each cohort."""
 
     examples = ("count(by = arm, subset = age >= 65)",)
+    keywords = ("how many", "number of", "count", "count of", "sample size", "cohort size", "headcount")
     calls = (Signature("count"),)
 
     def title(self, contract: Definitions) -> str:

@@ -26,6 +26,24 @@ class Contingency(Method):
     field: str
 
     examples = ("table(stage)", "table(arm, stage)")
+    keywords = (
+        "cross tabulate",
+        "cross tabulation",
+        "cross tab",
+        "crosstab",
+        "contingency table",
+        "two way table",
+        "frequency table",
+        "tabulate",
+        "breakdown",
+        "break down",
+        "chi square",
+        "chi squared",
+        "fisher exact",
+        "bar chart",
+        "case mix",
+        "composition",
+    )
     calls = (
         Signature(
             "table",

@@ -46,6 +46,16 @@ class Correlation(Method):
     fields: Annotated[Names, Field(min_length=2, max_length=30)]
 
     examples = ("cor.test(age, size)",)
+    keywords = (
+        "correlation",
+        "correlate",
+        "correlated",
+        "correlation matrix",
+        "pearson",
+        "scatter plot",
+        "scatterplot",
+        "covary",
+    )
     calls = (
         Signature("cor.test", x=Variables("fields"), y=Variables("fields", required=False), method=Only(("pearson",))),
     )

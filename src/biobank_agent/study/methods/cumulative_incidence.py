@@ -25,6 +25,14 @@ class CumulativeIncidence(FollowUp):
 
     constants = ("horizon",)
     examples = ('cumulative_incidence(Surv(months, cause == "cancer") ~ arm, competing = cause == "other")',)
+    keywords = (
+        "cumulative incidence",
+        "cumulative risk",
+        "cumulative probability",
+        "competing risk",
+        "competing event",
+        "competing",
+    )
     calls = (Signature("cumulative_incidence", formula=FollowUpByArm(), competing=Condition("competing", named=True)),)
 
     def title(self, contract: Definitions) -> str:

@@ -28,6 +28,7 @@ class Histogram(Method):
     edges: Edges | None = Field(None, description="Without edges, there are up to about 40 bins with round edges.")
 
     examples = ("hist(age)", "hist(age, breaks = c(40, 60, 80), right = FALSE, by = arm)")
+    keywords = ("histogram", "distribution", "distributed", "spread", "density", "box plot", "boxplot", "violin plot")
     calls = (
         Signature(
             "hist", x=Variable("field"), breaks=_Breaks("edges", is_list=True), right=Only((False,), written=True)

@@ -38,6 +38,16 @@ class IncidenceRate(FollowUp):
 
     constants = ("horizon",)
     examples = ('incidence_rate(Surv(months, status == "dead") ~ arm, per = 1200)',)
+    keywords = (
+        "incidence rate",
+        "person year",
+        "person years",
+        "person time",
+        "patient years",
+        "person month",
+        "person day",
+        "rate ratio",
+    )
     calls = (Signature("incidence_rate", formula=FollowUpByArm(), per=Constant("per")),)
 
     def title(self, contract: Definitions) -> str:

@@ -34,6 +34,7 @@ class KaplanMeier(FollowUp):
         'survfit(Surv(months, status == "dead") ~ 1)',
         'survfit(Surv(months, status == "dead") ~ arm, horizon = 120)',
     )
+    keywords = ("kaplan meier", "km", "curve")
     calls = (
         Signature("survfit", formula=FollowUpByArm(), edges=Constant("edges", is_list=True), conf_type=Only(("log",))),
     )

@@ -18,6 +18,7 @@ class LogRank(FollowUp):
 
     constants = ("horizon",)
     examples = ('survdiff(Surv(months, status == "dead") ~ arm)',)
+    keywords = ("log rank", "logrank")
     calls = (Signature("survdiff", formula=FollowUpByArm(within_sites=True), rho=Only((0,))),)
 
     def title(self, contract: Definitions) -> str:

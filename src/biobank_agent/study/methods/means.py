@@ -43,6 +43,19 @@ class Means(Method):
     fields: Names
 
     examples = ("mean(age)", "mean(~ age + size | stage)", "t.test(age ~ arm)")
+    keywords = (
+        "mean",
+        "average",
+        "on average",
+        "typical",
+        "standard deviation",
+        "sd",
+        "variance",
+        "t test",
+        "anova",
+        "analysis of variance",
+        "welch",
+    )
     calls = (
         Signature("t.test", x=_COMPARED, group_count=2, paired=Only((False,)), var_equal=Only((False,))),
         Signature("mean", x=Variables("fields"), na_rm=DROPS_MISSING),

@@ -18,6 +18,16 @@ class Missingness(Method):
     fields: Names
 
     examples = ("missingness(~ age + stage)",)
+    keywords = (
+        "missing",
+        "missingness",
+        "completeness",
+        "complete",
+        "incomplete",
+        "data quality",
+        "unrecorded",
+        "not recorded",
+    )
     calls = (Signature("missingness", x=Variables("fields", ("number", "category"), form="formula")),)
 
     def title(self, contract: Definitions) -> str:

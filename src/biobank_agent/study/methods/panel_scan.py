@@ -26,6 +26,7 @@ class PanelScan(Method):
 
     constants = ("false_discovery_rate",)
     examples = ("panel_scan(genes(), by = arm)",)
+    keywords = ("differentially expressed", "differential expression", "volcano")
     calls = (Signature("panel_scan", panel=Variable("panel", ("panel",)), group_count=2),)
 
     def title(self, contract: Definitions) -> str:

@@ -62,6 +62,18 @@ class Prevalence(Divided):
     condition: Predicate
 
     examples = ("prevalence(size > 20)", 'prevalence(status == "dead" ~ arm)')
+    keywords = (
+        "prevalence",
+        "prevalent",
+        "rate",
+        "common",
+        "commonly",
+        "frequent",
+        "frequently",
+        "frequency",
+        "often",
+        "how likely",
+    )
     calls = (Signature("prevalence", x=_ConditionByArm()),)
 
     def title(self, contract: Definitions) -> str:

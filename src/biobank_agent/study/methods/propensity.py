@@ -111,6 +111,22 @@ class PropensityWeighting(Regression):
         "ipw(size ~ arm, covariates = ~ age + sex)",
         'ipw(Surv(months, status == "dead") ~ arm, covariates = ~ age + sex, estimand = "att")',
     )
+    keywords = (
+        "propensity",
+        "propensity score",
+        "propensity weighting",
+        "propensity score weighting",
+        "propensity weighted",
+        "propensity score weights",
+        "propensity score weighted",
+        "inverse probability",
+        "inverse probability weighting",
+        "inverse probability weighted",
+        "inverse probability weights",
+        "inverse probability of treatment weighting",
+        "iptw",
+        "ipw",
+    )
     calls = (Signature("ipw", formula=_OutcomeOnTreatment(), covariates=_Balanced(), estimand=Constant("estimand")),)
 
     def title(self, contract: Definitions) -> str:

@@ -21,6 +21,7 @@ class Quantiles(Method):
     probabilities: list[Annotated[float, Field(gt=0, lt=1)]] = Field([0.25, 0.5, 0.75], min_length=1, max_length=99)
 
     examples = ("median(size, by = arm)", "quantile(size, c(0.25, 0.5, 0.75))")
+    keywords = ("median", "quantile", "quartile", "percentile", "centile", "iqr", "interquartile range")
     calls = (
         Signature("median", x=Variable("field"), sets={"probabilities": [0.5]}, na_rm=DROPS_MISSING),
         Signature(

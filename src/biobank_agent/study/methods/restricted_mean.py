@@ -37,6 +37,7 @@ class RestrictedMean(FollowUp):
     horizon: Horizon
 
     examples = ('summary(survfit(Surv(months, status == "dead") ~ arm), rmean = 60)',)
+    keywords = ("restricted mean", "rmst")
     calls = (
         Signature(
             "survfit",

@@ -45,6 +45,20 @@ class TableOne(Method):
     fields: Names
 
     examples = ("table1(~ age + sex + stage | arm)",)
+    keywords = (
+        "table 1",
+        "table one",
+        "characteristics",
+        "baseline table",
+        "descriptive table",
+        "summary table",
+        "demographics",
+        "overview",
+        "describe the cohort",
+        "describe the patients",
+        "describe the population",
+        "summarize the cohort",
+    )
     calls = (Signature("table1", x=Variables("fields", ("number", "category"), form="formula")),)
 
     def title(self, contract: Definitions) -> str:

@@ -108,6 +108,15 @@ class ModelValidation(TimeToEventRegression):
 
     constants = ("horizon", "baseline_survival")
     examples = ('validate(Surv(months, status == "dead"), coefficients = c(age = 0.03, "sex=male" = 0.2))',)
+    keywords = (
+        "validate",
+        "validated",
+        "validation",
+        "external validation",
+        "externally validate",
+        "c index",
+        "calibration",
+    )
     calls = (
         Signature("validate", formula=_FollowUp(), model=_FittedModel()),
         Signature("validate", formula=_FollowUp(), coefficients=_Coefficients()),

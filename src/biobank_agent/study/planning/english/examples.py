@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from biobank_agent.cohorts.concepts import YES_NO
+from biobank_agent.study.language.request import Request
 from biobank_agent.study.model.profile import Profile
-from biobank_agent.study.planning.builtin import plan
+from biobank_agent.study.planning import PlannerInputs, propose
 from biobank_agent.study.planning.columns.holdings import Holdings
-from biobank_agent.study.planning.request import PlanRequest
 
 MOST_EXAMPLES = 4
 
@@ -15,7 +15,7 @@ def examples(profiles: Sequence[Profile]) -> list[str]:
     """Those that need no answer from the researcher come first."""
     questions_of = {}
     for question in _candidates(Holdings([profile for profile in profiles if not profile.withheld], set())):
-        proposal = plan(PlanRequest(question, list(profiles), verify=lambda contract: {}))
+        proposal = propose(PlannerInputs(Request(question=question), list(profiles))).contract
         if proposal.analyses and not (proposal.unavailable or proposal.not_understood):
             questions_of[question] = bool(proposal.questions)
     return sorted(questions_of, key=lambda question: questions_of[question])[:MOST_EXAMPLES]

@@ -1,79 +1,74 @@
 """How a question names genotypes. Every study's discovery runs this, so it loads nothing until something matches."""
 
 import re
-from collections.abc import Callable, Collection
-from functools import cache
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from biobank_agent.study.language.nodes import Call, Text, call
 
 _GENE = r"(?-i:[A-Z][A-Z0-9]{1,9}(?:orf\d+)?)"
-_REGION = r"(?:chr)?(\d{1,2}|X|Y|MT?):([\d,]{1,11})\s*[-–]\s*([\d,]{0,10}\d)"
-_LOCUS = rf"(?:the )?(?:region |gene )?(?P<locus>{_REGION}|{_GENE})(?: gene| region)?"
-_PATHOGENIC = r"(?:(?:a |an )?(?:germline |likely )?(?:pathogenic )?(?:mutations?|variants?) )"
 _GENES = rf"{_GENE}(?:(?:/| or )(?:{_GENE}|\d\b)){{0,9}}"
-_ONE_VARIANT = r"(?:chr)?\w{1,2}:\d{1,9}:(?-i:[ACGT]+:[ACGT]+)|rs\d+"
-_AFFECTS = "does {} affect "
+_REGION = r"(?:chr)?(\d{1,2}|X|Y|MT?):([\d,]{1,11})\s*[-–]\s*([\d,]{0,10}\d)"
+_VARIANT = r"(?:chr)?\w{1,2}:\d{1,9}:(?-i:[ACGT]+:[ACGT]+)|rs\d+"
+_TARGET = rf"(?P<target>{_VARIANT}|{_GENES})"
+_KIND = r"(?:an? )?(?:germline |likely )?(?:pathogenic )?"
+_CHANGE = r"(?:mutations?|variants?)"
+_NON = r"non-? ?"
+_IN = r"(?:in|of|across|over) (?:the )?(?:region |gene )?"
 
-CARRIERS = re.compile(
-    rf"\b(?:(?P<gene>{_GENES})[ -]{_PATHOGENIC}?)?(?P<non>non-? ?)?carriers?(?: status)?"
-    rf"(?(gene)| of {_PATHOGENIC}?(?:in )?(?:a )?(?:pathogenic )?(?P<gene_after>{_GENES})"
-    r"(?: mutations?| variants?)?)\b",
-    re.I,
+_WORDINGS = (
+    ("polygenic_score", r"(?:polygenic (?:risk )?score (?:in |from )?)?(?<!\S)(?P<target>\S*PGS\d{6}(?:\S*\w)?)"),
+    ("variants", rf"(?:(?:variants|SNPs) {_IN})?\b(?P<target>{_REGION})"),
+    (
+        "carrier",
+        rf"\b(?P<both>carriers (?:and|vs\.?|versus) )?(?P<non>{_NON})?carriers? of {_KIND}(?:{_CHANGE} in )?{_TARGET}(?: {_CHANGE})?\b",
+    ),
+    ("carrier", rf"\b{_TARGET}[ -]{_KIND}(?:{_CHANGE} )?(?P<non>{_NON})?carriers?(?: status)?\b"),
+    ("carrier", rf"\b{_TARGET}(?= (?:and|vs\.?|versus) {_GENE} (?:mutation )?carriers)"),
+    (
+        "variants",
+        rf"\b(?:(?:variants|SNPs) {_IN}|(?<=frequencies ){_IN}|(?<=scan )(?:{_IN})?)(?P<target>{_GENE})\b(?: gene)?",
+    ),
+    ("carrier", rf"(?:(?<=carry )|(?<=carries )|(?<=carrying ))(?P<target>{_VARIANT})\b"),
+    ("carrier", rf"\b{_KIND}(?P<target>{_GENE}) (?P<unless_a_column>mutations?)(?: status)?\b"),
+    ("copies", rf"(?:(?:dosage|copies) of )?\b(?P<target>{_VARIANT})\b(?: dosage| genotypes?)?"),
 )
-VARIANT = re.compile(
-    r"(?:(?P<carriers_of>carriers of )|(?:the )?(?:dosage|copies) of )?"
-    rf"\b(?P<variant>{_ONE_VARIANT})\b"
-    r"(?:(?P<carriers> carriers?)| dosage| genotype)?",
-    re.I,
-)
-SCORE = re.compile(
-    r"(?:(?:the )?polygenic (?:risk )?score (?:in |from )?)?(?<!\S)(?P<file>\S*PGS\d{6}(?:\S*\w)?)", re.I
-)
+"""Each with the function that a script calls for it. Of two that overlap, the earlier holds."""
 _CALL = re.compile(r"\b(carrier|copies|variants|polygenic_score)\(([^()]{0,2000})\)")
-FREQUENCY = re.compile(rf"\b(?:the )?allele (?:frequency|count) (?:of|for|at) (?P<variant>{_ONE_VARIANT})\b", re.I)
 
 
-def in_usual_words(text: str, columns: Collection[str] = ()) -> str:
-    """Other ways to speak of carriers and genotypes. If a column names a gene, its "mutation" is that column."""
-
-    def mutation(found: re.Match[str]) -> str:
-        held = any(gene.casefold() in column.casefold() for gene in genes_in(found["gene"]) for column in columns)
-        return found[0] if held else f"{found['gene']} carriers"
-
-    one, genes, kind = f"({_ONE_VARIANT})", f"({_GENES})", "(?:germline |pathogenic )"
-    wordings: dict[str, str | Callable[[re.Match[str]], str]] = {
-        rf"carriers (and|vs\.?|versus) non-? ?carriers of (?:{one}|{genes})": r"\2\3 carriers \1 non-carriers",
-        rf"({_GENE}) (and|vs\.?|versus) ({_GENE} (?:mutation )?carriers)": r"\1 carriers \2 \3",
-        rf"carr(?:y|ies|ying) (?:{one}|(?:an? )?{kind}?{genes} (?:mutation|variant)s?)": r"have \1\2 carriers",
-        rf"{kind}?(?P<gene>{_GENES}) mutations?(?: status)?(?! carrier)": mutation,
-        rf"{one} non-? ?carriers": r"non-carriers of \1",
-        rf"(?<!ed )(?:by|across) {one}(?: genotypes?| dosage)?(?! carrier)": r"for \1 = 0 versus \1 = 1 versus \1 = 2",
-        rf"heterozygous for {one}": r"\1 = 1",
-        rf"carriers(?:,| and) (?={_GENE} carriers,? and non-? ?carriers)(\w+ carriers),? and": (
-            r"carriers versus \1 versus"
-        ),
-    }
-    if re.search(r"carr[iy]|mutation|rs\d|:\d", text, re.I):
-        for pattern, plain in wordings.items():
-            text = re.sub(rf"\b{pattern}\b", plain, text, flags=re.I)
-    return text
+class Genotype(NamedTuple):
+    start: int
+    end: int
+    call: Call
+    label: str
+    levels: tuple[str, ...]
+    """For carriers: yes, or no, or neither if the words name the variable."""
 
 
-def genes_in(written: str) -> list[str]:
+def genotypes_in(text: str, columns: Collection[str] = ()) -> Iterator[Genotype]:
+    """If a column names a gene, that gene's "mutation" is the column."""
+    if not re.search(r"carr[iy]|mutation|rs\d|:\d|PGS\d|variants|SNPs|allele|scan", text, re.I):
+        return
+    taken: set[int] = set()
+    for function, pattern in _WORDINGS:
+        for found in re.finditer(pattern, text, re.I):
+            target, said = found["target"], found.groupdict()
+            is_a_column = said.get("unless_a_column") and any(target.casefold() in it.casefold() for it in columns)
+            if is_a_column or taken.intersection(range(*found.span())):
+                continue
+            taken.update(range(*found.span()))
+            targets = _genes_in(target) if function == "carrier" else [target]
+            names_a_level = function == "carrier" and not (said.get("both") or found[0].endswith("status"))
+            levels = ("no" if said.get("non") else "yes",) if names_a_level else ()
+            label = f"{target} carrier" if function == "carrier" else target
+            yield Genotype(*found.span(), call(function, *map(Text, targets)), label, levels)
+
+
+def _genes_in(written: str) -> list[str]:
     """In "BRCA1/2" the digit stands for BRCA2."""
     first, *others = re.split("/| or ", written, flags=re.I)
     return [first, *(first.rstrip("0123456789") + one if one.isdigit() else one for one in others)]
-
-
-@cache
-def scans() -> list[tuple[re.Pattern[str], str]]:
-    """Wordings about a whole region, each with a plainer one in which {} is the region."""
-    variants, within = "(?:the )?(?:variants|SNPs)", "(?:in|of|across|over)"
-    wordings = {
-        rf"(?:which|what) {variants} {within} {_LOCUS} (?:are associated with|affect|predict) ": _AFFECTS,
-        rf"(?:association )?scan (?:{within} )?(?:{variants} in )?{_LOCUS} for (?:association with )?": _AFFECTS,
-        rf"allele (?:frequenc(?:y|ies)|counts?) (?:of {variants} )?{within} {_LOCUS}": "mean {}",
-        rf"test {variants} {within} {_LOCUS} for (?:an )?association with ": _AFFECTS,
-    }
-    return [(re.compile(rf"\b{pattern}", re.I), wording) for pattern, wording in wordings.items()]
 
 
 def region_of(locus: str) -> tuple[str, int, int] | None:
@@ -84,13 +79,13 @@ def region_of(locus: str) -> tuple[str, int, int] | None:
 
 
 def loci_in(text: str) -> list[str]:
-    """What to ask sites about. An empty region asks only for their build."""
-    calls = list(_CALL.finditer(text))
-    is_genetic = calls or CARRIERS.search(in_usual_words(text)) or VARIANT.search(text) or SCORE.search(text)
-    loci = ["1:0-0"] if is_genetic else []
-    loci += [found["variant"].lower() for found in VARIANT.finditer(text) if ":" not in found["variant"]]
-    scanned = [found["locus"] for pattern, _ in scans() for found in pattern.finditer(text)]
-    scanned += [locus for found in calls if found[1] == "variants" for locus in re.findall(r"\w[\w:,.-]*\w", found[2])]
+    """What to ask sites about, for a question or a script. An empty region asks only for their build."""
+    named = [(found[1], re.findall(r"\w[\w:,.-]*\w", found[2])) for found in _CALL.finditer(text)]
+    for genotype in genotypes_in(text):
+        named.append((genotype.call.function, [it.value for it in genotype.call.positional if isinstance(it, Text)]))
+    loci = ["1:0-0"] if named else []
+    loci += [rsid.lower() for rsid in re.findall(r"\brs\d+\b", text, re.I)]
+    scanned = [locus for function, targets in named if function == "variants" for locus in targets]
     for locus in scanned[:100]:
         from biobank_agent.study.planning.genetics.references import gene_region
 
