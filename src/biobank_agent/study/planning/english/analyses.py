@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import inf
 
 from biobank_agent.cohorts.units import conversion, is_duration
@@ -88,6 +89,9 @@ class Analyses:
             self.used |= {"versus", "by", "affects", "depends", "effect_of", "associated_with", "more", "differs"}
         if self.groups or self.variables:
             self.used |= {"rest", "neither"}
+        for extent, span in pairwise(self.clause.spans):  # "High BMI" as an exposure is BMI itself.
+            if extent.cue == "extent" and _is_number(span) and span in self.variables:
+                self.used.add(extent)
         for span in self.clause.spans:
             is_a_request = span.cue in METHODS or span.cue in word_list("binding_cues")
             if found and is_a_request and not {span, span.cue} & self.used:
@@ -157,6 +161,7 @@ class Analyses:
             named = [it.span.entry for it in clause.playing(Role.OUTCOME)] or self._every_variable()
             yield from self._grouped("missing", call("missingness", _summed([it.node for it in named if it])))
             return
+        self._ask_for_outcome()
         outcomes = self._outcomes()
         self._landmark(outcomes)
         if clause.has("model_validation") and not outcomes and self.earlier and self.earlier.last_model:
@@ -178,7 +183,7 @@ class Analyses:
         is_a_model = self.covariates or self.modifiers or clause.is_of_kind("model")
         slopes = [span for span in self.variables if _is_number(span)]
         if not is_a_model and numbers and clause.is_of_kind("mutual") and len(numbers + slopes) > 1:  # type: ignore[operator]
-            self.used.add("correlation")
+            self.used |= {"correlation", "associated_with", "depends", "versus"}
             self.variables = [span for span in self.variables if span not in slopes]
             nodes = [self._term(span) for span in [*(it.span for it in numbers), *slopes]]
             arguments = nodes if len(nodes) == 2 else [_summed(nodes)]
@@ -194,6 +199,18 @@ class Analyses:
                 yield from self._survival(outcome)
             else:
                 yield from self._summary(outcome)
+
+    def _ask_for_outcome(self) -> None:
+        clause = self.clause
+        if clause.playing(Role.OUTCOME) or self.lacks_outcome or clause.has("cohort_sizes", "table_one"):
+            return
+        mentioned = {part.span.entry for part in clause.parts}
+        entries = [it for it in self.lexicon.entries if it.columns and it not in mentioned and len(it.levels) != 1]
+        entries.sort(key=lambda it: (not (it.dead or it.is_one_of("result")), it.is_one_of("demographic")))
+        labels = {it.name: it.label for it in entries[:_MOST_IN_A_TABLE] if it not in self.lexicon.endpoints.values()}
+        if (self.variables or self.groups) and len(labels) > 1:
+            name = self.mentions.choose(f"outcome.{clause.spans[0].start}", "Which is the outcome?", labels)
+            clause.parts.append(Part(Span(0, 1, entry=self.lexicon.named[name]), []))
 
     def _every_variable(self) -> list[Entry]:
         mentioned = {part.span.entry for part in self.clause.parts}
@@ -463,7 +480,7 @@ class Analyses:
             if before and before[-1].cue == "log":
                 self.used.add(before[-1])
                 node = call("log", entry.node)
-        for per, amount in zip(spans, spans[1:], strict=False):
+        for per, amount in pairwise(spans):
             numbers = [it for it in spans if _is_number(it) and it.entry not in self.lexicon.clocks]
             if (
                 per.cue == "per"

@@ -33,6 +33,7 @@ from biobank_agent.study.planning.english.wording import (
 from biobank_agent.study.planning.findings import Lacking
 
 (DEATH,) = stems_of("death")
+_DOSE = re.compile(r"^\d+[_:]|(?<=\w) [\d.]+ ?[a-z]{1,3}\b.*")
 _ASIDE = re.compile(r"\(.*?\)|[,;:].*")
 
 
@@ -67,7 +68,7 @@ class Entry:
         lacking = [level for level in self.levels if _says_no(level)]
         if len(lacking) == 1:
             return self.other_levels(lacking)
-        named = [level for level in self.levels if {*stems_of(level)} <= {*stems_of(self.label)}]
+        named = [level for level in self.levels if {*stems_of(level)} <= {*stems_of(f"{self.name} {self.label}")}]
         return tuple(named) if len(self.levels) == 2 and len(named) == 1 else ()
 
     @cached_property
@@ -127,6 +128,9 @@ class Lexicon:
                 self.with_stem[stem].append(sense)
         self._entries_with = Counter(stem for entry in self.entries for stem in entry.stems)
 
+    def entries_with(self, stem: str) -> list[Entry]:
+        return [entry for entry in self.entries if stem in entry.stems]
+
     def weight(self, stem: str) -> float:
         """How telling a word is in these tables."""
         if stem in listed_stems("link") or stem in listed_stems("silent"):
@@ -138,7 +142,8 @@ class Lexicon:
         """Of all that is said of it, its levels and its time."""
         related = (entry, self.endpoints.get(entry))
         found = {stem for sense in self.senses if sense.entry in related for stem in sense.stems}
-        return found.union(*(it.stems | {*stems_of(it.unit or "")} for it in related if it))
+        units = [entry.unit, *(column.unit for column in entry.columns.values())]
+        return found.union(*(it.stems for it in related if it), *(stems_of(unit) for unit in units if unit))
 
     @cached_property
     def clocks(self) -> list[Entry]:
@@ -173,21 +178,17 @@ class Lexicon:
         events = [event for event, time in self.endpoints.items() if time is entry]
         if events:  # A censored time is never averaged: to name it is to ask for its event's survival.
             event = min(events, key=lambda event: (event.name != "vital_status", not event.dead))
-            until = [name for name in names if not listed_stems("follow_up") & {*name}]
-            yield Sense(event, until, event.dead or event.present, is_timed=True)
-            names = [*(name for name in names if name not in until), *map(stems_of, word_list("follow_up"))]
+            until = [name for name in names if stems_of("follow")[0] not in name]
+            until = [tuple(stem for stem in name if stem not in listed_stems("period")) for name in until]
+            yield Sense(event, [name for name in until if name[1:]], event.dead or event.present, is_timed=True)
+            names = [*_stemmed(word_list("follow_up")), *(stems_of(it.name) for it in entry.columns.values())]
         if entry.dead and entry.present != entry.dead:
             names = [name for name in names if not {*name} & {DEATH, *listed_stems("alive")} or len(name) > 2]
         further = entry.stems if not events else ()
         yield Sense(entry, names, further=further)
-        for level in entry.levels:
-            spelled = [stems(words_of(_ASIDE.sub("", it) or it)) for it in spellings_of(level)]
-            spelled = _with_synonyms([name for name in spelled if name])
-            plain = [name for name in spelled if all(map(_says_little, name))]
-            telling = [name for name in spelled if name not in plain]
-            yield Sense(entry, plain, (level,), needs_variable=True)
-            is_shared = entry.present and len(entry.levels) == 2 and not entry.dead and _says_little(level.casefold())
-            yield Sense(entry, telling, (level,), needs_variable=bool(is_shared), further=stems_of(level))
+        if entry.name != "vital_status" and not self.variables.holdings.is_only_near(entry.name):
+            for level in entry.levels:
+                yield from _level_senses(entry, level)
 
     def _endpoint_senses(self) -> Iterator[Sense]:
         fates = [entry for entry in self.entries if entry.dead]
@@ -308,6 +309,20 @@ def _entry(name: str, variable: Variable | None, node: Node, variables: SiteVari
     return entry
 
 
+def _level_senses(entry: Entry, level: str) -> Iterator[Sense]:
+    spellings = [words_of(_ASIDE.sub("", it) or it) for it in spellings_of(level)]
+    if entry.dead:  # "Died" does not say of what.
+        spellings = [words for words in spellings if len(words) == 1 or len(words_of(level)) > 1]
+    undosed = [words_of(_DOSE.sub("", it)) for it in entry.levels]
+    if undosed.count(own := words_of(_DOSE.sub("", level))) == 1:
+        spellings.append(own)
+    vague = [words for words in spellings if words and all(map(_says_little, words))]
+    yield Sense(entry, list(map(stems, vague)), (level,), needs_variable=True)
+    telling = _with_synonyms([stems(words) for words in spellings if words and words not in vague])
+    is_yes_or_no = bool(entry.present) and len(entry.levels) == 2 and _says_little(level.casefold()) and not entry.dead
+    yield Sense(entry, telling, (level,), needs_variable=is_yes_or_no, further=stems_of(level) if telling else ())
+
+
 def _site_senses(variables: SiteVariables) -> Iterator[Sense]:
     entry = Entry("site", "site", SITE, tuple(sorted(variables.profiles)))
     yield Sense(entry, _stemmed(word_list("site")))
@@ -362,6 +377,6 @@ def _says_no(level: str) -> bool:
     return name_words(level)[:1] in (("no",), ("not",), ("non",), ("never",), ("without",))
 
 
-def _says_little(stem: str) -> bool:
-    is_common = stem in listed_stems("vague") or stem in listed_stems("silent") or (stem,) in cue_phrases()
-    return is_common or len(stem) < 2 or not stem[0].isalpha()
+def _says_little(word: str) -> bool:
+    is_common = word in word_list("vague") or word in word_list("silent") or (word,) in cue_phrases()
+    return is_common or len(word) < 2 or not word[0].isalpha()

@@ -58,7 +58,8 @@ def limits_in(text: str, tokens: Sequence[Token]) -> Iterator[Limit]:
     """Every way to read each number, with more or fewer of the words around it."""
     words = tuple(token.word for token in tokens)
     for at, token in enumerate(tokens):
-        if (value := _number(token)) is None:
+        is_one = token.word in ("first", "a") and " ".join(words[at + 1 : at + 2]) in ("day", "week", "month", "year")
+        if (value := 1 if is_one and words[at - 1] != "per" else _number(token)) is None:
             continue
         cores = [Limit(at, at + 1, (("eq", value),))]
         if words[at + 1 : at + 2] == ("s",) and words[at - 1 : at] == ("their",):

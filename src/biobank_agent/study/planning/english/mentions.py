@@ -1,15 +1,16 @@
 """From spans to settled mentions: doubts are asked about, and negations, glosses and stray words are dealt with."""
 
+import re
 from dataclasses import replace
 from functools import reduce
 
 from rapidfuzz import fuzz
 
-from biobank_agent.study.language.nodes import Binary, Node, Number, Unary
+from biobank_agent.study.language.nodes import Binary, Node, Unary, constant
 from biobank_agent.study.language.printing import printed
 from biobank_agent.study.planning.english.lexicon import Entry, Lexicon
 from biobank_agent.study.planning.english.spans import Sentence, Span
-from biobank_agent.study.planning.english.wording import comparatives, listed_stems, stems, word_list
+from biobank_agent.study.planning.english.wording import comparatives, listed_stems, opposites, stems, word_list
 from biobank_agent.study.planning.findings import LEAVE_OUT, Findings, leave_out_id
 
 _MOST_GUESSES = 12
@@ -60,7 +61,7 @@ class Mentions:
             if span.cue == "trailing":
                 follows = bool(kept) and (kept[-1].entry or kept[-1].cue == "filler")
                 span = replace(span, cue="filler" if follows or said <= context else "unknown")
-            elif said <= context and not is_listed and (is_loose or span.cue in ("unknown", "amount", "unsupported")):
+            elif said <= context and (not is_listed or said <= listed_stems("sexes")) and (is_loose or span.cue in ("unknown", "amount", "unsupported")):
                 is_time = span.cue == "amount" and any(it.is_timed for it in spans)
                 if not is_time and (span.cue != "unsupported" or span.end == span.start + 1):
                     span = Span(span.start, span.end, cue="person" if said <= listed_stems("sexes") else "filler")
@@ -81,7 +82,7 @@ class Mentions:
                 term = len(kept)
                 while term and _can_be_glossed(kept[term - 1], following, span.cue != "comma"):
                     term -= 1
-                glossed = [it for it in kept[term:] if it.entry or it.cue in ("unknown", "differ")]
+                glossed = [it for it in kept[term:] if it.entry or it.cue in ("unknown", "extent", "differ")]
                 if glossed:
                     words = self.sentence.written(Span(glossed[0].start, glossed[-1].end))
                     self.findings.assume(f'"{words}" is taken to mean {printed(following.condition)}.')
@@ -107,9 +108,7 @@ class Mentions:
             elif span.cue == "people":
                 self.findings.assume(f'"{words}" is taken to mean everyone in the data.')
             earlier = next((it for it in reversed(kept) if it.cue not in ("filler", "person", "of", "have")), None)
-            if span.entry and earlier and earlier.entry is span.entry and not (span.condition and earlier.condition):
-                # One variable, named twice over.
-                fuller = span if span.condition else earlier
+            if span.entry and earlier and earlier.entry is span.entry and (fuller := _narrower(earlier, span)):
                 kept[kept.index(earlier)] = replace(fuller, is_timed=span.is_timed or earlier.is_timed)
             else:
                 kept.append(span)
@@ -118,7 +117,7 @@ class Mentions:
     def _guessed(self, span: Span, spans: list[Span]) -> Span:
         """Words that are not known. The researcher may say which variable they mean."""
         words = self.sentence.written(span)
-        bare = words.casefold().removeprefix("un").removeprefix("non").removeprefix("in")
+        bare = opposites().get(words.casefold()) or re.sub("^(un|non|in)", "", words.casefold())
         if span.cue == "unknown" and bare != words.casefold() and len(bare) > 3:
             denied, *more = Sentence(bare, self.lexicon).spans()
             if not more and denied.entry and not (denied.rivals or denied.is_doubtful) and as_condition(denied):
@@ -157,7 +156,7 @@ class Mentions:
                     if waiting and cue != "any":
                         self.flag(waiting)
                 elif cue == "both_ways":
-                    kept += [condition, replace(span, cue="versus", entry=None)]
+                    kept += [waiting or span, condition, replace(span, cue="versus", entry=None)]
                     span = negated(condition)
                 elif cue == "not":
                     span = negated(condition)
@@ -197,6 +196,14 @@ class Mentions:
         return not span.condition and any(word in comparatives() for word in self.sentence.words[span.start : span.end])
 
 
+def _narrower(first: Span, second: Span) -> Span | None:
+    """Of two neighbouring mentions of one variable, the one that says all that both do."""
+    for one, other in ((first, second), (second, first)):
+        if not other.condition or (one.levels and {*one.levels} <= {*other.levels}):
+            return one
+    return None
+
+
 def _merged(first: Span, second: Span, between: set[str], is_range: bool) -> Span | None:
     assert first.entry
     whole = replace(first, end=second.end)
@@ -213,14 +220,14 @@ def _merged(first: Span, second: Span, between: set[str], is_range: bool) -> Spa
 
 def _can_be_glossed(span: Span, gloss: Span, in_brackets: bool) -> bool:
     if span.entry is None:
-        return span.cue in ("unknown", "person", "people", "trailing", "filler") or (
+        return span.cue in ("unknown", "extent", "person", "people", "trailing", "filler") or (
             in_brackets and span.cue == "differ"
         )
     if span.entry.is_absent or span.is_doubtful:
         return True
     is_derived = not span.entry.columns and span.entry.concept is not None
     is_same = span.entry is gloss.entry or bool(gloss.entry and stems_shared(span.entry, gloss.entry))
-    return in_brackets and gloss.limit is not None and (is_derived or is_same)
+    return in_brackets and gloss.limit is not None and (is_derived or is_same or span.fit < 1.2)
 
 
 def stems_shared(one: Entry, other: Entry) -> set[str]:
@@ -237,7 +244,7 @@ def as_condition(span: Span) -> Span | None:
     if entry.present or entry.dead:
         return replace(span, levels=entry.present or entry.dead)
     is_count = entry.values[:1] == [0] or (not entry.unit and bool(entry.stems & {*stems(word_list("counted"))}))
-    return replace(span, test=Binary(">", entry.node, Number(0))) if entry.is_number and is_count else None
+    return replace(span, test=Binary(">", entry.node, constant(0))) if entry.is_number and is_count else None
 
 
 def negated(span: Span) -> Span:

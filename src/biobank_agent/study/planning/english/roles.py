@@ -39,6 +39,10 @@ class Part:
     cues: list[str]
     weights: dict[str, float] = field(default_factory=dict)
     role: Role = Role.OUTCOME
+    is_measured: bool = False
+    """A comparative is about it."""
+    is_of_people: bool = False
+    """A word such as "patients" follows it."""
 
     @property
     def joint(self) -> set[str]:
@@ -46,6 +50,8 @@ class Part:
 
     @property
     def is_listed(self) -> bool:
+        if self.joint & _LISTS == {"comma"} and self.joint != {"comma"}:
+            return False
         return bool(self.joint & _LISTS) and self.joint <= _LISTS | _QUALIFIES | {"of", "for", "in", "rest", *METHODS}
 
 
@@ -119,12 +125,13 @@ def _in_context(spans: list[Span]) -> list[Span]:
         earlier = [it.cue or "mention" for it in found if it.cue not in ("filler", "unread")]
         later = [it.cue or "mention" for it in spans[at + 1 :] if it.cue not in ("filler", "unread", "prevalence")]
         frames = [cue for cue in earlier if cue in ("effect_of", "effect", "compare", *word_list("model_cues"))]
-        is_of_an_effect = {*earlier} & {*word_list("effect_cues")} and "mention" in earlier and "mention" in later
+        effects = {"effect", "effect_of", "associated"} if span.cue == "depends" else {*word_list("effect_cues")}
+        is_of_an_effect = earlier.count("mention") >= 2 - ("effect_of" in earlier) and effects & {*earlier}
         cue = span.cue
         if cue == "differ":
-            is_before_its_noun = later[:1] in (["mention"], ["have"], ["to"], ["of"], ["numeric_sufficient_statistics"])
+            is_before_its_noun = later[:1] in (["mention"], ["have"], ["of"], ["share"], ["logistic"], ["cox"], ["incidence"], ["quantiles"], ["log"], ["any"], ["numeric_sufficient_statistics"])
             cue = "more" if is_before_its_noun else "differs"
-        if cue in ("differs", "depends") and is_of_an_effect:
+        if cue in ("differs", "depends") and is_of_an_effect and "mention" in later:
             cue = "modified_by"
         elif cue == "on" and earlier[-1:] in (["person"], ["people"], ["have"], ["who"]) and "effect_of" not in frames:
             cue = "on" if "compare" in frames and "mention" in earlier else "with"
@@ -144,6 +151,10 @@ def _in_context(spans: list[Span]) -> list[Span]:
             following = next((it for it in spans[at + 1 :] if it.entry), None)
             if named and following and all(map(as_condition, [named[-1], following])):
                 cue = "versus" if named[-1].entry is following.entry or all(map(as_condition, named)) else cue
+        elif cue == "colon" and {*earlier} & {"table_one", "compare"} and "mention" in earlier:
+            cue = "on"
+        elif cue == "by" and {*earlier} >= {"compare", "versus"} and all(as_condition(it) for it in found if it.entry):
+            cue = "on"
         elif cue == "strata" and not any(it.cue == "cox" for it in spans):
             cue = "by"
         elif cue == "affects" and earlier[-1:] and earlier[-1] in word_list("model_cues"):
@@ -161,7 +172,9 @@ def _weigh(clause: Clause, mentions: Mentions) -> None:
     for at, span in enumerate(clause.spans):
         weights = cue_weights().get(span.cue)
         if weights and clause.parts:
-            add(_subject(clause.parts, span.cue), weights.before)
+            subject = _subject(clause.parts, span.cue)
+            add(subject, weights.before)
+            subject.is_measured |= span.cue == "differs"
         if not span.entry:
             cues.append(span.cue)
             continue
@@ -172,9 +185,11 @@ def _weigh(clause: Clause, mentions: Mentions) -> None:
                 cue_weights()[cue].after if cue in cue_weights() else {Role.OUTCOME: 1.5} if cue in METHODS else {},
             )
         add(part, _leanings(span, clause, mentions))
+        part.is_of_people = [it.cue for it in clause.spans[at + 1 : at + 2]] == ["person"]
+        part.is_measured = "more" in cues
         if mentions.is_comparative(span):  # "Older patients" are a group, and "Are they older?" asks about age.
-            is_of_people = [it.cue for it in clause.spans[at + 1 : at + 2]] in (["person"], ["people"])
-            add(part, {Role.EXPOSURE if is_of_people and "have" not in cues else Role.OUTCOME: 2})
+            part.is_measured = not part.is_of_people and not clause.is_of_kind("cause")
+            add(part, {Role.OUTCOME if part.is_measured else Role.EXPOSURE: 3 if part.is_measured else 1})
         clause.parts.append(part)
         cues = []
     if clause.parts:
@@ -187,6 +202,8 @@ def _weigh(clause: Clause, mentions: Mentions) -> None:
 
 def _subject(parts: list[Part], cue: str) -> Part:
     """The mention that a cue looks back to. In "Does chemotherapy in women affect", it is not the nearest."""
+    if cue in ("versus", "rest", "neither"):  # In "Do smokers weigh more than others?", it is not weight.
+        return next((part for part in reversed(parts) if not part.is_measured), parts[-1])
     if cue in ("affects", "differs", "depends", "associated_with") and len(parts) > 1:
         if parts[-1].joint and parts[-1].joint <= {"in", "among", "of"} and as_condition(parts[-1].span):
             return parts[-2]
@@ -230,9 +247,9 @@ def _possible_roles(part: Part, clause: Clause, earlier: tuple[Role, ...]) -> li
     if span.is_timed:
         return [Role.OUTCOME]
     roles = [Role.EXPOSURE]
-    if not (
-        clause.has("cohort_sizes") and not clause.is_of_kind("summary") and span.entry.levels + (span.test,) != (None,)
-    ):
+    is_counted = clause.has("cohort_sizes") and (span.entry.levels or span.test)
+    is_a_group = part.is_of_people and span.condition and not clause.has("compare", "describe")
+    if not (is_counted or is_a_group) or clause.has("share", "prevalence") or (is_counted and clause.is_of_kind("summary")):
         roles.append(Role.OUTCOME)
     if as_condition(span) or (len(span.entry.levels) == 2 and part.weights.get(Role.FILTER, 0) > 3):
         roles.append(Role.FILTER)

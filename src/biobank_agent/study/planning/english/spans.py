@@ -117,14 +117,18 @@ class Sentence:
             for end in range(start + 1, min(start + 7, len(self.words)) + 1):
                 for phrases, rate in ((wording.cue_phrases(), _CUE), (wording.everyday_phrases(), _EVERYDAY)):
                     if cue := phrases.get(self.words[start:end]):
-                        is_refusal = cue == "unsupported" and end > start + 1
-                        yield Span(start, end, (_VALUE if is_refusal else rate) * (end - start), cue)
+                        if cue == "unsupported" and end > start + 1:
+                            yield Span(start, end, _VALUE * (end - start), cue)
+                        elif cue != "landmark":
+                            yield Span(start, end, rate * (end - start), cue)
+                        elif any(is_duration(it.unit) and 0 <= it.start - end < 3 for it in self._limits):
+                            yield Span(start, end, (_WHOLE_NAME + 0.2) * (end - start), cue)
 
     def _amounts(self) -> Iterator[Span]:
         for limit in self._limits:
             is_a_word = self.words[limit.start] in ("i", "v", "once", "one", "two") and limit.end == limit.start + 1
             if (limit.is_bare or is_duration(limit.unit)) and not is_a_word:
-                yield Span(limit.start, limit.end, 0.9 * (limit.end - limit.start), "amount", limit=limit)
+                yield Span(limit.start, limit.end, (1.05 if limit.unit else 0.9) * (limit.end - limit.start), "amount", limit=limit)
 
     def _genotypes(self) -> Iterator[Span]:
         entries: dict[Node, Entry] = {}
@@ -171,6 +175,11 @@ class Sentence:
         if self.words[start] in word_list("link") or self.words[end - 1] in word_list("link"):
             if not (sense.levels and not unsaid and stems(self.words[start:end]) == name):
                 return None
+        for edge in {start, end - 1}:
+            if self._is_common(edge) and not {*self.stems[edge]} <= {*name} and self.words[edge] not in word_list("silent"):
+                return None
+        if sense.levels and entry.dead and sense.is_timed != self._is_of_survival(sense, start, end):
+            return None
         is_by_definition = entry.is_absent or (entry.concept and entry.concept.definition and not entry.columns)
         if not is_whole and (is_by_definition or sense.needs_variable or not entry.columns or fit < 0.1):
             return None
@@ -184,15 +193,19 @@ class Sentence:
         score = sum(
             rate if at in said and self.words[at] not in word_list("link") else _CUE for at in range(start, end)
         )
-        has_head = _head(name) in heard
+        has_head = _head(name) in heard or (name[0] in heard and len(self.lexicon.entries_with(name[0])) == 1)
         is_doubtful = not is_whole and bool(unsaid & listed_stems("changing") or (fit < 0.4 and not has_head))
         fit = 1.5 if is_whole else fit + 0.2 * has_head
-        if is_by_definition or not entry.columns:
+        if is_by_definition or not entry.columns or self.lexicon.variables.holdings.is_only_near(entry.name):
             fit -= 0.3
-        is_timed = sense.is_timed and not {"survived", "survivor", "alive"} & {*self.words[start:end]}
-        if sense.is_timed and not is_timed:
-            return None
-        return Span(start, end, score, "", entry, sense.levels, is_timed=is_timed, fit=fit, is_doubtful=is_doubtful)
+        return Span(start, end, score, "", entry, sense.levels, is_timed=sense.is_timed, fit=fit, is_doubtful=is_doubtful)
+
+    def _is_of_survival(self, sense: Sense, start: int, end: int) -> bool:
+        """Survival has a time, if the sites record one. Survivors, whose stem is the same, are people."""
+        words = {*self.words[start:end]}
+        if "survival" in words:
+            return bool(self.lexicon.times_of(sense.entry))
+        return sense.is_timed and ("longer" in words or not words & {"survived", "survivor", "alive"})
 
     def _says_nothing(self, said: list[int], is_whole: bool) -> bool:
         """Words such as "risk" and "time" name a variable only where they stand alone, as in a list."""
@@ -201,7 +214,9 @@ class Sentence:
         common = [self._is_common(at) or self.words[at] in word_list("silent") for at in said]
         if is_whole and (len(said) > 1 or not (common[0] or numeric[0])):
             return False
-        if not all(map(any, zip(everyday, numeric, common, strict=True))):
+        vague = [self.words[at] in word_list("vague") for at in said]
+        is_a_cue = self.words[said[0] : said[-1] + 1] in wording.cue_phrases()
+        if not (is_a_cue or all(map(any, zip(everyday, numeric, common, vague, strict=True)))):
             return False
         before = [word for word in self.words[: said[0]] if word not in ("the", "each")][-1:]
         after = self.words[said[-1] + 1 : said[-1] + 2]
@@ -252,9 +267,9 @@ class Sentence:
             for value in values:
                 first, second = sorted((name, value), key=lambda span: span.start)
                 between = self.words[first.end : second.start]
-                glue = word_list("before_a_value" if first is name else "after_a_value")
+                glue = word_list("before_a_value" if first is name else "after_a_value") if value.limit or first is name else ()
                 if first.end <= second.start and len(between) < 4 and {*between} <= {*glue}:
-                    score = name.score + value.score + len(between)
+                    score = name.score + value.score + len(between) - 0.5 * ("(" in between and name.fit < 1)
                     end = second.end + ("(" in between and self.words[second.end : second.end + 1] == (")",))
                     both = replace(value, start=first.start, end=end, score=score + end - second.end)
                     found.append(replace(both, fit=name.fit + (value.fit > 1), is_doubtful=False))

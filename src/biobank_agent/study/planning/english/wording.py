@@ -67,6 +67,12 @@ def comparatives() -> dict[str, tuple[str, str]]:
 
 
 @cache
+def opposites() -> dict[str, str]:
+    """Each word with what it denies."""
+    return {word: row["denies"] for row in read_table("opposites") for word in items(row["words"])}
+
+
+@cache
 def synonyms() -> dict[Words, list[Words]]:
     """Each phrase, as stems, with the others that mean the same."""
     found: dict[Words, list[Words]] = {}
@@ -89,6 +95,6 @@ def stems_of(text: str) -> Words:
 @lru_cache(maxsize=2**14)
 def _stems(word: str) -> Words:
     """Roots of roots, since "educational" is two endings from its root. "Higher" is not "high"."""
-    if word in comparatives() or not word[-1].isalnum():
+    if word in comparatives() or word in word_list("unchanging") or not word[-1].isalnum():
         return (word,)
-    return tuple(root(each) for each in roots_of([word]))
+    return tuple(root(each) if each.startswith(root(each)) else each for each in roots_of([word]))
