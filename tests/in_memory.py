@@ -12,7 +12,7 @@ from biobank_agent.study.contract import Contract
 from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.pooling.tasks import run_alone
 from biobank_agent.study.site.analysis import analyse
-from biobank_agent.study.site.data.deriving import add_derived
+from biobank_agent.study.site.harmonising.deriving import add_derived
 from biobank_agent.study.site.patients import Patients
 from biobank_agent.study.terms import settle
 

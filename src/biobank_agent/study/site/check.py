@@ -6,9 +6,8 @@ from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
 from biobank_agent.core.text import inert
 from biobank_agent.study.model.profile import ColumnProfile, LongTableProfile, Profile
-from biobank_agent.study.site.data import SiteData
-from biobank_agent.study.site.data.advice import catalog_advice, how_it_was_read
-from biobank_agent.study.site.data.site_data import GENOTYPES
+from biobank_agent.study.site.data import GENOTYPES, SiteData
+from biobank_agent.study.site.profiling.advice import catalog_advice, how_it_was_read
 
 _CODES_SHOWN = 8
 

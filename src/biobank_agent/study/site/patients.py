@@ -13,7 +13,7 @@ from biobank_agent.study.contract import Contract
 from biobank_agent.study.disclosure.origins import Origins
 from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.site.data import SiteData
-from biobank_agent.study.site.data.column import SiteColumn
+from biobank_agent.study.site.readers.column import SiteColumn
 
 
 @dataclass(frozen=True)

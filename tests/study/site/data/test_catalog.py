@@ -6,7 +6,7 @@ import pytest
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.model.fields import Adapter
-from biobank_agent.study.site.data import catalog
+from biobank_agent.study.site.readers import catalog
 
 PAGE = (Path(__file__).parents[4] / "docs/site-data.md").read_text()
 

@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.site.data import decoding, delimited, open_site, source
-from biobank_agent.study.site.data.catalog import TableEntry
-from biobank_agent.study.site.data.decoding import text_blocks
-from biobank_agent.study.site.data.lines import regular_lines
+from biobank_agent.study.site.data import open_site
+from biobank_agent.study.site.readers import decoding, delimited, source
+from biobank_agent.study.site.readers.catalog import TableEntry
+from biobank_agent.study.site.readers.decoding import text_blocks
+from biobank_agent.study.site.readers.lines import regular_lines
 
 CLEAN = "patient_id,größe,state\n007,1.5,sí\n8,,no\n9,1234.25,sí\n10,-2,no\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")

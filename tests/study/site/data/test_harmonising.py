@@ -5,7 +5,8 @@ import pytest
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.model.fields import Adapter, Field
-from biobank_agent.study.site.data import delimited, open_site
+from biobank_agent.study.site.data import open_site
+from biobank_agent.study.site.readers import delimited
 
 NUMBER = Field(type="number")
 

@@ -1,7 +1,8 @@
 import numpy as np
 
 from biobank_agent.study.site.check import check_site
-from biobank_agent.study.site.data import open_site, profiling
+from biobank_agent.study.site.data import open_site
+from biobank_agent.study.site.profiling import describing
 
 
 def described(folder, **options):
@@ -61,7 +62,7 @@ def test_a_very_wide_table_has_a_bounded_profile(site):
 
 
 def test_a_large_sorted_table_is_sampled_evenly_but_its_codes_are_complete(site, monkeypatch):
-    monkeypatch.setattr(profiling, "_SAMPLED_ROWS", 500)
+    monkeypatch.setattr(describing, "_SAMPLED_ROWS", 500)
     table = {"id": range(20_000), "age": np.linspace(20, 100, 20_000).round(3), "type": ["a"] * 19_995 + ["b"] * 5}
     columns = described(site(table), opted_out=["3"])
     assert (columns["age"].quartiles, columns["type"].codes) == ((40, 60, 80), ["a", "b"])

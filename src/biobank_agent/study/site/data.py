@@ -1,0 +1,114 @@
+"""One site's data, for the length of one study."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.model.fields import Adapter, Field
+from biobank_agent.study.model.profile import FieldCheck, GenotypeProfile, Profile, rounded_count
+from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.site.harmonising.adapters import Binding, load
+from biobank_agent.study.site.harmonising.converting import Harmonised, harmonise
+from biobank_agent.study.site.harmonising.verifying import verify
+from biobank_agent.study.site.profiling.describing import profile_columns, profile_long_table
+from biobank_agent.study.site.readers.folder import Folder, open_folder
+from biobank_agent.study.site.readers.formats import named_file
+
+if TYPE_CHECKING:
+    from biobank_agent.study.site.readers.genotypes import SiteGenotypes
+
+GENOTYPES = "(genotypes)"
+"""How a policy lists the site's VCF among its exposed columns."""
+
+
+class SiteData:
+    """Keeps what it has read, so that verifying and then harmonising the same adapters reads each file once."""
+
+    def __init__(self, folder: Folder, exposed: Collection[str] | None) -> None:
+        self.folder = folder
+        self._vcfs = _vcf_files(folder)
+        self.shows_genotypes = bool(self._vcfs) and (exposed is None or GENOTYPES in exposed)
+        self.name = folder.path.absolute().name
+        self.display_name = folder.catalog.display_name or self.name
+
+    @property
+    def column_names(self) -> list[str]:
+        """Every name that can be exposed, hidden or not: the main table's columns, then the long tables and the VCF."""
+        return [*self.folder.people.table.names, *self.folder.all_long_tables, *[GENOTYPES] * bool(self._vcfs)]
+
+    def profile(self, min_cell: int, words: Sequence[str] = (), loci: Sequence[str] = ()) -> Profile:
+        """In a very wide table, the columns that `words` name are among those described."""
+        columns, further = profile_columns(self.folder.people, min_cell, words)
+        return Profile(
+            site=self.name,
+            display_name=self.display_name,
+            rows=rounded_count(self.folder.people.size, min_cell),
+            columns=columns,
+            further_columns=further,
+            tables=[profile_long_table(table, min_cell) for table in self.folder.long_tables.values()],
+            genotypes=self._genotype_profile(min_cell, loci),
+        )
+
+    def verify(
+        self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter], min_cell: int
+    ) -> dict[str, FieldCheck]:
+        bindings = self._bind(fields, adapters)
+        load(self.folder, [binding for binding in bindings if not binding.faults])
+        _ = self.folder.people.size  # a fault in the rows themselves is the site's, not one adapter's
+        checks = {binding.name: verify(binding, min_cell) for binding in bindings}
+        return {name: checks.get(name) or self._check_genotype(fields[name], min_cell) for name in adapters}
+
+    def harmonise(self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter], site: str = "") -> Harmonised:
+        """`site` is its id in the study."""
+        bindings = self._bind(fields, adapters)
+        for binding in bindings:
+            if binding.faults:
+                raise UserError(f"At {self.name}, the adapter for '{binding.name}' does not fit. {binding.faults[0]}")
+        load(self.folder, bindings)
+        from_vcf = {name: fields[name] for name, adapter in adapters.items() if adapter.vcf}
+        genotypes = self.genotypes.read(from_vcf) if from_vcf else Rows(0, {})
+        return harmonise(self.folder.people, fields, bindings, genotypes, site)
+
+    @cached_property
+    def genotypes(self) -> "SiteGenotypes":
+        from biobank_agent.study.site.readers.genotypes import SiteGenotypes  # most studies never load the genome code
+
+        if not self.shows_genotypes:
+            raise UserError(f"{self.name} shares no VCF.")
+        return SiteGenotypes(self._vcfs, self.folder.people, self.folder.catalog.genotypes)
+
+    def _genotype_profile(self, min_cell: int, loci: Sequence[str]) -> GenotypeProfile | None:
+        """A VCF is opened only for a question about genotypes, so that a fault in it stops no other study."""
+        return self.genotypes.profile(min_cell, loci) if loci and self.shows_genotypes else None
+
+    def _check_genotype(self, field: Field, min_cell: int) -> FieldCheck:
+        try:
+            return self.genotypes.check(field, min_cell)
+        except UserError as error:
+            return FieldCheck(status="problem", problems=[str(error)])
+
+    def _bind(self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter]) -> list[Binding]:
+        if unknown := adapters.keys() - fields.keys():
+            raise UserError(f"{self.name} has an adapter for '{min(unknown)}', which is not a field of the contract.")
+        return [
+            Binding(self.folder, name, fields[name], adapter) for name, adapter in adapters.items() if not adapter.vcf
+        ]
+
+
+def open_site(folder: Path, *, exposed: Collection[str] | None = None, opted_out: Collection[str] = ()) -> SiteData:
+    """Reads only the catalog and the header.
+
+    `exposed` lists the columns that may be profiled or read (long tables as `table` or `table.column`); any other
+    looks as if it did not exist. `opted_out` are patient ids, dropped before anything else.
+    """
+    return SiteData(open_folder(folder, exposed, opted_out), exposed)
+
+
+def _vcf_files(folder: Folder) -> list[Path]:
+    if folder.catalog.genotypes.file:
+        return [named_file(folder.path, folder.catalog.genotypes.file)]
+    return sorted(
+        path for path in folder.path.glob("[!.]*") if path.name.lower().endswith((".vcf", ".vcf.gz", ".vcf.bgz"))
+    )

@@ -1,0 +1,1 @@
+"""A site's columns turned into the contract's fields."""

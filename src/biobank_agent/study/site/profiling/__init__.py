@@ -1,0 +1,1 @@
+"""What a site's tables hold, said so that no person shows."""

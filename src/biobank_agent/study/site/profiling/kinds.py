@@ -1,0 +1,146 @@
+"""What a column holds, said so that no small group of rows shows. Profile and verifier both speak through this."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from biobank_agent.cohorts.evaluation import Numbers
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.model.fields import MAX_LEVELS
+from biobank_agent.study.site.readers.column import SiteColumn
+from biobank_agent.study.site.readers.dates import look_like_dates
+from biobank_agent.study.site.readers.identifiers import is_named_as_id, is_personal
+from biobank_agent.study.site.readers.spelling import NO_NUMBER, key_list, looks_missing, looks_numeric, name_words
+from biobank_agent.study.site.readers.table import MAX_CODES_OF_A_NUMBER, Table
+
+Kind = Literal["number", "category", "date", "text", "identifier", "empty"]
+_ROWS_FOR_QUARTILES = 50_000
+_MAX_CODE_LENGTH = 200
+_SENTINELS = (-9999, -999, -99, -9, -1, 99, 888, 999, 8888, 9999, 99999)
+_DATE_WORDS = {"date", "dt", "dob", "dod", "datum", "datetime"}
+
+
+@dataclass(frozen=True)
+class Contents:
+    kind: Kind
+    filled: int
+    frequent: dict[str, int]
+    """The codes that k or more rows hold. Empty for identifiers and dates."""
+
+    @property
+    def has_few_codes(self) -> bool:
+        return len(self.frequent) <= MAX_CODES_OF_A_NUMBER and sum(self.frequent.values()) >= 0.7 * self.filled
+
+
+def is_identifier_by_name(table: Table, name: str) -> bool:
+    stated = table.column_entry(name).identifier
+    return name == table.patient or table.heading(name).identifier or (stated is None and is_personal(name))
+
+
+def contents(table: Table, column: SiteColumn, min_cell: int) -> Contents:
+    name = column.heading.name
+    if is_identifier_by_name(table, name):
+        return Contents("identifier", 0, {})
+    counts = column.counts * ~column.absent()
+    measured = 0 if column.plain is None else int(np.count_nonzero(~np.isnan(column.numbers().numbers)))
+    filled = int(counts.sum()) + measured
+    if filled < min_cell:
+        return Contents("empty", filled, {})
+    frequent = {code: rows for code, rows in column.frequent(min_cell).items() if len(code) <= _MAX_CODE_LENGTH}
+    found = Contents("category", filled, frequent)
+    may_identify = table.column_entry(name).identifier is None
+    if may_identify and is_named_as_id(name) and not found.has_few_codes:
+        return Contents("identifier", filled, {})
+
+    counts = counts * ~column.among(NO_NUMBER)
+    stated = int(counts.sum()) + measured
+    is_number = np.array([looks_numeric(word) for word in column.words.to_list()])
+    dates = counts * (~is_number | is_named_as_date(name))
+    if column.spelling.day_zero or (dates.any() and dates[look_like_dates(column.words).to_numpy()].sum() > stated / 2):
+        return Contents("date", filled, {})
+    numbers = int(counts[is_number].sum()) + measured
+    if may_identify and filled >= 20 and _all_differ(column, filled, numbers):
+        return Contents("identifier", filled, {})
+    worded = any(not looks_numeric(code) and not looks_missing(code) for code in frequent)
+    padded = any(code[0] == "0" and code[1:2].isdigit() for code in frequent)
+    if numbers > stated / 2 and not padded and not (worded and found.has_few_codes):
+        return Contents("number", filled, frequent)
+    is_category = sum(frequent.values()) >= filled / 2 and len(frequent) <= MAX_LEVELS
+    return found if is_category else Contents("text", filled, frequent)
+
+
+def is_named_as_date(name: str) -> bool:
+    return bool(_DATE_WORDS.intersection(name_words(name)))
+
+
+def _all_differ(column: SiteColumn, filled: int, numbers: int) -> bool:
+    """Labels, or long whole numbers of one length, that hardly ever repeat."""
+    if column.plain is not None:
+        some = column.plain[:1000][~np.isnan(column.plain[:1000])]
+        serial = len(some) and some.min() >= 1e8 and (some == np.floor(some)).all()
+        return bool(serial and np.ptp(np.floor(np.log10(some))) == 0 and len(np.unique(some)) == len(some))
+    if np.count_nonzero(column.counts == 1) <= 0.9 * filled:
+        return False
+    once = column.words.filter(column.counts == 1)
+    label = once.str.contains(r"^(0\d+|\d{9,})$" if numbers > filled / 2 else r"^\S+$")
+    return bool(label.sum() > 0.9 * filled)
+
+
+@dataclass(frozen=True)
+class Spread:
+    quartiles: tuple[float, float, float]
+    """Rounded to two digits, or to the size of their spread where two digits would hide it."""
+    inside: tuple[bool, ...]
+    """Whether k or more rows lie on each side of each."""
+
+
+def spread(numbers: Numbers, min_cell: int) -> Spread | None:
+    numbers = np.sort(_spaced_out(numbers))
+    if len(numbers) < max(4 * min_cell, 20):
+        return None
+    exact = [float(numbers[len(numbers) * quarter // 4]) for quarter in (1, 2, 3)]
+    low, middle, high = (_coarse(value, exact[2] - exact[0]) for value in exact)
+    inside = tuple(bool(numbers[min_cell - 1] < value < numbers[-min_cell]) for value in (low, middle, high))
+    return Spread((low, middle, high), inside)
+
+
+def _spaced_out(numbers: Numbers) -> Numbers:
+    """The numbers that are not missing or, of very many, an even sample."""
+    some = numbers[:: max(1, len(numbers) // _ROWS_FOR_QUARTILES)]
+    some = some if np.isnan(some).sum() < 0.9 * len(some) else numbers
+    return some[~np.isnan(some)]
+
+
+def _coarse(value: float, width: float) -> float:
+    if value == 0:
+        return 0.0
+    digits = 1 - math.floor(math.log10(abs(value)))
+    return round(value, max(digits, -math.floor(math.log10(width))) if 0 < width < math.inf else digits)
+
+
+def likely_sentinels(column: SiteColumn, numbers: Numbers, min_cell: int) -> list[int]:
+    """Usual codes for "unknown" that k or more rows hold, far from the other values and with nothing near them."""
+    some = _spaced_out(numbers)
+    others = spread(some[~np.isin(some, _SENTINELS)], min_cell)
+    if others is None:
+        return []
+    low, _, high = others.quartiles
+    reach = 3 * max(high - low, 1)
+    outside = numbers[(numbers < low - reach) | (numbers > high + reach)]
+    explained, found = key_list(column.heading.meanings), []
+    for code in _SENTINELS:
+        held = np.count_nonzero(outside == code)
+        near = np.count_nonzero(np.abs(outside - code) <= abs(code) / 5) - held
+        if held >= min_cell and near < max(min_cell, held / 10) and str(code) not in explained:
+            found.append(code)
+    return found
+
+
+def readable_numbers(column: SiteColumn) -> Numbers | None:
+    """None where the catalog must first say how the numbers are written."""
+    try:
+        return column.numbers().numbers
+    except UserError:
+        return None

@@ -1,0 +1,1 @@
+"""A site's files opened as tables: one row for each person, and long tables of their records."""

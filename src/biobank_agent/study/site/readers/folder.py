@@ -1,0 +1,113 @@
+"""A site's folder opened: its main table, and the long tables beside it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.site.readers.catalog import Catalog, LongTableEntry, read_catalog
+from biobank_agent.study.site.readers.formats import files_named, named_file, open_source, stem, table_files
+from biobank_agent.study.site.readers.long_tables import LongTable
+from biobank_agent.study.site.readers.omop import Omop, find_omop
+from biobank_agent.study.site.readers.people import People
+from biobank_agent.study.site.readers.redcap import apply_dictionary, is_dictionary
+from biobank_agent.study.site.readers.source import File
+from biobank_agent.study.site.readers.spelling import name_key
+from biobank_agent.study.site.readers.table import Table
+
+# Any other file is read only if the catalog lists it: it could be the key that links ids to names.
+USUAL_LONG_TABLES = ("diagnoses", "conditions", "prescriptions", "medications", "labs", "measurements", "procedures")
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    catalog: Catalog
+    people: People
+    long_tables: Mapping[str, LongTable]
+    """The exposed ones."""
+    all_long_tables: list[str]
+    unread_files: list[str]
+
+    def long_table(self, name: str) -> LongTable | None:
+        return next((table for each, table in self.long_tables.items() if name_key(each) == name_key(name)), None)
+
+
+def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collection[str]) -> Folder:
+    try:
+        files = table_files(path)
+    except OSError as error:
+        raise UserError(f"Cannot read the site's folder {path}: {error.strerror}.") from None
+    catalog = read_catalog(path)
+    tables = {*USUAL_LONG_TABLES, *map(str.lower, catalog.tables)}
+    by_stem = files_named(files, tables - {name.lower() for name, entry in catalog.tables.items() if entry.file})
+    entries = {name: LongTableEntry() for name in USUAL_LONG_TABLES if name in by_stem}
+    cdm = None if catalog.file or "data" in map(stem, files) else find_omop(path)
+    omop, patient = Omop(cdm, catalog) if cdm else None, None
+    if omop:
+        source, used = omop.person_source(), list(omop.files.values())
+        by_stem, entries = by_stem | omop.files, entries | omop.long_tables()
+    else:
+        dictionaries = _dictionaries(path, catalog, files)
+        main = _main_file(path, catalog, [file for file in files if file not in dictionaries])
+        source, used = open_source(main, catalog), [main, *dictionaries]
+        entries.pop(stem(main), None)
+        patient = apply_dictionary(source, dictionaries[0]) if dictionaries else None
+    people = People(Table(source, catalog, exposed, patient), catalog.rows, opted_out)
+
+    long_tables = {}
+    for name, stated in catalog.tables.items():  # an entry adds to what is known of a usual table
+        known = entries.pop(name.lower(), stated)
+        entries[name] = known.model_copy(update={key: getattr(stated, key) for key in stated.model_fields_set})
+    for name, entry in entries.items():
+        file = named_file(path, entry.file) if entry.file else by_stem.get(name.lower())
+        if file is None:
+            raise UserError(f"{path / 'catalog.json'}: the table '{name}' needs \"file\", with the name of its file.")
+        used.append(file)
+        inherited = {key: getattr(entry, key) or getattr(catalog, key) for key in ("date_order", "latest_year")}
+        entry = entry.model_copy(update=inherited)
+        columns = _exposed_columns(name, _whole_table(name, people.table), exposed)
+        if columns is None or columns:
+            opener, names = (omop.open_long_table, omop.concept_names) if omop else (open_source, None)
+            long_tables[name] = LongTable(name, entry, partial(opener, file, entry), people, columns, names)
+    unread = [file.name for file in files if file not in used]
+    return Folder(path, catalog, people, long_tables, [_whole_table(name, people.table) for name in entries], unread)
+
+
+def _dictionaries(folder: Path, catalog: Catalog, files: list[File]) -> list[File]:
+    if catalog.dictionary:
+        return [named_file(folder, catalog.dictionary)]
+    found = list(filter(is_dictionary, files))
+    if len(found) > 1:
+        raise UserError(f'{folder} holds several REDCap dictionaries. Name one in catalog.json as "dictionary".')
+    return found
+
+
+def _main_file(folder: Path, catalog: Catalog, files: list[File]) -> File:
+    if catalog.file:
+        return named_file(folder, catalog.file)
+    candidates = [file for file in files if stem(file) == "data"] or [
+        file for file in files if stem(file) not in USUAL_LONG_TABLES and stem(file) not in catalog.tables
+    ]
+    if not candidates:
+        raise UserError(
+            f"{folder} holds no table. Put one there as data.csv, or as a TSV, Excel, Parquet, SPSS, Stata or SAS file."
+        )
+    if len(candidates) > 1:
+        raise UserError(
+            f"{folder} holds several tables ({', '.join(file.name for file in candidates[:8])}). "
+            'Name the one with a row for each patient in catalog.json: "file": "NAME".'
+        )
+    return candidates[0]
+
+
+def _whole_table(name: str, main: Table) -> str:
+    """How a policy lists a whole long table. Listing a column must not expose a table of the same name."""
+    return f"{name}.*" if main.find_any(name) else name
+
+
+def _exposed_columns(table: str, whole: str, exposed: Collection[str] | None) -> list[str] | None:
+    if exposed is None or {name_key(whole), name_key(f"{table}.*")} & set(map(name_key, exposed)):
+        return None
+    return [name[len(table) + 1 :] for name in exposed if name.casefold().startswith(f"{table.casefold()}.")]

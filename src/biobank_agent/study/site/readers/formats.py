@@ -1,0 +1,77 @@
+"""Which files in a site's folder are tables, and which reader opens each."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.site.readers.catalog import TableEntry
+from biobank_agent.study.site.readers.delimited import open_delimited
+from biobank_agent.study.site.readers.parquet import open_parquet
+from biobank_agent.study.site.readers.source import Batch, File, Source
+from biobank_agent.study.site.readers.stats_files import FORMATS, open_stats_file
+
+_TEXT = (".csv", ".tsv", ".txt", ".tab", ".psv", ".dat")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq")
+_ENDINGS = (*_TEXT, *(f"{ending}.gz" for ending in _TEXT), ".gz", *_WORKBOOKS, *_PARQUET, *FORMATS)
+
+
+def stem(file: File) -> str:
+    return file.name.lower().partition(".")[0]
+
+
+def table_files(folder: File) -> list[File]:
+    files = (file for file in folder.iterdir() if not file.name.startswith((".", "~$")) and file.is_file())
+    tables = (file for file in files if file.name.lower().endswith(_ENDINGS) and ".vcf" not in file.name.lower())
+    return sorted(tables, key=lambda file: file.name)
+
+
+def files_named(files: Sequence[File], names: Collection[str]) -> dict[str, File]:
+    """The file of each of these tables, where it has one."""
+    found: dict[str, File] = {}
+    for file in (file for file in files if stem(file) in names):
+        if (other := found.setdefault(stem(file), file)) is not file:
+            raise UserError(f"{other} and {file.name} could both be the table {stem(file)}. Join them, or keep one.")
+    return found
+
+
+def named_file(folder: Path, name: str) -> Path:
+    file = folder / name
+    if not file.is_file():
+        raise UserError(f"{folder / 'catalog.json'} names the file '{name}', which is not in that folder.")
+    return file
+
+
+def open_source(file: File, entry: TableEntry) -> Source:
+    """Columns are read at different times, so a file that changes in between would mix up patients."""
+    stamp, source = _stamp(file), _open_by_ending(file, entry)
+
+    def batches(positions: Sequence[int], panel: Sequence[int]) -> Iterator[Batch]:
+        if _stamp(file) == stamp:
+            yield from source.batches(positions, panel)
+        if _stamp(file) != stamp:
+            raise UserError(f"{file} changed while the study was using it. Start the study again.")
+
+    return replace(source, batches=batches)
+
+
+def _stamp(file: File) -> tuple[int, int] | None:
+    try:
+        status = (file if isinstance(file, Path) else Path(str(file.root.filename))).stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def _open_by_ending(file: File, entry: TableEntry) -> Source:
+    ending = Path(file.name).suffix.lower()
+    if ending not in (*_WORKBOOKS, *_PARQUET, *FORMATS):
+        return open_delimited(file, entry)
+    if not isinstance(file, Path):
+        raise UserError(f"{file} cannot be read inside an archive. Unpack it.")
+    if ending in _WORKBOOKS:
+        from biobank_agent.study.site.readers.excel import open_excel
+
+        return open_excel(file, entry)
+    return open_parquet(file) if ending in _PARQUET else open_stats_file(file, entry)

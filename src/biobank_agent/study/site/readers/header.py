@@ -1,0 +1,170 @@
+"""The rows of a table that are no patient's: titles, comments, the header's own rows, and the footer."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
+
+from biobank_agent.cohorts.units import unit_named
+from biobank_agent.core.errors import UserError
+from biobank_agent.study.site.readers.catalog import TableEntry
+from biobank_agent.study.site.readers.source import Heading, check_size
+from biobank_agent.study.site.readers.spelling import looks_missing, looks_numeric
+
+Row = Sequence[str]
+_COLUMNS_JUDGED = 200
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average|median):?", re.IGNORECASE)
+_NOTE = re.compile(r"\S+ \S+ \S|\S+: \S|\(\d+ rows?\)")
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
+
+
+@dataclass(frozen=True)
+class Header:
+    headings: list[Heading]
+    line: int
+    last_line: int
+    rows: list[Row]
+    """The header rows themselves, which a joined export repeats further down."""
+
+
+def is_filler(row: Row, width: int) -> bool:
+    """An empty row or a comment. A full row that starts with # is a patient with such an id."""
+    return not any(row) or (row[0].startswith("#") and (len(row) != width or (width > 1 and not any(row[1:]))))
+
+
+def footer_test(sample: Sequence[Row], width: int) -> Callable[[Row], bool]:
+    """Totals, and sentences alone in their row, unless the first column holds such words further up."""
+
+    def is_footer(row: Row, totals: bool = True, notes: bool = True) -> bool:
+        if is_filler(row, width):
+            return True
+        is_note = width > 2 and not any(row[1:]) and _NOTE.match(row[0])
+        return bool((notes and is_note) or (totals and _TOTAL.fullmatch(next(filter(None, row)))))
+
+    body = list(sample)
+    while body and is_footer(body[-1]):
+        body.pop()
+    totals = not any(_TOTAL.fullmatch(next(filter(None, row))) for row in body)
+    return partial(is_footer, totals=totals, notes=not any(" " in row[0] for row in body))
+
+
+def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    """The commonest number of cells above one, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if len(row) > 1 and any(row))
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(1, 0))
+
+
+def find_header(lines: dict[int, Row], entry: TableEntry, place: str) -> Header:
+    """`lines` holds each row, stripped, under the number of the line on which it ends."""
+    width, _ = usual_width(list(lines.values()))
+    check_size(place, 0, width)
+    line = entry.header_row or _header_line(lines, width, place)
+    if not any(lines.get(line, ())):
+        raise UserError(f'{place} has no column names on line {line}. Correct "header_row" in catalog.json.')
+    names = list(lines[line])
+    while len(names) > width and not names[-1]:
+        names.pop()
+    below = {number: row for number, row in lines.items() if number > line and not is_filler(row, len(names))}
+    if len(names) < width and not any(any(row[len(names) :]) for row in below.values()):
+        names += [""] * (width - len(names))
+    if len(names) == width - 1 and len(below) > 1 and all(len(row) == width for row in list(below.values())[:50]):
+        raise UserError(
+            f"{place}, line {line}: the header has one name fewer than each row has cells. Add the name or, if R wrote "
+            "the file, write it again with row.names = FALSE."
+        )
+
+    further = list(below)[: entry.header_rows - 1] if entry.header_rows else _further_headers(names, below)
+    body = [row for number, row in below.items() if number not in further and len(row) == len(names)]
+    if not entry.header_row and _holds_values(names, body):
+        raise UserError(
+            f"{place}, line {line}: this looks like a patient's row, not column names. "
+            f'Add a header row or, if it is one, write "header_row": {line} in catalog.json.'
+        )
+    if not entry.header_rows and _starts_with_labels(body):
+        raise UserError(
+            f"{place}: the row under the column names holds words where the other rows hold numbers. In catalog.json, "
+            f'write "header_rows": {len(further) + 2} if it is part of the header, or {len(further) + 1} if a patient.'
+        )
+    headings = [Heading(name) for name in names]
+    _add_portal_comments(headings, [row for number, row in lines.items() if number < line])
+    for number in further:
+        for heading, alias in zip(headings, lines[number], strict=False):
+            if alias and alias != heading.name and not alias.startswith(("CDE_ID:", "-")):
+                heading.aliases.append(alias)
+    return Header(headings, line, max([line, *further]), [names, *(lines[number] for number in further)])
+
+
+def _header_line(lines: dict[int, Row], width: int, place: str) -> int:
+    """The first row that names most of the columns in use. Titles, even padded with separators, do not."""
+    rows = {number: row for number, row in lines.items() if not is_filler(row, width)}
+    if not rows:
+        raise UserError(f"{place} is empty. It needs a header row and a row for each patient.")
+    full = [row for row in rows.values() if len(row) == width]
+    used = [any(row[i] for row in full) for i in range(min(width, _COLUMNS_JUDGED))]
+    fitting = [n for n, row in rows.items() if sum(map(bool, compress(row, used))) > 0.7 * sum(used)] or list(rows)
+    # Names follow the comments that describe them. With no names below, the last comment holds the names.
+    line = next((number for number in fitting if not rows[number][0].startswith("#")), fitting[0])
+    before = [number for number in fitting if number < line]
+    if before and any(map(_is_value, rows[line])):
+        return next((n for n in reversed(before) if not any(map(_is_value, rows[n]))), line)
+    # A title with commas in it can fill a narrow table's width, but the names come right after it.
+    after = [number for number in fitting if number > line]
+    if after and len(rows[line]) != width and len(rows[after[0]]) == width:
+        numbers_below = len(after) > 1 and any(map(_is_value, rows[after[1]]))
+        if numbers_below and not any(_is_value(cell) or looks_missing(cell) for cell in rows[after[0]]):
+            return after[0]
+    return line
+
+
+def _is_value(cell: str) -> bool:
+    return looks_numeric(cell) or _DATE.fullmatch(cell) is not None
+
+
+def _value_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns that hold only numbers or dates."""
+    columns = zip(*(row[:_COLUMNS_JUDGED] for row in rows[:50]), strict=False)
+    filled = ([cell for cell in column if not looks_missing(cell)] for column in columns)
+    return [i for i, cells in enumerate(filled) if cells and all(map(_is_value, cells))]
+
+
+def _further_headers(names: Row, below: dict[int, Row]) -> list[int]:
+    further = []
+    for number, row in below.items():
+        repeats = sum(bool(name) and name == cell for name, cell in zip(names, row, strict=False))
+        renames = (repeats > 1 or (repeats and row[0] == names[0] and len(row) > 2)) and all(row)
+        is_names = renames and len(set(row)) > 0.8 * len(row) and not any(map(_is_value, row))
+        is_rule = set("".join(row)) == {"-"} and max(map(len, row)) > 2  # as SQL clients underline the names
+        if not (is_names or is_rule or list(row) == list(names) or all(cell.startswith("CDE_ID:") for cell in row)):
+            break
+        further.append(number)
+    return further
+
+
+def _holds_values(names: Row, body: Sequence[Row]) -> bool:
+    """Without this check, a file with no header would share its first patient's values as column names."""
+    columns = _value_columns(body)
+    values = sum(_is_value(names[i]) for i in columns)
+    words = sum(not _is_value(names[i]) and not looks_missing(names[i]) for i in columns)
+    if values or words:
+        return values > words
+    recurring = sum(any(row[i] == name for row in body) for i, name in enumerate(names[:_COLUMNS_JUDGED]) if name)
+    return recurring > max(1, len(names) / 3) and list(names) not in map(list, body)
+
+
+def _starts_with_labels(body: Sequence[Row]) -> bool:
+    if len(body) < 4 or any(map(_is_value, body[0])):
+        return False
+    columns = _value_columns(body[1:])
+    words = [body[0][i] for i in columns if not looks_missing(body[0][i])]
+    return len(words) >= max(2, len(columns) / 3) or any(map(unit_named, words))
+
+
+def _add_portal_comments(headings: list[Heading], above: Sequence[Row]) -> None:
+    """cBioPortal puts display names, descriptions, types and priorities in comments above the names."""
+    comments = [[row[0][1:], *row[1:]] for row in above if len(row) == len(headings) and row[0].startswith("#")]
+    if len(comments) >= 3 and set(comments[2]) <= {"STRING", "NUMBER", "BOOLEAN"}:
+        for heading, alias, description in zip(headings, comments[0], comments[1], strict=True):
+            heading.aliases += [alias] if alias and alias != heading.name else []
+            heading.description = description or None
