@@ -49,6 +49,10 @@ class Comparison(Model):
         return [self.value] if isinstance(self.value, float | str) else []
 
 
+class NumberComparison(Comparison):
+    """A method's own test of the numbers that it computes with. A result such as "<5" counts as its stand-in."""
+
+
 class All(Model):
     all: list[Predicate]
 
@@ -63,7 +67,7 @@ class Not(Model):
 
 def _kind(value: Any) -> str | None:
     if isinstance(value, BaseModel):
-        return {All: "all", AnyOf: "any", Not: "not", Comparison: "field"}.get(type(value))
+        return {All: "all", AnyOf: "any", Not: "not", Comparison: "field", NumberComparison: "field"}.get(type(value))
     return next((key for key in ("all", "any", "not", "field") if isinstance(value, dict) and key in value), None)
 
 

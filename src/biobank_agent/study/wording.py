@@ -24,6 +24,7 @@ from biobank_agent.study.model.fields import (
     Recode,
     Sum,
 )
+from biobank_agent.study.model.limits import STAND_INS
 
 _SIGNS = {"*": "×", "-": "−", "^": "to the power of"}
 _FUNCTION_WORDS = {
@@ -57,7 +58,10 @@ def adapter_words(adapter: Adapter) -> str:
     for missing in adapter.missing:
         by_level.setdefault("missing", []).append(missing if isinstance(missing, str) else f"{missing:g}")
     recoded = "; ".join(f"{_codes_words(level, codes)} → {level}" for level, codes in by_level.items())
-    return f"{source} ({recoded})" if recoded else source
+    source += f" ({recoded})" if recoded else ""
+    return (
+        f"{source}; as a number, a result beyond a limit is {STAND_INS[adapter.limits]}" if adapter.limits else source
+    )
 
 
 def _codes_words(level: str, codes: list[str]) -> str:

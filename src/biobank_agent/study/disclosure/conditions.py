@@ -1,11 +1,21 @@
 """What follows from the wording of predicates, whatever the data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from biobank_agent.cohorts.evaluation import UNNAMED
-from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, holds, negate, possibly
+from biobank_agent.cohorts.predicates import (
+    All,
+    AnyOf,
+    Comparison,
+    Not,
+    NumberComparison,
+    Predicate,
+    holds,
+    negate,
+    possibly,
+)
 
 _OPPOSITES = {"lt": "ge", "ge": "lt", "le": "gt", "gt": "le", "in": "not in", "not in": "in"}
 
@@ -28,6 +38,8 @@ class Speller:
     identity_of: Callable[[str], str]
     """What stands for a field in a spelling."""
     levels_of: Callable[[str], Sequence[str]]
+    without_numbers: Collection[str] = ()
+    """The fields in which a recorded value may have no number."""
 
     def requirements(self, predicate: Predicate) -> list[Requirement]:
         return self._requirements(_negations_inward(predicate))
@@ -51,12 +63,17 @@ class Speller:
 
     def _comparison(self, predicate: Predicate, test: Comparison, negated: bool) -> Requirement:
         field = self.identity_of(test.field)
+        is_of_numbers = isinstance(test, NumberComparison)
+        if is_of_numbers and test.field in self.without_numbers:
+            field += " as a number"
         recorded = f"{field} recorded"
         if test.op == "missing":
             return Requirement(predicate, recorded if negated else f"{field} missing")
         operator: str = {"eq": "in", "ne": "not in"}.get(test.op, test.op)
         if negated:
             operator = _OPPOSITES[operator]
+        if is_of_numbers:  # a limit's stand-in may answer where the limit does not
+            field += " by number"
         values = set(test.values)
         levels = self.levels_of(test.field)
         if levels and operator == "not in":

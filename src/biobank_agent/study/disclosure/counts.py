@@ -89,7 +89,7 @@ class Counts:
         totals: list[int] = (await self.unless_small(key_of(*keys), np.array(own), thresholds)).tolist()
         return totals
 
-    async def _on_its_own(self, group: Group) -> Size:
+    async def on_its_own(self, group: Group) -> Size:
         key = self.people.definition(group)
 
         async def count() -> Size:
@@ -103,13 +103,13 @@ class Counts:
 
     async def _cohort_size(self, group: Group) -> Size:
         if not self.mode.protected:
-            return await self._on_its_own(group)
+            return await self.on_its_own(group)
         return await self.once(f"cohort {self.people.definition(group)}", lambda: self._within_others(group))
 
     async def _within_others(self, group: Group) -> Size:
         """Noise must not make a cohort larger than one that contains it."""
         others = [other for other in self._cohorts if other.sites == group.sites]
-        own, *sizes = await gather(map(self._on_its_own, [group, *others]))
+        own, *sizes = await gather(map(self.on_its_own, [group, *others]))
         for other, size in zip(others, sizes, strict=True):
             if not (own.true and own.shown and size.true and size.shown):
                 continue

@@ -4,7 +4,7 @@ A *group* is a cohort at some sites, or one part of a split of another group. It
 key made from its conditions and sites. It never depends on who turns out to be in it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Self
@@ -66,10 +66,10 @@ def key_of(*parts: object) -> str:
 
 
 class People:
-    def __init__(self, rows: Rows, field_keys: Mapping[str, str]) -> None:
+    def __init__(self, rows: Rows, field_keys: Mapping[str, str], without_numbers: Collection[str] = ()) -> None:
         self.rows = replace(rows, columns=dict(rows.columns))
         self._field_keys = dict(field_keys)
-        self._speller = Speller(self._field_keys.__getitem__, self._levels_of)
+        self._speller = Speller(self._field_keys.__getitem__, self._levels_of, without_numbers)
         self._requirements: dict[int, tuple[Predicate, list[Requirement]]] = {}
         self._meeting: dict[str, Bits] = {}
         self._everyone = np.packbits(np.ones(rows.size, bool))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from biobank_agent.cohorts.evaluation import Numbers
-from biobank_agent.cohorts.predicates import Comparison
+from biobank_agent.cohorts.predicates import NumberComparison
 from biobank_agent.study.disclosure.counts import Counts
 from biobank_agent.study.disclosure.groups import Group
 from biobank_agent.study.disclosure.resolution import resolution_of
@@ -146,9 +146,9 @@ async def _binned(counts: Counts, group: Group, field: str, values: Numbers, gri
 
 
 def _between(group: Group, field: str, low: float, high: float) -> Group:
-    limits = [Comparison(field=field, op="ge", value=float(low))] if np.isfinite(low) else []
+    limits = [NumberComparison(field=field, op="ge", value=float(low))] if np.isfinite(low) else []
     if np.isfinite(high):
-        limits.append(Comparison(field=field, op="lt", value=float(high)))
+        limits.append(NumberComparison(field=field, op="lt", value=float(high)))
     return group.where(*limits)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from biobank_agent.cohorts.evaluation import Categories, Column, Mask, Numbers, recorded
-from biobank_agent.cohorts.predicates import Comparison, Not, Predicate
+from biobank_agent.cohorts.predicates import Not, NumberComparison, Predicate
 from biobank_agent.study.disclosure import cells, histograms, laplace, life_tables, models, score_tests, sums
 from biobank_agent.study.disclosure.conditions import exclusive
 from biobank_agent.study.disclosure.counts import Counts
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 def has_value(field: str) -> Predicate:
-    return Not(negated=Comparison(field=field, op="missing"))
+    return Not(negated=NumberComparison(field=field, op="missing"))
 
 
 @dataclass(frozen=True)

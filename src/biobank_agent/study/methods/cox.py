@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from biobank_agent.cohorts.evaluation import Mask, Numbers
-from biobank_agent.cohorts.predicates import Comparison, Predicate
+from biobank_agent.cohorts.predicates import NumberComparison, Predicate
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.life_tables import FollowUpTimes
 from biobank_agent.study.disclosure.models import Fit, Model
@@ -70,7 +70,7 @@ class TimeToEventRegression(Regression):
         return [(self.time, self.horizon)] if self.horizon else []
 
     def has_outcome(self, pool: Pool) -> list[Predicate]:
-        return [Comparison(field=self.time, op="ge", value=0), is_known(self.event)]
+        return [NumberComparison(field=self.time, op="ge", value=0), is_known(self.event)]
 
     def cases(self) -> Cases:
         return Cases("events", self.counted_event)
@@ -155,7 +155,7 @@ class Cox(TimeToEventRegression):
             end = np.minimum(pool.rows.numbers(self.time), self.horizon or np.inf)
             key = pool.identify(f"time observed up to {self.horizon}", self.time, self.entry)
             observed = pool.define(key, end - pool.rows.numbers(self.entry))
-            conditions.append(Comparison(field=observed, op="gt", value=0))
+            conditions.append(NumberComparison(field=observed, op="gt", value=0))
         return conditions
 
     async def fitted(self, pool: Pool, cohort: str) -> FittedCox:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from biobank_agent.cohorts.evaluation import Numbers
-from biobank_agent.cohorts.predicates import Comparison, Not, Predicate
+from biobank_agent.cohorts.predicates import Not, NumberComparison, Predicate
 from biobank_agent.study.disclosure.models import Fit, Model
 from biobank_agent.study.disclosure.pool import Pool, has_value
 from biobank_agent.study.language import binding
@@ -131,7 +131,7 @@ class Glm(Regression):
     def has_outcome(self, pool: Pool) -> list[Predicate]:
         conditions = [self._possible()]
         if self.exposure:
-            conditions.append(Comparison(field=self.exposure, op="gt", value=0))
+            conditions.append(NumberComparison(field=self.exposure, op="gt", value=0))
         return conditions
 
     def cases(self) -> Cases | None:
@@ -139,7 +139,7 @@ class Glm(Regression):
             return Cases("cases", self.outcome, needs_others=self.family != "poisson")
         if self.family == "gaussian":
             return None
-        return Cases("cases", Comparison(field=self.outcome, op="gt", value=0), self.family == "binomial")
+        return Cases("cases", NumberComparison(field=self.outcome, op="gt", value=0), self.family == "binomial")
 
     async def prepare(self, pool: Pool, cohort: str) -> tuple[CompleteCases, Design, Model]:
         impossible = pool.cohort(cohort).where(Not(negated=self._possible()))
@@ -193,8 +193,8 @@ class Glm(Regression):
         if self.family == "gaussian":
             return has_value(self.outcome)
         if self.family == "binomial":
-            return Comparison(field=self.outcome, op="in", value=[0, 1])
-        return Comparison(field=self.outcome, op="ge", value=0)
+            return NumberComparison(field=self.outcome, op="in", value=[0, 1])
+        return NumberComparison(field=self.outcome, op="ge", value=0)
 
 
 def checked_outcome(contract: Definitions, outcome: str | Predicate) -> str | Predicate:

@@ -1,8 +1,8 @@
 """How complete each field is."""
 
-from biobank_agent.cohorts.predicates import Comparison
+from biobank_agent.cohorts.predicates import Comparison, Not, Predicate
 from biobank_agent.core.text import listed
-from biobank_agent.study.disclosure.pool import Pool, has_value
+from biobank_agent.study.disclosure.pool import Pool
 from biobank_agent.study.language.signatures import Signature, Variables
 from biobank_agent.study.methods.base import Method
 from biobank_agent.study.model.contract import Definitions, Inputs, Names
@@ -37,7 +37,7 @@ class Missingness(Method):
         return f"Missing values of {listed(map(contract.label, self.fields))} were counted at the sites that have them."
 
     def parts(self, contract: Definitions) -> list[Inputs]:
-        return [[has_value(field)] for field in self.fields]
+        return [[_is_recorded(field)] for field in self.fields]
 
     async def run(self, rows: Rows, pool: Pool) -> Result:
         found = await gather(_completeness(pool, cohort, field) for field in self.fields for cohort in self.cohorts)
@@ -51,9 +51,13 @@ class Missingness(Method):
         return {MAIN: [COHORT, FIELD, *counts, label("recorded", "Recorded")]}
 
 
+def _is_recorded(field: str) -> Predicate:
+    return Not(negated=Comparison(field=field, op="missing"))
+
+
 async def _completeness(pool: Pool, cohort: str, field: str) -> Row:
-    group = pool.cohort(cohort, [has_value(field)])
-    cells = await pool.table(group.split([has_value(field), Comparison(field=field, op="missing")]))
+    group = pool.cohort(cohort, [_is_recorded(field)])
+    cells = await pool.table(group.split([_is_recorded(field), Comparison(field=field, op="missing")]))
     observed, missing = cells.shown
     few = "a few" if pool.protected else f"fewer than {pool.min_cell}"
     recorded = None

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from biobank_agent.cohorts.evaluation import Numbers
-from biobank_agent.cohorts.predicates import Comparison, Not, Predicate
+from biobank_agent.cohorts.predicates import Not, NumberComparison, Predicate
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.groups import Group, key_of
 from biobank_agent.study.disclosure.pool import Pool, has_value
@@ -159,7 +159,7 @@ class PropensityWeighting(Regression):
         result = self._result()
         conditions = [is_known(self.treatment), has_value(result) if isinstance(result, str) else is_known(result)]
         if self.time:
-            conditions.append(Comparison(field=self.time, op="ge", value=0))
+            conditions.append(NumberComparison(field=self.time, op="ge", value=0))
         return conditions
 
     def cases(self) -> Cases:

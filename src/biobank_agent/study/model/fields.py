@@ -256,12 +256,16 @@ class Lookup(Model):
     within_days: float | None = Key(None, gt=0)
 
 
+StandIn = Literal["at_limit", "half", "root_2", "missing"]
+
+
 class Adapter(Model):
     column: str | list[str] | None = Key(None, description="With a list, the first value that is not missing wins.")
     values: dict[str, str | None] | None = Key(None, description="Code to level, or to null for missing.")
     missing: list[str | float] = []
     multiplier: float = 1
     offset: float = 0
+    limits: StandIn | None = Key(None, description="The number for a result such as <5, where a number is needed.")
     since: str | None = Key(None, description="A date column: the value is the days from it to the date in 'column'.")
     lookup: Lookup | None = Key(None, description="Read 'column' from a long table.")
     panel: dict[str, str] | None = Key(None, description="Members are read from columns of their name, except these.")

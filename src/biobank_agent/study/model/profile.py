@@ -20,6 +20,8 @@ class ColumnProfile(Model):
     quartiles: tuple[float, float, float] | None = None
     """Coarsely rounded, and only where many rows lie on both sides of each."""
     filled: Literal["few", "some", "most"] | None = None
+    limits: list[str] = []
+    """Results such as "<5" that k or more rows hold. A bare "<" or ">" stands for k or more with rarer ones."""
 
 
 class LongTableProfile(Model):
@@ -34,6 +36,8 @@ class LongTableProfile(Model):
     """Codes that k or more people have, each with its name where the site knows one."""
     units: dict[str, str] = {}
     """The unit of the value column, by code."""
+    limits: dict[str, list[str]] = {}
+    """Those of the value column, by code."""
 
 
 class GenotypeProfile(Model):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from biobank_agent.cohorts.evaluation import Categories, Column, Numbers, Truth, evaluate
+from biobank_agent.cohorts.evaluation import Categories, Column, Intervals, Mask, Numbers, Truth, evaluate
 from biobank_agent.cohorts.predicates import Predicate
 
 
@@ -20,6 +20,10 @@ class Rows:
     site: str = ""
     ploidy: dict[str, NDArray[np.int8]] = field(default_factory=dict)
     """For a panel read from a VCF: how many copies of each place each person has."""
+    limits: dict[str, Intervals] = field(default_factory=dict)
+    """For a number with results such as "<5". Its column holds their stand-ins."""
+    unusable: dict[str, Mask] = field(default_factory=dict)
+    """Who had a value that could not be read, or worked out from usable ones. It is missing in `columns`."""
 
     def column(self, name: str) -> Column:
         return self.columns[name]
@@ -35,4 +39,4 @@ class Rows:
         return column
 
     def truth(self, predicate: Predicate) -> Truth:
-        return evaluate(predicate, self.columns, self.size)
+        return evaluate(predicate, self.columns, self.size, self.limits)

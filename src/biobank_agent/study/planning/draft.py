@@ -14,6 +14,7 @@ from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.study.model.participation import fields_in
 from biobank_agent.study.planning.columns.variables import SiteVariables, Variable
 from biobank_agent.study.planning.findings import Findings
+from biobank_agent.study.planning.limits import with_stand_ins
 
 _LONGEST_NAME = 100
 
@@ -71,6 +72,8 @@ class Draft:
         for name in fields:
             self.findings.add(self.variable_of[name].findings)
         adapters = {site: {name: it for name, it in self.adapters[site].items() if name in used} for site in sites}
+        needed = contract.model_copy(update={"fields": fields, "adapters": adapters})
+        adapters = with_stand_ins(needed, self.variables.profiles, self.findings)
         return {"fields": fields, "adapters": adapters, "cohorts": cohorts, "analyses": self.analyses}
 
     def _new_name(self, variable: Variable) -> str:

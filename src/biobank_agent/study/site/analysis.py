@@ -12,7 +12,9 @@ from biobank_agent.study.disclosure.counts import Counts
 from biobank_agent.study.disclosure.groups import Group, People, key_of
 from biobank_agent.study.disclosure.modes import Mode
 from biobank_agent.study.disclosure.pool import Pool, Terms, has_value
+from biobank_agent.study.disclosure.unusable import unusable_notes
 from biobank_agent.study.methods.base import Method, is_known
+from biobank_agent.study.model.limits import left_without_numbers
 from biobank_agent.study.model.results import CohortSize, Result, Results, Withheld
 from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.model.tables import BORDERLINE
@@ -48,11 +50,11 @@ async def analyse(
         name: Group(name, participation.in_cohort(name), contract.cohorts[name])
         for name in participation.counted_cohorts(terms.trusted_sources)
     }
-    counts = Counts(People(rows, field_keys), mode, list(cohorts.values()))
+    counts = Counts(People(rows, field_keys, left_without_numbers(contract)), mode, list(cohorts.values()))
     pools = {name: Pool(contract, method, terms, counts, draw_once) for name, method in contract.analyses.items()}
     sizes, analyses = await both(
         gather_by_key({name: counts.size(group) for name, group in cohorts.items()}),
-        gather_by_key({name: _run(method, pools[name]) for name, method in contract.analyses.items()}),
+        gather_by_key({name: _run(method, pools[name], counts) for name, method in contract.analyses.items()}),
     )
 
     cohort_sizes = dict.fromkeys(
@@ -74,12 +76,12 @@ async def analyse(
     return Computed(results, usable)
 
 
-async def _run(method: Method, pool: Pool) -> Result:
+async def _run(method: Method, pool: Pool, counts: Counts) -> Result:
     sites = pool.terms.participation.contributing_to_any_part(method)
-    result = await attempt(method.run(pool.rows, pool))
+    result, unusable = await both(attempt(method.run(pool.rows, pool)), _unusable(method, pool, counts))
     if isinstance(result, Withheld):
         result = Result(notes=[f"This analysis is withheld: {result}."])
-    notes = [*result.notes, *_exclusions(method, pool)]
+    notes = [*result.notes, *unusable, *_exclusions(method, pool)]
     every_row = (row for rows in (result.rows, *result.tables.values()) for row in rows)
     if any(test.borderline for test in result.tests) or any(BORDERLINE in row for row in every_row):
         notes.append(_BORDERLINE_NOTE)
@@ -87,6 +89,12 @@ async def _run(method: Method, pool: Pool) -> Result:
     result = Result(rows=result.rows, tests=result.tests, sites=sites, notes=list(dict.fromkeys(notes)), tables=tables)
     layout = {name: columns for name, columns in method.layout(result).items() if result.rows_of(name)}
     return result.model_copy(update={"columns": layout})
+
+
+async def _unusable(method: Method, pool: Pool, counts: Counts) -> list[str]:
+    if method.spends(pool.terms.trusted_sources):  # a count beside differentially private results would undo them
+        return []
+    return await unusable_notes(pool.contract, method, pool.terms.participation, counts)
 
 
 def _exclusions(method: Method, pool: Pool) -> Iterator[str]:

@@ -77,6 +77,7 @@ def _columns(columns: list[ColumnProfile]) -> Iterator[str]:
             facts.append("quartiles " + ", ".join(f"{quartile:.12g}" for quartile in column.quartiles))
         codes = dict.fromkeys(column.codes, "") | column.meanings
         facts += [f"codes {_some(codes)}"] if codes else []
+        facts += [f"limits {', '.join(column.limits)}"] if column.limits and not codes else []
         facts += [f"filled for {column.filled}"] if column.filled in ("few", "some") else []
         yield f"{column.name:<{width}}  {column.kind:<10}  {'; '.join(facts)}".rstrip()
 

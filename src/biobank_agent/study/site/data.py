@@ -52,12 +52,17 @@ class SiteData:
         )
 
     def verify(
-        self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter], min_cell: int
+        self,
+        fields: Mapping[str, Field],
+        adapters: Mapping[str, Adapter],
+        min_cell: int,
+        as_numbers: Collection[str] = (),
     ) -> dict[str, FieldCheck]:
+        """`as_numbers` are the fields that are computed with, and not only compared."""
         bindings = self._bind(fields, adapters)
         load(self.folder, [binding for binding in bindings if not binding.faults])
         _ = self.folder.people.size  # a fault in the rows themselves is the site's, not one adapter's
-        checks = {binding.name: verify(binding, min_cell) for binding in bindings}
+        checks = {binding.name: verify(binding, min_cell, binding.name in as_numbers) for binding in bindings}
         return {name: checks.get(name) or self._check_genotype(fields[name], min_cell) for name in adapters}
 
     def harmonise(self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter], site: str = "") -> Harmonised:

@@ -17,6 +17,7 @@ from biobank_agent.study.contract import Contract
 from biobank_agent.study.disclosure.crafted import signs_of_crafting
 from biobank_agent.study.disclosure.near_copies import questions_in, signs_of_a_series
 from biobank_agent.study.methods.dynamic import Dynamic
+from biobank_agent.study.model.limits import used_as_numbers
 from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.site.data import SiteData
 from biobank_agent.study.site.patients import Patients
@@ -207,7 +208,7 @@ class Site:
             )
         self._offer_sources(contract)
         data = self._site_data(policy)
-        fields = data.verify(contract.fields, contract.adapters[self.name], policy.min_cell)
+        fields = data.verify(contract.fields, contract.adapters[self.name], policy.min_cell, used_as_numbers(contract))
         profiled = {
             "empty": [name for name, check in fields.items() if check.status == "not_collected"],
             "levels": {name: check.levels for name, check in fields.items() if check.levels},

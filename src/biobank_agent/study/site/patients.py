@@ -46,7 +46,7 @@ class Patients:
     def has_any(self, field: str) -> bool:
         if field in self.rows.panels:
             return not np.isnan(self.rows.panels[field]).all()
-        return bool(recorded(self.rows.column(field)).any())
+        return field in self.rows.limits or bool(recorded(self.rows.column(field)).any())
 
     def noise_keys(self, contract: Contract, secret: bytes) -> list[bytes]:
         """This site's part of the key of its people, and then of each field's.
@@ -76,4 +76,6 @@ class Patients:
             hashed.update(np.ascontiguousarray(values).data)
         elif field not in self.sources:
             hashed.update(np.ascontiguousarray(values.codes).data)
+        if field in self.rows.unusable:
+            hashed.update(self.rows.unusable[field].tobytes())
         return hashed.digest()

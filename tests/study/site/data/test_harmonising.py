@@ -24,7 +24,7 @@ def test_na_is_a_code_where_the_catalog_says_so(site, read):
 
 @pytest.mark.parametrize("before", [0, 100], ids=["few values", "measurements"])
 def test_unusable_numbers_are_invalid_and_missing_ones_are_not(site, read, before):
-    cells = ["<5", "inf", "-9.0", "unknown", "NaN", "", "999", "−3", " 4 ", "1e3", "1 234.5"]
+    cells = ["5 or so", "inf", "-9.0", "unknown", "NaN", "", "999", "−3", " 4 ", "1e3", "1 234.5"]
     table = {"a": [i + 0.5 for i in range(before)] + cells, "b": range(before + len(cells))}
     folder = site(table, {"columns": {"a": {"missing": [-9]}}})
     expected = ["invalid", "invalid", None, None, None, None, None, -3, 4, 1000, 1234.5]

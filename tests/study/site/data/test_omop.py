@@ -18,13 +18,13 @@ def measurements(columns, *rows):
     return header + "".join(f"{n},3025315,2020-01-01,{row}\n" for n, row in enumerate(rows, 1))
 
 
-def test_a_result_is_in_its_standard_unit_and_a_bound_is_no_value(site, read):
+def test_a_result_is_in_its_standard_unit(site, read):
     results = measurements(
         "value_as_number,operator_concept_id,unit_concept_id,unit_source_value",
         *("70,,9529,", "80,4172703,9529.0,lb", "60000,0,8504,", "200,4172704,9529,kg", "90,NA,0,kg", "11,,1234,"),
     )
     folder = site(PERSON=PERSON, CONCEPT=CONCEPT, MEASUREMENT=results)
-    assert read(folder, "value_as_number", lookup=WEIGHT) == [70, 80, 60, "invalid", 90, "invalid"]
+    assert read(folder, "value_as_number", lookup=WEIGHT) == [70, 80, 60, 200, 90, "invalid"]
     assert open_site(folder).profile(5).tables[0].codes == {"3025315": "Body weight"}
 
 

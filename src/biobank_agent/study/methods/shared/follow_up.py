@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate
+from biobank_agent.cohorts.predicates import All, AnyOf, Not, NumberComparison, Predicate
 from biobank_agent.study.disclosure.life_tables import Axis, FollowUpTimes, LifeTable
 from biobank_agent.study.disclosure.pool import Pool, has_value
 from biobank_agent.study.methods.base import is_known, number_fields, withheld_note
@@ -29,7 +29,7 @@ EVENTS = count("events", "Events")
 
 
 def by_horizon(time: str, event: Predicate, horizon: float | None) -> Predicate:
-    return event if horizon is None else All(all=[event, Comparison(field=time, op="le", value=horizon)])
+    return event if horizon is None else All(all=[event, NumberComparison(field=time, op="le", value=horizon)])
 
 
 def follow_up_words(contract: Definitions, time: str, event: Predicate, horizon: float | None) -> str:
@@ -77,7 +77,7 @@ class FollowUp(Divided):
         """The arms, and notes on who is in none of them."""
         # As in R, an unknown outcome leaves a person out even if they were followed past the horizon.
         usable = All(
-            all=[Comparison(field=self.time, op="ge", value=0), is_known(self.event), AnyOf(any=self.endings())]
+            all=[NumberComparison(field=self.time, op="ge", value=0), is_known(self.event), AnyOf(any=self.endings())]
         )
 
         # An event that is read from a cause of death is unknown for the living, and a curve without them looks sound.

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag
 
-from biobank_agent.cohorts.predicates import Comparison, Predicate
+from biobank_agent.cohorts.predicates import NumberComparison, Predicate
 from biobank_agent.core.documents import Model
 from biobank_agent.core.text import listed
 from biobank_agent.study.disclosure.pool import has_value
@@ -134,7 +134,9 @@ class Formula:
         conditions = [has_value(name) for name in self.fields]
         for one in self.variables:
             if isinstance(one, Transformed) and one.transform != "square":
-                conditions.append(Comparison(field=one.field, op="gt" if one.transform == "log" else "ge", value=0))
+                conditions.append(
+                    NumberComparison(field=one.field, op="gt" if one.transform == "log" else "ge", value=0)
+                )
         return conditions
 
     def levels(self, covariate: Main) -> list[str]:

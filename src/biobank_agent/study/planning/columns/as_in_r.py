@@ -4,6 +4,8 @@ It holds numbers, or else it is a factor with its levels in code-point order. Wh
 what codes mean, the meanings are the levels, in the order of their codes.
 """
 
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -33,14 +35,16 @@ def are_alike(columns: Sequence[ColumnProfile]) -> bool:
     filled = [column for column in columns if column.kind != "empty"]
     if len(set(map(_is_factor, filled))) > 1 or len({_unit(column) for column in filled}) > 1:
         return False
-    levels = [{level.casefold() for level in _levels(column).values() if level} for column in filled]
+    levels = [{_spelt(level) for level in _levels(column).values() if level} for column in filled]
     return not any(map(_is_factor, filled)) or all(each & levels[0] for each in levels)
 
 
 def has_numbers_for_codes(columns: Sequence[ColumnProfile]) -> bool:
     """Also false if a code means one thing at one site, and another at the next."""
     meanings = {pair for column in columns for pair in _levels(column).items()}
-    return len(dict(meanings)) == len(meanings) and all(is_numeral(code) for code, level in meanings if level)
+    limits = {limit for column in columns for limit in column.limits}
+    codes = [code for code, level in meanings if level and code.replace(" ", "") not in limits]
+    return len(dict(meanings)) == len(meanings) and all(map(is_numeral, codes))
 
 
 def read(name: str, columns: Mapping[str, ColumnProfile]) -> Reading:
@@ -54,17 +58,17 @@ def read(name: str, columns: Mapping[str, ColumnProfile]) -> Reading:
         return read_numbers(name, columns)
 
     coded = sorted((pair for column in filled for pair in _levels(column).items() if pair[1]), key=_code_order)
-    # Sites match codes whatever their case, so levels that differ only in case are one.
+    # Sites match codes whatever their case, spacing or final stop, so levels that differ only in those are one.
     levels: dict[str, str] = {}
     for _, level in coded:
         assert level
-        levels.setdefault(level.casefold(), level)
+        levels.setdefault(_spelt(level), level)
     if not 0 < len(levels) <= MAX_LEVELS or not all(column.codes for column in filled if column.kind == "number"):
         raise UserError(f"the column {name} holds neither numbers nor a few common values at every site.")
     adapters = {}
     for site, column in columns.items():
         if column.meanings:
-            values = {code: level and levels.get(level.casefold()) for code, level in _levels(column).items()}
+            values = {code: level and levels.get(_spelt(level)) for code, level in _levels(column).items()}
             adapters[site] = Adapter(column=name, values=values)
         else:
             adapters[site] = Adapter(column=name)
@@ -83,6 +87,11 @@ def read_numbers(name: str, columns: Mapping[str, ColumnProfile]) -> Reading:
                 raise UserError(f"the column {name} is in {unit} at one site and in {own} at another.")
             adapters[site] = adapters[site].converted(change.multiplier, change.offset)
     return Reading(Field(type="number", label=_label(list(columns.values())), unit=unit), adapters)
+
+
+def _spelt(level: str) -> str:
+    plain = "".join(unicodedata.normalize("NFKC", level).casefold().split())
+    return re.sub(r"^([^.]*[^\W\d_])[.,;]$", r"\1", plain)
 
 
 def _is_factor(column: ColumnProfile) -> bool:

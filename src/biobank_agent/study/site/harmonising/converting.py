@@ -6,17 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from biobank_agent.cohorts.evaluation import Categories, Column, Mask, Numbers
+from biobank_agent.cohorts.evaluation import Categories, Column, Intervals, Mask, Numbers
 from biobank_agent.cohorts.vocabulary import level_of, means_missing
-from biobank_agent.study.model.fields import Adapter, Field
+from biobank_agent.study.model.fields import Adapter, Field, StandIn
 from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.site.harmonising.adapters import Binding
 from biobank_agent.study.site.harmonising.deriving import add_derived
 from biobank_agent.study.site.readers.column import Codes, SiteColumn, Values, rounded
+from biobank_agent.study.site.readers.limits import ABOVE, BELOW, Limits
 from biobank_agent.study.site.readers.people import People
 from biobank_agent.study.site.readers.spelling import key_list, parse_numbers, texts
 
 _MISSING = -1
+_SHARE_OF_A_LOWER_LIMIT = {"half": 0.5, "root_2": 0.5**0.5}
 _CELLS_AT_ONCE = 2**15  # rounding makes several copies, which at this size stay in the processor's cache
 
 
@@ -37,7 +39,7 @@ def harmonise(
     columns: dict[str, Column] = dict(genotypes.columns)
     panels = dict(genotypes.panels)
     invalid = {name: np.zeros(people.size, bool) for name in [*columns, *panels]}
-    sources = {}
+    sources, limits = {}, {}
     for binding in bindings:
         name = binding.name
         if binding.field.type == "category":
@@ -45,12 +47,31 @@ def harmonise(
             columns[name], invalid[name] = _categories(binding, sources[name]), np.zeros(people.size, bool)
         elif binding.field.type == "number":
             sources[name] = binding.columns()
-            columns[name], invalid[name] = _converted(_numbers(binding, sources[name]), binding.adapter)
+            values, beyond = _numbers(binding, sources[name])
+            if beyond:
+                values = with_stand_ins(values, beyond, binding.adapter.limits)
+                limits[name] = _intervals(beyond, binding.adapter)
+            columns[name], invalid[name] = _converted(values, binding.adapter)
         else:
             panels[name], unusable = _converted(_panel(binding), binding.adapter)
             invalid[name] = np.logical_or.reduce(unusable, axis=1)
-    add_derived(fields, columns, invalid, people.size, site)
-    return Harmonised(Rows(people.size, columns, panels, ploidy=genotypes.ploidy), people.ids, invalid, sources)
+    read = set(invalid)
+    add_derived(fields, columns, invalid, people.size, site, limits)
+    faults = _where_faults_began(fields, invalid, read)
+    rows = Rows(people.size, columns, panels, ploidy=genotypes.ploidy, limits=limits, unusable=faults)
+    return Harmonised(rows, people.ids, invalid, sources)
+
+
+def _where_faults_began(fields: Mapping[str, Field], invalid: dict[str, Mask], read: set[str]) -> dict[str, Mask]:
+    """An unusable height is not counted again as an unusable BMI."""
+    unusable = {}
+    for name, people in invalid.items():
+        derive = None if name in read else fields[name].derive
+        for source in derive.inputs() if derive else ():
+            people = people & ~invalid[source]
+        if people.any():
+            unusable[name] = people
+    return unusable
 
 
 def level_positions(field: Field, adapter: Adapter) -> dict[str, int]:
@@ -100,12 +121,36 @@ def raw_numbers(binding: Binding, column: SiteColumn, missing: Codes) -> Values:
     )
 
 
-def _numbers(binding: Binding, columns: list[SiteColumn]) -> Values:
-    (numbers, invalid), *later = (raw_numbers(binding, column, binding.missing) for column in columns)
-    for other in later:
-        open_ = np.isnan(numbers) & ~invalid
+def _numbers(binding: Binding, columns: list[SiteColumn]) -> tuple[Values, Limits | None]:
+    """From the first column that holds anything."""
+    first, *later = columns
+    numbers, invalid = raw_numbers(binding, first, binding.missing)
+    limits = None if binding.since else first.limits(binding.missing)
+    for column in later:
+        other, open_ = raw_numbers(binding, column, binding.missing), np.isnan(numbers) & ~invalid
         numbers, invalid = np.where(open_, other.numbers, numbers), np.where(open_, other.invalid, invalid)
-    return Values(numbers, invalid)
+        if not binding.since and (further := column.limits(binding.missing)):
+            signs, at = limits or (np.int8(0), np.nan)
+            limits = Limits(np.where(open_, further.signs, signs), np.where(open_, further.numbers, at))
+    return Values(numbers, invalid), limits
+
+
+def with_stand_ins(values: Values, limits: Limits, stand_in: StandIn | None) -> Values:
+    numbers = np.full(len(limits.signs), np.nan) if stand_in == "missing" else limits.numbers
+    if stand_in in _SHARE_OF_A_LOWER_LIMIT:
+        numbers = np.where((limits.signs < 0) & (numbers > 0), numbers * _SHARE_OF_A_LOWER_LIMIT[stand_in], numbers)
+    is_limit = limits.signs != 0
+    return Values(np.where(is_limit, numbers, values.numbers), values.invalid & ~is_limit)
+
+
+def _intervals(limits: Limits, adapter: Adapter) -> Intervals:
+    """An amount that is too small to measure is not negative, so "<5" starts at 0."""
+    signs, no_faults = limits.signs, np.zeros(len(limits.signs), bool)
+    near, _ = _converted(Values(limits.numbers, no_faults), adapter)
+    outward = np.where(signs * np.sign(adapter.multiplier) < 0, -np.inf, np.inf)
+    near = np.where((signs == BELOW) | (signs == ABOVE), np.nextafter(near, outward), near)
+    far = np.where((signs < 0) & (limits.numbers > 0), adapter.offset, outward)
+    return Intervals(np.minimum(near, far), np.maximum(near, far))
 
 
 def _panel(binding: Binding) -> Values:

@@ -5,8 +5,9 @@ from functools import reduce
 from typing import assert_never
 
 import numpy as np
+from numpy.typing import NDArray
 
-from biobank_agent.cohorts.evaluation import Categories, Column, Mask, Numbers, recorded
+from biobank_agent.cohorts.evaluation import Categories, Column, Intervals, Mask, Numbers, evaluate, recorded
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation, operate
 from biobank_agent.study.model.fields import Cases, Computed, Cut, Field, FirstEvent, OwnSite, Product, Recode, Sum
@@ -15,10 +16,15 @@ from biobank_agent.study.site.readers.column import rounded
 
 
 def add_derived(
-    fields: Mapping[str, Field], columns: dict[str, Column], invalid: dict[str, Mask], size: int, site: str
+    fields: Mapping[str, Field],
+    columns: dict[str, Column],
+    invalid: dict[str, Mask],
+    size: int,
+    site: str,
+    limits: dict[str, Intervals],
 ) -> None:
     """Add each field that the site has no column for, but has all the inputs of."""
-    rows = Rows(size, columns, site=site)
+    rows = Rows(size, columns, site=site, limits=limits)
     waiting = {name: field for name, field in fields.items() if field.derive and name not in columns}
     while ready := [name for name, field in waiting.items() if field.derive and {*field.derive.inputs()} <= {*columns}]:
         for name in ready:
@@ -49,6 +55,8 @@ def _derive(name: str, field: Field, rows: Rows) -> Column:
             is_inside = (codes > 0) | rows.truth(first).true
             is_inside &= (codes < len(edges)) | rows.truth(last).true
             codes[~is_inside] = -1
+            if source in rows.limits:
+                codes = np.where(rows.limits[source].held, _cut_intervals(field.derive, rows.limits[source]), codes)
             return Categories(codes, field.levels)
         case Recode():
             return _recoded(field.derive, rows.columns[field.derive.field], field.levels)
@@ -75,6 +83,14 @@ def _derive(name: str, field: Field, rows: Rows) -> Column:
             return np.where(np.isinf(earliest), np.where(event_free, reduce(np.minimum, times), np.nan), earliest)
         case _:
             assert_never(field.derive)
+
+
+def _cut_intervals(cut: Cut, intervals: Intervals) -> NDArray[np.int16]:
+    """The level that holds the whole of each interval, or -1. "<5" is in (0, 5] too."""
+    low = np.where(intervals.low == 0, np.nextafter(0, 1), intervals.low) if cut.lowest == 0 else intervals.low
+    limits = {cut.field: Intervals(low, intervals.high)}
+    truths = [evaluate(condition, {}, len(low), limits).true for condition in cut.conditions()]
+    return np.select(truths, list(range(len(truths))), -1).astype(np.int16)
 
 
 def _recoded(recode: Recode, column: Column, levels: list[str]) -> Categories:

@@ -15,12 +15,22 @@ from biobank_agent.cohorts.units import conversion, unit_named
 from biobank_agent.cohorts.vocabulary import level_of, means_missing, plausible_range
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.model.fields import Lookup, is_usual_missing_code
+from biobank_agent.study.model.limits import STAND_INS, question_id
 from biobank_agent.study.model.profile import FieldCheck, rounded_count
 from biobank_agent.study.site.harmonising.adapters import Binding, identifies
-from biobank_agent.study.site.harmonising.converting import level_positions, raw_numbers
+from biobank_agent.study.site.harmonising.converting import level_positions, raw_numbers, with_stand_ins
 from biobank_agent.study.site.profiling.describing import shared_meanings
-from biobank_agent.study.site.profiling.kinds import Contents, Spread, contents, likely_sentinels, spread
+from biobank_agent.study.site.profiling.kinds import (
+    Contents,
+    Spread,
+    common_limits,
+    contents,
+    is_a_value,
+    likely_sentinels,
+    spread,
+)
 from biobank_agent.study.site.readers.column import Codes, SiteColumn
+from biobank_agent.study.site.readers.limits import Limits
 from biobank_agent.study.site.readers.spelling import (
     key_list,
     keys,
@@ -36,10 +46,10 @@ _TOLERANCE = 0.02  # a month may be 30 days or 30.44
 _DURATIONS = {"days", "weeks", "months", "years", "yrs", "mos"}
 
 
-def verify(binding: Binding, min_cell: int) -> FieldCheck:
+def verify(binding: Binding, min_cell: int, as_number: bool) -> FieldCheck:
     if binding.faults:
         return FieldCheck(status="problem", problems=binding.faults[:_CODES_NAMED])
-    verdict = _Verdict(binding, min_cell)
+    verdict = _Verdict(binding, min_cell, as_number)
     try:
         if binding.field.type == "panel":
             verdict.check_panel()
@@ -68,6 +78,7 @@ def _listed(codes: Sequence[object]) -> str:
 class _Verdict:
     binding: Binding
     min_cell: int
+    as_number: bool
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     collected: bool = False
@@ -149,7 +160,7 @@ class _Verdict:
 
     def _check_category(self, column: SiteColumn, found: Contents) -> None:
         name, binding = column.heading.name, self.binding
-        frequent = list(found.frequent)
+        frequent = [] if found.kind == "text" else list(found.frequent)
         dropped = set(key_list(binding.missing))
         codes = [code for code, key in zip(frequent, key_list(frequent), strict=True) if key not in dropped]
         if found.kind == "date" or (found.kind == "number" and not found.has_few_codes and found.filled >= 50):
@@ -164,7 +175,8 @@ class _Verdict:
                 f"Most values of '{name}' are too rare to check. Any that are unmapped count as one unnamed level."
             )
         self._check_mapping(name, shared_meanings(column, frequent), codes)
-        self.collected |= bool(codes) or (found.kind != "empty" and sum(found.frequent.values()) < found.filled / 2)
+        is_mostly_rare = found.kind != "empty" and sum(found.frequent.values()) < found.filled / 2
+        self.collected |= bool(codes) or is_mostly_rare or found.kind == "text"
 
     def _check_mapping(self, name: str, meanings: dict[str, str], held: Sequence[str]) -> None:
         levels = self.binding.field.levels
@@ -201,14 +213,18 @@ class _Verdict:
         name, binding = column.heading.name, self.binding
         missing = self._frequent_missing(column, found)
         dropped = set(key_list(missing))
-        codes = [code for code, key in zip(found.frequent, key_list(found.frequent), strict=True) if key not in dropped]
-        numbers, invalid = raw_numbers(binding, column, missing)
+        frequent = [] if found.kind == "text" else list(found.frequent)
+        codes = [code for code, key in zip(frequent, key_list(frequent), strict=True) if key not in dropped]
+        numbers, invalid = values = raw_numbers(binding, column, missing)
+        if not binding.since and (limits := column.limits(missing)):
+            numbers, invalid = with_stand_ins(values, limits, "at_limit")  # the adapter's choice must move no median
+            self._check_limits(name, limits)
         usable, unusable = np.count_nonzero(~np.isnan(numbers)), np.count_nonzero(invalid)
         if unusable >= self.min_cell and unusable > usable:
             advice = "Give 'since' to count the days from another date" if found.kind == "date" else "Use a category"
             self.problems.append(f"The column '{name}' does not hold numbers. {advice}, or choose another column.")
             return
-        if words := [code for code in codes if not looks_numeric(code) and not looks_missing(code)]:
+        if words := [code for code in codes if not is_a_value(code) and not looks_missing(code)]:
             self.warnings.append(f"The column '{name}' also holds {_listed(words)}, which will count as invalid.")
         labels = [meaning for meaning in column.heading.meanings.values() if not looks_missing(meaning)]
         if len(labels) > 2 and found.has_few_codes and not any(map(looks_numeric, labels)):
@@ -223,6 +239,14 @@ class _Verdict:
                     "code for missing. List it under 'missing', in the adapter or in the site's catalog.json. "
                     "If it is a real value, the site can give it a meaning there, under 'values'."
                 )
+
+    def _check_limits(self, name: str, limits: Limits) -> None:
+        if self.as_number and not self.binding.adapter.limits and common_limits(limits, self.min_cell):
+            self.problems.append(
+                f"Some values of '{name}' are only known to be beyond a limit, and the study needs a number for them. "
+                f"Choose one of {', '.join(STAND_INS)}: as the adapter's 'limits', or as the answer to "
+                f"{question_id(self.binding.name)}."
+            )
 
     def _frequent_missing(self, column: SiteColumn, found: Contents) -> Codes:
         held = set(key_list(found.frequent))

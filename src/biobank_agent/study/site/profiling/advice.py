@@ -83,6 +83,8 @@ def _stray_entries(table: Table) -> Iterator[str]:
 
 def _about_values(shown: ColumnProfile, column: SiteColumn, min_cell: int) -> Iterator[str]:
     numbers, invalid = column.days() if shown.kind == "date" else column.numbers()
+    if shown.kind == "number" and (limits := column.limits()):
+        invalid = invalid & (limits.signs == 0)
     if invalid.any():
         yield (
             f"'{shown.name}' holds something other than a {shown.kind} in {np.count_nonzero(invalid):,} of its rows. "

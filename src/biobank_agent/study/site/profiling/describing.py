@@ -9,12 +9,14 @@ import polars as pl
 from biobank_agent.study.model.fields import MAX_LEVELS
 from biobank_agent.study.model.profile import ColumnProfile, LongTableProfile
 from biobank_agent.study.site.profiling.kinds import (
+    common_limits,
     contents,
     is_identifier_by_name,
     is_named_as_date,
     readable_numbers,
     spread,
 )
+from biobank_agent.study.site.profiling.result_limits import limits_by_code
 from biobank_agent.study.site.readers.column import SiteColumn
 from biobank_agent.study.site.readers.long_tables import LongTable, comparable
 from biobank_agent.study.site.readers.people import People
@@ -89,11 +91,14 @@ def describe(table: Table, column: SiteColumn, min_cell: int) -> ColumnProfile:
     heading, found = column.heading, contents(table, column, min_cell)
     if found.kind == "identifier":
         return _identifier(table, heading.name)
-    codes = sorted(found.frequent, key=found.frequent.__getitem__)[-MAX_LEVELS:]
-    quartiles = None
+    # Among names or notes, that k people share one does not make it a code.
+    frequent = {} if found.kind == "text" else found.frequent
+    codes = sorted(frequent, key=frequent.__getitem__)[-MAX_LEVELS:]
+    numbers, limits = readable_numbers(column) if found.kind in ("number", "category") else (None, None)
+    shown_limits, quartiles = common_limits(limits, min_cell), None
     if found.kind == "number":
-        codes = codes if found.has_few_codes and (len(codes) <= _MAX_NUMBER_CODES or heading.meanings) else []
-        numbers = readable_numbers(column)
+        is_coded = found.has_few_codes and (len(codes) <= _MAX_NUMBER_CODES or heading.meanings)
+        codes = codes if is_coded and not shown_limits else []
         middle = None if numbers is None else spread(numbers, min_cell)
         quartiles = middle.quartiles if middle and all(middle.inside) else None
     return ColumnProfile(
@@ -102,10 +107,11 @@ def describe(table: Table, column: SiteColumn, min_cell: int) -> ColumnProfile:
         aliases=heading.aliases,
         description=heading.description,
         unit=heading.unit,
-        meanings=shared_meanings(column, list(found.frequent)),
+        meanings=shared_meanings(column, list(frequent)),
         codes=sorted(codes),
         quartiles=quartiles,
         filled=None if found.kind == "empty" else _share(found.filled, len(column.codes)),
+        limits=shown_limits,
     )
 
 
@@ -148,6 +154,7 @@ def profile_long_table(long: LongTable, min_cell: int) -> LongTableProfile:
         columns=columns,
         codes=codes,
         units=units,
+        limits=limits_by_code(long, codes, min_cell) if roles.get("value") in usable else {},
     )
 
 

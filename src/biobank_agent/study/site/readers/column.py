@@ -16,10 +16,13 @@ from biobank_agent.cohorts.evaluation import Mask, Numbers
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.readers.catalog import ColumnSpelling, Decimal
 from biobank_agent.study.site.readers.dates import parse_days
+from biobank_agent.study.site.readers.limits import Limits, parse_limits, without_signs
+from biobank_agent.study.site.readers.single_precision import as_they_were_typed
 from biobank_agent.study.site.readers.source import Heading
 from biobank_agent.study.site.readers.spelling import (
     MISSING,
     NO_NUMBER,
+    as_numerals,
     decimal_shown,
     key_list,
     keys,
@@ -88,7 +91,16 @@ class SiteColumn:
     def _word_numbers(self) -> Numbers:
         if len(self.words) == 1:
             return np.full(1, np.nan)
-        return parse_numbers(self.words, self._decimal()).to_numpy()
+        return as_they_were_typed(parse_numbers(self.numerals, self._decimal()).to_numpy())
+
+    @cached_property
+    def numerals(self) -> pl.Series:
+        """The words, without what decorates a number."""
+        return as_numerals(self.words, beside_bare_numbers=self.plain is not None)
+
+    @cached_property
+    def word_limits(self) -> Limits:
+        return parse_limits(self.numerals, self._decimal())
 
     @cached_property
     def counts(self) -> Positions:
@@ -147,6 +159,15 @@ class SiteColumn:
         numbers = np.where(np.isin(self.plain, sentinels), np.nan, self.plain) if len(sentinels) else self.plain
         return Values(numbers, invalid)
 
+    def limits(self, missing: Codes = ()) -> Limits | None:
+        """Results such as "<5", if it has any. To `numbers` they are invalid."""
+        if len(self.words) == 1 or not self.word_limits.signs.any():
+            return None
+        is_limit = (self.word_limits.signs != 0) & ~self.among([*self._missing_quantities(), *missing])
+        signs = (self.word_limits.signs * is_limit)[self.codes]
+        numbers = np.where(is_limit, self.word_limits.numbers, np.nan)[self.codes]
+        return Limits(signs, numbers) if signs.any() else None
+
     def days(self, missing: Codes = ()) -> Values:
         absent = self.among([*NO_NUMBER, *self._missing_quantities(), *missing])
         if self.spelling.day_zero:
@@ -163,8 +184,9 @@ class SiteColumn:
     def _decimal(self) -> Decimal:
         if self.plain is not None:  # the words are what the mark in use could not read
             return self.usual_decimal or "."
-        decimal = self.spelling.decimal or decimal_shown(self.words) or self.usual_decimal
-        if decimal is None and needs_decimal(self.words):
+        numerals = without_signs(self.numerals)
+        decimal = self.spelling.decimal or decimal_shown(numerals) or self.usual_decimal
+        if decimal is None and needs_decimal(numerals):
             raise UserError(
                 f"{self.place} has numbers in which a point or comma could mark either decimals or thousands. "
                 'In catalog.json, write the decimal mark: "decimal": "." or "decimal": ",".'

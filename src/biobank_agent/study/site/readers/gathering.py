@@ -9,8 +9,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from biobank_agent.study.site.readers.catalog import ColumnSpelling, Decimal
 from biobank_agent.study.site.readers.column import SiteColumn
+from biobank_agent.study.site.readers.single_precision import as_they_were_typed
 from biobank_agent.study.site.readers.source import Heading
-from biobank_agent.study.site.readers.spelling import parse_numbers, plain_numbers
+from biobank_agent.study.site.readers.spelling import as_numerals, parse_numbers, plain_numbers
 
 
 class Growing:
@@ -87,9 +88,14 @@ class Gatherer:
         if not self._decimal:
             return SiteColumn(heading, place, spelling, usual_decimal, words, codes)
         numbers = self._numbers.array
-        if len(words) > 1 and np.isfinite(by_word := parse_numbers(words, self._decimal).to_numpy()).any():
+        by_word = np.full(1, np.nan)
+        if len(words) > 1:
+            by_word = parse_numbers(as_numerals(words, beside_bare_numbers=True), self._decimal).to_numpy()
+        if np.isfinite(by_word).any():
             rows = np.isfinite(by_word)[codes]  # padded, or with a mark between thousands
             numbers[rows], codes[rows] = by_word[codes[rows]], 0
+        if heading.name:  # a panel is compared with no threshold
+            numbers = as_they_were_typed(numbers)
         return SiteColumn(heading, place, spelling, self._decimal, words, codes, numbers)
 
 

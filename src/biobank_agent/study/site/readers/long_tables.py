@@ -16,6 +16,7 @@ from biobank_agent.study.model.fields import Lookup
 from biobank_agent.study.site.readers.catalog import ColumnSpelling, LongTableEntry
 from biobank_agent.study.site.readers.column import Codes, Positions, SiteColumn, rounded
 from biobank_agent.study.site.readers.identifiers import loose_ids
+from biobank_agent.study.site.readers.limits import written
 from biobank_agent.study.site.readers.people import People
 from biobank_agent.study.site.readers.source import Heading, Source
 from biobank_agent.study.site.readers.spelling import keys, name_words, texts
@@ -207,11 +208,19 @@ def _in_one_unit(column: SiteColumn, units: SiteColumn, unit: str, missing: Code
     multipliers, offsets = np.array([change or (np.nan, 0) for change in changes], float)[units.codes].T
     converted = numbers if (multipliers == 1).all() else rounded(numbers * multipliers + offsets)
     unusable = invalid | (np.isnan(converted) & ~np.isnan(numbers))
+    words, codes = ["", "a value that is no number or is in another unit"], unusable.astype(np.int32)
+    if limits := column.limits(missing):
+        at = rounded(limits.numbers * multipliers + offsets)
+        rows = np.flatnonzero(~np.isnan(at))
+        distinct, places = np.unique(np.column_stack([limits.signs[rows], at[rows]]), axis=0, return_inverse=True)
+        codes[rows] = len(words) + places
+        words += [written(int(sign), number) for sign, number in distinct]
     return replace(
         column,
         heading=replace(column.heading, unit=unit, meanings={}),
         spelling=ColumnSpelling(),
-        words=texts(["", "a value that is no number or is in another unit"]),
-        codes=unusable.astype(np.int8),
+        usual_decimal=".",
+        words=texts(words),
+        codes=codes,
         plain=converted,
     )

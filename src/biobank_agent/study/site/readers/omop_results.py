@@ -9,7 +9,7 @@ from biobank_agent.study.site.readers.source import Batch, Heading, Source
 from biobank_agent.study.site.readers.spelling import without_point_zero
 
 _ABOUT_A_RESULT = ("value_as_number", "operator_concept_id", "unit_concept_id", "unit_source_value")
-_EQUALS = ["", "0", "4172703"]
+_SIGNS = {"": "", "0": "", "4172703": "", "4171756": "<", "4171754": "<=", "4171755": ">=", "4172704": ">"}
 
 
 def as_code(cells: pl.Expr) -> pl.Expr:
@@ -18,7 +18,7 @@ def as_code(cells: pl.Expr) -> pl.Expr:
 
 
 def with_units(source: Source, units: Callable[[], Mapping[str, str]]) -> Source:
-    """The table gains the column `unit`, and a bound such as "below 5" is not taken for a value."""
+    """The table gains the column `unit`, and a result with an operator is written as in other tables: "<5"."""
     stored = [heading.name.lower() for heading in source.headings]
     known = {name: stored.index(name) for name in _ABOUT_A_RESULT if name in stored}
     added = ["unit"] if "value_as_number" in known else ["unit", "value_as_number"]  # the CDM requires none of them
@@ -34,8 +34,8 @@ def with_units(source: Source, units: Callable[[], Mapping[str, str]]) -> Source
                 unnamed = pl.when((written == "") & (concept != "")).then("concept " + concept).otherwise(written)
                 return concept.replace_strict(units(), default=unnamed, return_dtype=pl.String)
             case "value_as_number":
-                is_exact = as_code(cells("operator_concept_id")).is_in(_EQUALS)
-                return pl.when(is_exact).then(cells("value_as_number").cast(pl.String)).otherwise(pl.lit("a bound"))
+                sign = as_code(cells("operator_concept_id")).replace_strict(_SIGNS, default="an unknown operator ")
+                return sign + cells("value_as_number").cast(pl.String)
             case _:
                 return pl.col(str(at))
 

@@ -18,6 +18,7 @@ MISSING = frozenset(
 # Among codes these can be levels ("-" is negative, "none" an answer). Among numbers or dates they cannot.
 NO_NUMBER = MISSING | frozenset(
     ["-", "--", "–", "—", "none", "unknown", "unk", "missing", "nd", "n.d.", "nk", "refused", "dontknow", "don'tknow"]
+    + ["donotknow", "prefernottoanswer", "prefernottosay", "declined"]
     + [f"not{word}" for word in ("available", "applicable", "known", "recorded", "reported", "done", "measured")]
 )
 
@@ -28,6 +29,10 @@ _SHOWS_MARK: dict[Decimal, str] = {
     ".": r"^[-+−]?([\d,'’ ]*\.\d+([eE][-+]?\d+)?|\d{1,3}(,\d{3}){2,})$",
     ",": r"^[-+−]?([\d.'’ \u00a0\u202f]*,\d+([eE][-+]?\d+)?|\d{1,3}(\.\d{3}){2,})$",
 }
+# Full-width forms, then Arabic and Persian digits. Unicode's own normal form would also make 102 of 10².
+_NARROW = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | {"\u3000": " ", "\u066b": "."}
+_NARROW |= {chr(zero + digit): str(digit) for zero in (0x660, 0x6F0) for digit in range(10)}
+_AMOUNT = r"^([-+−]?)(?:(\p{Sc}) ?)?([-+−]?[\d.,'’ \u00a0\u202f]*\d)[ \u00a0\u202f]?(\p{Sc}|%)?$"
 
 
 def texts(values: Iterable[object]) -> pl.Series:
@@ -35,8 +40,9 @@ def texts(values: Iterable[object]) -> pl.Series:
 
 
 def keys(codes: pl.Series) -> pl.Series:
-    """Codes are the same whatever their case, spacing or trailing .0."""
+    """Codes are the same whatever their case, spacing, trailing .0, or a stop after a word."""
     plain = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s", "")
+    plain = plain.str.replace(r"^([^.]*\pL)[.,;]$", "$1")
     return codes.to_frame().select(without_point_zero(plain)).to_series()
 
 
@@ -76,6 +82,22 @@ def decimal_shown(cells: pl.Series) -> Decimal | None:
     votes = [(telling & pl.first().str.contains(shape)).sum().alias(mark) for mark, shape in _SHOWS_MARK.items()]
     points, commas = cells.to_frame().select(votes).row(0)
     return None if points == commas else "." if points > commas else ","
+
+
+def as_numerals(cells: pl.Series, beside_bare_numbers: bool) -> pl.Series:
+    """In ASCII digits, and without a currency or per cent sign, if all that have one have the same.
+
+    Beside bare numbers a percentage is left as it is, since 45% may be their 45 or their 0.45.
+    """
+    if not cells.str.contains(r"[^\x00-\x7f]|[$%]").any():
+        return cells
+    cells = cells.str.replace_many(_NARROW)
+    parts = cells.str.extract_groups(_AMOUNT).struct.unnest()
+    signs = pl.concat([parts["2"], parts["4"]]).drop_nulls().unique().to_list()
+    has_bare = beside_bare_numbers or (parts["3"].is_not_null() & parts["4"].is_null()).any()
+    if len(signs) != 1 or (signs == ["%"] and has_bare):
+        return cells
+    return cells.str.replace(_AMOUNT, "$1$3")
 
 
 def needs_decimal(cells: pl.Series) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 
 from biobank_agent.core.errors import require_extra
 from biobank_agent.study.site.readers.catalog import TableEntry
+from biobank_agent.study.site.readers.single_precision import without_widening
 from biobank_agent.study.site.readers.source import (
     Heading,
     Source,
@@ -41,7 +42,7 @@ def open_stats_file(file: Path, entry: TableEntry) -> Source:
     @lru_cache(maxsize=1)  # these formats cannot skip to a row, so the columns are read once and sliced
     def whole(*positions: int) -> pl.DataFrame:
         frame: pl.DataFrame = call(usecols=[names[position] for position in positions])[0]
-        return frame
+        return pl.DataFrame([without_widening(column) for column in frame])
 
     def read(start: int, rows: int, positions: list[int]) -> pl.DataFrame:
         return whole(*positions).slice(start, rows)
