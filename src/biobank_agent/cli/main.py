@@ -13,7 +13,7 @@ import typer
 from biobank_agent import __version__
 from biobank_agent.cli import autofl, console, desk, federation, genome, site, study, trials
 from biobank_agent.cli.output import command_group, say, show
-from biobank_agent.core.errors import UserError, without_its_text
+from biobank_agent.core.errors import TOO_LITTLE_MEMORY, UserError, is_for_want_of_memory, without_its_text
 
 app = command_group("Research on patient data that never leaves its owner.")
 app.add_typer(study.app)
@@ -56,8 +56,11 @@ def main() -> None:
     except OSError as error:
         say(f"Error: {error.strerror or error}" + (f": {error.filename}" if error.filename else "."))
         sys.exit(1)
-    except Exception as error:
-        if sys.flags.dev_mode:
+    except BaseException as error:  # a library written in Rust may panic, which is no Exception
+        if not isinstance(error, SystemExit) and is_for_want_of_memory(error):
+            say(f"Error: {TOO_LITTLE_MEMORY}")
+            sys.exit(1)
+        if sys.flags.dev_mode or not isinstance(error, Exception):
             raise
         say(
             f"Error: an unexpected fault ({without_its_text(error)}). A stored file may be damaged; if not, please "

@@ -1,5 +1,6 @@
 """Errors meant for the person at the keyboard."""
 
+import re
 import traceback
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +16,21 @@ class BusyError(UserError):
     """Another process holds the workspace."""
 
     exit_code = 2
+
+
+TOO_LITTLE_MEMORY = (
+    "There is too little memory for this. Close other programs, allow this one more memory, or use fewer rows or "
+    "columns. No file is damaged."
+)
+_NO_MEMORY = re.compile(
+    r"failed to map segment|cannot allocate memory|can't start new thread|(could not|failed to) spawn|out of memory",
+    re.IGNORECASE,
+)
+
+
+def is_for_want_of_memory(error: BaseException) -> bool:
+    """It also shows as a library that cannot be loaded, or a thread that cannot be started."""
+    return isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)) is not None
 
 
 def without_its_text(error: BaseException) -> str:

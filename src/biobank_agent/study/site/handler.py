@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from biobank_agent import __version__
 from biobank_agent.core.approvals import is_signed
 from biobank_agent.core.digests import digest
-from biobank_agent.core.errors import UserError, without_its_text
+from biobank_agent.core.errors import TOO_LITTLE_MEMORY, UserError, is_for_want_of_memory, without_its_text
 from biobank_agent.study import messages as m
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.disclosure.crafted import signs_of_crafting
@@ -55,7 +55,8 @@ class Site:
             except OSError as error:
                 answer = self._refuse(f"{error.strerror}: {error.filename}")
             except Exception as error:
-                answer = self._refuse(f"It could not answer ({without_its_text(error)}).")
+                fault = f"It could not answer ({without_its_text(error)})."
+                answer = self._refuse(TOO_LITTLE_MEMORY if is_for_want_of_memory(error) else fault)
             if self._release is None:
                 self._store.close()
             return m.Reply(body=answer).model_dump_json().encode()

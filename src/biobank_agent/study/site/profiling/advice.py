@@ -12,6 +12,8 @@ from biobank_agent.study.site.profiling.kinds import likely_sentinels
 from biobank_agent.study.site.readers.catalog import unknown_keys
 from biobank_agent.study.site.readers.column import SiteColumn
 from biobank_agent.study.site.readers.folder import Folder
+from biobank_agent.study.site.readers.formats import described
+from biobank_agent.study.site.readers.redcap_rows import REPEATED_ROWS
 from biobank_agent.study.site.readers.spelling import name_words
 from biobank_agent.study.site.readers.table import Needs, Table
 
@@ -43,21 +45,27 @@ def catalog_advice(folder: Folder, profile: Profile, min_cell: int) -> tuple[lis
     quantities = [column for column in profile.columns if column.kind in ("number", "date")]
     people.load(Needs(numbers={column.name for column in quantities}))
     read = [(column, people.column(column.name, column.kind == "date")) for column in quantities]
-    for described in profile.tables:
-        long = folder.long_tables[described.name].table
-        read += [(c, long.column(c.name, c.kind == "date")) for c in described.columns if c.kind in ("number", "date")]
+    for each in profile.tables:
+        long = folder.long_tables[each.name].table
+        read += [(c, long.column(c.name, c.kind == "date")) for c in each.columns if c.kind in ("number", "date")]
     for shown, column in read:
         try:
             suggestions += _about_values(shown, column, min_cell)
         except UserError as error:
             problems.append(str(error))
 
+    usable = [column.name for column in profile.columns if column.kind != "identifier"]
+    if emptied := [name for name in usable if people.lost_by_the_rule(name) > people.size / 2]:
+        suggestions.append(
+            f'"rows" leaves {_listed(emptied)} empty for most patients, although their other rows have a value. '
+            'With "keep", add "fill": true to take each value from a row that has one.'
+        )
     unexplained = [c.name for c in profile.columns if c.kind == "number" and 1 < len(c.codes) < 8 and not c.meanings]
     if unexplained:
         suggestions.append(f'If the numbers in {_listed(unexplained)} are codes, give their meanings under "values".')
     if unitless := [column.name for column in profile.columns if _lacks_unit(column)]:
         suggestions.append(f'Give a "unit" for {_listed(unitless)}.')
-    return problems, [*suggestions, *_stray_entries(table)]
+    return problems, [*suggestions, *_stray_entries(table, *(long.table for long in folder.long_tables.values()))]
 
 
 def _about_files(folder: Folder) -> Iterator[str]:
@@ -68,16 +76,23 @@ def _about_files(folder: Folder) -> Iterator[str]:
         )
     if folder.unread_files:
         yield f'Not read: {_listed(folder.unread_files)}. To use a file as a long table, list it under "tables".'
+    if folder.foreign_files:
+        yield (
+            f"Not read, and so in no study: {described(folder.foreign_files)}. Export records as CSV or OMOP tables, "
+            "and genotypes as a VCF."
+        )
     if unknown := unknown_keys(folder.catalog):
         yield f"These keys of catalog.json are not known, and are ignored: {_listed(unknown)}."
     for name, long in folder.long_tables.items():
-        if lacking := [role for role in ("code", "date") if role not in long.roles]:
+        needed = ("date",) if long.entry.description == REPEATED_ROWS else ("code", "date")
+        if lacking := [role for role in needed if role not in long.roles]:
             yield f'The table {name} has no plain {" or ".join(lacking)} column. Name it under "tables.{name}".'
         yield from _stray_entries(long.table)
 
 
-def _stray_entries(table: Table) -> Iterator[str]:
-    if stray := [name for name in table.entry.columns if table.find_any(name) is None]:
+def _stray_entries(table: Table, *others: Table) -> Iterator[str]:
+    tables = [table, *others]
+    if stray := [name for name in table.entry.columns if not any(each.find_any(name) for each in tables)]:
         yield f"catalog.json describes {_listed(stray)}, but {table.place} has no such column."
 
 

@@ -19,12 +19,13 @@ from isal import igzip, isal_zlib
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.readers.catalog import TableEntry
 from biobank_agent.study.site.readers.decoding import MAX_LINE_BYTES, text_blocks
-from biobank_agent.study.site.readers.header import Header, Row, find_header, footer_test, is_filler, usual_width
+from biobank_agent.study.site.readers.header import Header, Row, find_header, footer_length, is_filler, usual_width
 from biobank_agent.study.site.readers.lines import regular_lines
 from biobank_agent.study.site.readers.source import SAMPLE_ROWS, Batch, File, Source, batch_of, check_size
 
 BLOCK_BYTES = 2 * 2**20
 _HEAD_BYTES, _HEAD_LINES = 2**17, 25
+_FOOTER_LINES = 100
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _DAMAGED = (igzip.BadGzipFile, EOFError, isal_zlib.error, zlib.error, zipfile.BadZipFile)
 
@@ -130,7 +131,7 @@ class _Body:
     ) -> None:
         self._place, self._blocks, self._separator, self._header, self._notes = place, blocks, separator, header, notes
         self._width = len(header.headings)
-        self._is_footer = footer_test(sample, self._width)
+        self._sample = sample
         self._names = {name for row in header.rows for name in row}
         self._spelt_headers = [
             gap.join(quote + cell + quote for cell in row).encode()
@@ -184,17 +185,23 @@ class _Body:
                 yield block
 
     def _without_footer(self, block: bytes) -> bytes:
-        end = len(block)
-        while end:
-            start = block.rfind(b"\n", 0, end - 1) + 1
-            line = block[start:end].decode()
-            row = _rows_by_line([line], self._separator).get(1, [])
-            if line.count('"') % 2 or not self._is_footer(row):
-                break
-            if any(row):
+        """A sheet can end in any number of empty rows, so its end is looked at again while all of that is footer."""
+        while True:
+            starts: list[int] = [len(block)]
+            rows: list[Row] = []
+            while starts[-1] and len(rows) < _FOOTER_LINES and len(block) - starts[-1] < _HEAD_BYTES:
+                start = block.rfind(b"\n", 0, starts[-1] - 1) + 1
+                line = block[start : starts[-1]].decode()
+                if line.count('"') % 2:
+                    break
+                starts.append(start)
+                rows.insert(0, _rows_by_line([line], self._separator).get(1, []))
+            length = footer_length(rows, self._sample, self._width)
+            if any(map(any, rows[len(rows) - length :])):
                 self._note("Totals and notes under the table are left out.")
-            end = start
-        return block[:end]
+            if not length:
+                return block
+            block = block[: starts[length]]
 
     def _tidied(self, block: bytes, lines_before: int, is_last: bool) -> tuple[bytes, int, bytes]:
         """The block made regular, how many lines that took, and the start of a row that the next block finishes."""

@@ -1,20 +1,32 @@
 """A site's folder opened: its main table, and the long tables beside it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.readers.catalog import Catalog, LongTableEntry, read_catalog
-from biobank_agent.study.site.readers.formats import files_named, named_file, open_source, stem, table_files
+from biobank_agent.study.site.readers.derived import Export
+from biobank_agent.study.site.readers.formats import (
+    described,
+    files_named,
+    foreign_files,
+    named_file,
+    open_source,
+    stem,
+    table_files,
+)
 from biobank_agent.study.site.readers.long_tables import LongTable
 from biobank_agent.study.site.readers.omop import Omop, find_omop
 from biobank_agent.study.site.readers.people import People
 from biobank_agent.study.site.readers.redcap import apply_dictionary, is_dictionary
-from biobank_agent.study.site.readers.source import File
+from biobank_agent.study.site.readers.redcap_rows import has_several_rows, split_records
+from biobank_agent.study.site.readers.source import File, Source
 from biobank_agent.study.site.readers.spelling import name_key
 from biobank_agent.study.site.readers.table import Table
+from biobank_agent.study.site.readers.ukb import is_ukb, read_ukb
+from biobank_agent.study.site.readers.ukb_fields import is_codebook
 
 # Any other file is read only if the catalog lists it: it could be the key that links ids to names.
 USUAL_LONG_TABLES = ("diagnoses", "conditions", "prescriptions", "medications", "labs", "measurements", "procedures")
@@ -29,6 +41,9 @@ class Folder:
     """The exposed ones."""
     all_long_tables: list[str]
     unread_files: list[str]
+    """Tables that nothing asks for."""
+    foreign_files: Mapping[str, str]
+    """What else it holds that no reader opens, and what each seems to be."""
 
     def long_table(self, name: str) -> LongTable | None:
         return next((table for each, table in self.long_tables.items() if name_key(each) == name_key(name)), None)
@@ -44,17 +59,17 @@ def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collecti
     by_stem = files_named(files, tables - {name.lower() for name, entry in catalog.tables.items() if entry.file})
     entries = {name: LongTableEntry() for name in USUAL_LONG_TABLES if name in by_stem}
     cdm = None if catalog.file or "data" in map(stem, files) else find_omop(path)
-    omop, patient = Omop(cdm, catalog) if cdm else None, None
+    omop = Omop(cdm, catalog) if cdm else None
     if omop:
-        source, used = omop.person_source(), list(omop.files.values())
+        export, used = Export(omop.person_source()), list(omop.files.values())
         by_stem, entries = by_stem | omop.files, entries | omop.long_tables()
     else:
-        dictionaries = _dictionaries(path, catalog, files)
-        main = _main_file(path, catalog, [file for file in files if file not in dictionaries])
-        source, used = open_source(main, catalog), [main, *dictionaries]
+        main, export, used = _open_export(path, catalog, files)
         entries.pop(stem(main), None)
-        patient = apply_dictionary(source, dictionaries[0]) if dictionaries else None
-    people = People(Table(source, catalog, exposed, patient), catalog.rows, opted_out)
+    people = People(Table(export.people, catalog, exposed, export.patient), catalog.rows, opted_out)
+    # A file of the same name comes first.
+    derived = {name: table for name, table in export.tables.items() if name not in by_stem}
+    entries |= {name: table.entry for name, table in derived.items()}
 
     long_tables = {}
     for name, stated in catalog.tables.items():  # an entry adds to what is known of a usual table
@@ -62,17 +77,44 @@ def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collecti
         entries[name] = known.model_copy(update={key: getattr(stated, key) for key in stated.model_fields_set})
     for name, entry in entries.items():
         file = named_file(path, entry.file) if entry.file else by_stem.get(name.lower())
-        if file is None:
-            raise UserError(f"{path / 'catalog.json'}: the table '{name}' needs \"file\", with the name of its file.")
-        used.append(file)
         inherited = {key: getattr(entry, key) or getattr(catalog, key) for key in ("date_order", "latest_year")}
         entry = entry.model_copy(update=inherited)
+        opener: Callable[[], Source]
+        if file:
+            opener = partial(omop.open_long_table if omop else open_source, file, entry)
+            used.append(file)
+        elif name.lower() in derived:
+            opener = derived[name.lower()].open
+        else:
+            raise UserError(f"{path / 'catalog.json'}: the table '{name}' needs \"file\", with the name of its file.")
         columns = _exposed_columns(name, _whole_table(name, people.table), exposed)
         if columns is None or columns:
-            opener, names = (omop.open_long_table, omop.concept_names) if omop else (open_source, None)
-            long_tables[name] = LongTable(name, entry, partial(opener, file, entry), people, columns, names)
+            long_tables[name] = LongTable(name, entry, opener, people, columns, omop.concept_names if omop else None)
     unread = [file.name for file in files if file not in used]
-    return Folder(path, catalog, people, long_tables, [_whole_table(name, people.table) for name in entries], unread)
+    every_table = [_whole_table(name, people.table) for name in entries]
+    return Folder(path, catalog, people, long_tables, every_table, unread, _foreign(path, catalog, used))
+
+
+def _open_export(folder: Path, catalog: Catalog, files: list[File]) -> tuple[File, Export, list[File]]:
+    """The main file, what it holds, and all the files that it took to say so."""
+    codebooks = list(filter(is_codebook, files))
+    dictionaries = [file for file in _dictionaries(folder, catalog, files) if file not in codebooks]
+    main = _main_file(folder, catalog, [file for file in files if file not in (*dictionaries, *codebooks)])
+    source = open_source(main, catalog)
+    if not dictionaries and is_ukb(source):
+        return main, read_ukb(source, catalog, codebooks), [main, *codebooks]
+    patient = apply_dictionary(source, dictionaries[0]) if dictionaries else None
+    export = split_records(source, catalog, patient) if has_several_rows(source) else Export(source, patient)
+    return main, export, [main, *dictionaries]
+
+
+def _foreign(folder: Path, catalog: Catalog, used: list[File]) -> dict[str, str]:
+    read = [*map(str, used), str(folder / (catalog.genotypes.file or "catalog.json"))]
+    return {
+        name: kind
+        for name, kind in foreign_files(folder).items()
+        if not any(Path(file).is_relative_to(folder / name) for file in read)
+    }
 
 
 def _dictionaries(folder: Path, catalog: Catalog, files: list[File]) -> list[File]:
@@ -91,8 +133,10 @@ def _main_file(folder: Path, catalog: Catalog, files: list[File]) -> File:
         file for file in files if stem(file) not in USUAL_LONG_TABLES and stem(file) not in catalog.tables
     ]
     if not candidates:
+        foreign = f" It cannot read {described(others)}." if (others := foreign_files(folder)) else ""
         raise UserError(
             f"{folder} holds no table. Put one there as data.csv, or as a TSV, Excel, Parquet, SPSS, Stata or SAS file."
+            + foreign
         )
     if len(candidates) > 1:
         raise UserError(

@@ -1,6 +1,6 @@
 """Which files in a site's folder are tables, and which reader opens each."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,19 @@ _TEXT = (".csv", ".tsv", ".txt", ".tab", ".psv", ".dat")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 _ENDINGS = (*_TEXT, *(f"{ending}.gz" for ending in _TEXT), ".gz", *_WORKBOOKS, *_PARQUET, *FORMATS)
+_FILES_NAMED = 15
+_ACCOMPANYING = (".sas7bcat", ".tbi", ".csi", ".md5", ".md", ".pdf", ".docx", ".log", "readme", "license", "thumbs.db")
+_FOREIGN = {
+    **dict.fromkeys([".json", ".ndjson", ".jsonl"], "FHIR or other JSON"),
+    **dict.fromkeys([".xml", ".hl7"], "FHIR, HL7 or other XML"),
+    **dict.fromkeys([".bed", ".bim", ".fam", ".ped", ".map", ".pgen", ".pvar", ".psam"], "PLINK"),
+    **dict.fromkeys([".bgen", ".bgi", ".sample", ".gen"], "BGEN"),
+    **dict.fromkeys([".bam", ".cram", ".fastq", ".fq"], "sequence reads"),
+    **dict.fromkeys([".rds", ".rda", ".rdata"], "R data"),
+    **dict.fromkeys([".dcm", ".nii"], "images"),
+    **dict.fromkeys([".zip", ".tar", ".tgz", ".7z"], "an archive"),
+    ".bcf": "BCF",
+}
 
 
 def stem(file: File) -> str:
@@ -24,7 +37,30 @@ def stem(file: File) -> str:
 def table_files(folder: File) -> list[File]:
     files = (file for file in folder.iterdir() if not file.name.startswith((".", "~$")) and file.is_file())
     tables = (file for file in files if file.name.lower().endswith(_ENDINGS) and ".vcf" not in file.name.lower())
+    tables = (file for file in tables if Path(file.name.lower().removesuffix(".gz")).suffix not in _FOREIGN)
     return sorted(tables, key=lambda file: file.name)
+
+
+def foreign_files(folder: Path) -> dict[str, str]:
+    """Files and folders that hold data in a form that no reader opens, each with what it seems to be."""
+    found = {}
+    for path in sorted(folder.iterdir()):
+        name = path.name.lower()
+        if name.startswith((".", "~$", "catalog.json", "policy.y")) or name.endswith(_ACCOMPANYING):
+            continue
+        if path.is_dir():
+            found[path.name] = "a folder"
+        elif kind := _FOREIGN.get(Path(name.removesuffix(".gz").removesuffix(".zst")).suffix):
+            found[path.name] = kind
+        elif not name.endswith((*_ENDINGS, ".vcf", ".vcf.bgz")):
+            found[path.name] = "an unknown format"
+    return found
+
+
+def described(foreign: Mapping[str, str]) -> str:
+    named = [f"'{name}' ({kind})" for name, kind in foreign.items()]
+    more = f" and {len(named) - _FILES_NAMED:,} more" if len(named) > _FILES_NAMED else ""
+    return ", ".join(named[:_FILES_NAMED]) + more
 
 
 def files_named(files: Sequence[File], names: Collection[str]) -> dict[str, File]:

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
+from itertools import compress, zip_longest
 
 from biobank_agent.cohorts.units import unit_named
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.readers.catalog import TableEntry
+from biobank_agent.study.site.readers.limits import looks_like_a_limit
 from biobank_agent.study.site.readers.source import Heading, check_size
 from biobank_agent.study.site.readers.spelling import looks_missing, looks_numeric
 
@@ -17,7 +18,9 @@ Row = Sequence[str]
 _COLUMNS_JUDGED = 200
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average|median):?", re.IGNORECASE)
 _NOTE = re.compile(r"\S+ \S+ \S|\S+: \S|\(\d+ rows?\)")
-_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b.*")
+_CLOSING = re.compile(r"(foot)?notes?:?|key:?|legend:?|source:?|end|[*†‡].*|.*\w \S.*", re.IGNORECASE)
+_MOST_NOTES = 60
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,42 @@ def is_filler(row: Row, width: int) -> bool:
     return not any(row) or (row[0].startswith("#") and (len(row) != width or (width > 1 and not any(row[1:]))))
 
 
-def footer_test(sample: Sequence[Row], width: int) -> Callable[[Row], bool]:
+def footer_length(last: Sequence[Row], sample: Sequence[Row], width: int) -> int:
+    """How many of a table's last rows are totals or notes.
+
+    Below an empty row, anything that is unlike a patient is a note. Right under the table it must read as one.
+    """
+    is_footer, body = _footer_test(sample, width), sample[: len(sample) // 2][:50]
+    columns = _value_columns(body)
+    shapes = [set(map(_shape, column)) for column in zip(*body, strict=False)]
+
+    def is_unlike_a_patient(row: Row) -> bool:
+        if not columns or width < 2 or re.fullmatch(r"\S*\d\S*", row[0]):
+            return False
+        if any(_is_value(row[i]) or looks_like_a_limit(row[i]) for i in columns if i < len(row)):
+            return False
+        return not any(cell and _shape(cell) in known for cell, known in zip(row, shapes, strict=False))
+
+    def reads_as_a_note(row: Row) -> bool:
+        first, *rest = filter(None, row)
+        is_alone = not rest and not looks_missing(first) and _CLOSING.fullmatch(first) is not None
+        has_words_there = any(" " in shape for shape in shapes[min(row.index(first), len(shapes) - 1)])
+        return first.endswith(":") or (is_alone and not has_words_there)
+
+    length, is_sure = 0, True
+    for seen, row in enumerate(reversed(last), 1):
+        if not any(row):
+            length, is_sure = seen, True
+        elif is_footer(row) or (is_unlike_a_patient(row) and reads_as_a_note(row)):
+            length = seen if is_sure else length
+        elif is_unlike_a_patient(row):
+            is_sure = False
+        else:
+            break
+    return length
+
+
+def _footer_test(sample: Sequence[Row], width: int) -> Callable[[Row], bool]:
     """Totals, and sentences alone in their row, unless the first column holds such words further up."""
 
     def is_footer(row: Row, totals: bool = True, notes: bool = True) -> bool:
@@ -60,7 +98,7 @@ def find_header(lines: dict[int, Row], entry: TableEntry, place: str) -> Header:
     """`lines` holds each row, stripped, under the number of the line on which it ends."""
     width, _ = usual_width(list(lines.values()))
     check_size(place, 0, width)
-    line = entry.header_row or _header_line(lines, width, place)
+    line = entry.header_row or _below_any_notes(lines, _header_line(lines, width, place), width)
     if not any(lines.get(line, ())):
         raise UserError(f'{place} has no column names on line {line}. Correct "header_row" in catalog.json.')
     names = list(lines[line])
@@ -85,7 +123,8 @@ def find_header(lines: dict[int, Row], entry: TableEntry, place: str) -> Header:
     if not entry.header_rows and _starts_with_labels(body):
         raise UserError(
             f"{place}: the row under the column names holds words where the other rows hold numbers. In catalog.json, "
-            f'write "header_rows": {len(further) + 2} if it is part of the header, or {len(further) + 1} if a patient.'
+            f'write "header_rows": {len(further) + 2} if it is part of the header, or {len(further) + 1} if a patient. '
+            'If that row holds the names, and the one above is a note, write its line as "header_row".'
         )
     headings = [Heading(name) for name in names]
     _add_portal_comments(headings, [row for number, row in lines.items() if number < line])
@@ -116,6 +155,39 @@ def _header_line(lines: dict[int, Row], width: int, place: str) -> int:
         if numbers_below and not any(_is_value(cell) or looks_missing(cell) for cell in rows[after[0]]):
             return after[0]
     return line
+
+
+def _below_any_notes(lines: dict[int, Row], line: int, width: int) -> int:
+    """A note can be as wide as the table. But the names fill the table's own columns, and stand right above it."""
+    rows = {number: row for number, row in lines.items() if number >= line and not is_filler(row, width)}
+    numbers = list(rows)
+    for at, number in enumerate(numbers[:_MOST_NOTES]):
+        body = [rows[below][:_COLUMNS_JUDGED] for below in numbers[at + 1 : at + 6]]
+        columns = _value_columns(body) if len(body) > 1 else []
+        if columns and _names_all(rows[number], body) and not any(unit_named(rows[number][i]) for i in columns):
+            while number - 1 in rows and _names_all(rows[number - 1], body):
+                number -= 1
+            return number
+        if columns and all(i < len(rows[number]) and _is_value(rows[number][i]) for i in columns) and at:
+            break  # the patients have begun
+    return line
+
+
+def _names_all(row: Row, body: Sequence[Row]) -> bool:
+    for name, *cells in zip_longest(row[:_COLUMNS_JUDGED], *body, fillvalue=""):
+        is_like_a_cell = _is_value(name) or looks_like_a_limit(name) or _shape(name) in map(_shape, cells)
+        if name and (is_like_a_cell or name.endswith(":") or name.startswith("#") or looks_missing(name)):
+            return False
+        if not name and any(cells):
+            return False
+    unused = [
+        name for name, *cells in zip_longest(row[:_COLUMNS_JUDGED], *body, fillvalue="") if name and not any(cells)
+    ]
+    return not unused or len(unused) < sum(map(bool, body[0])) / 4
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
 
 
 def _is_value(cell: str) -> bool:

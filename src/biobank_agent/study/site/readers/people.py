@@ -13,6 +13,7 @@ from biobank_agent.study.site.readers.catalog import RowRule
 from biobank_agent.study.site.readers.column import Positions, SiteColumn, Values
 from biobank_agent.study.site.readers.dates import look_like_dates
 from biobank_agent.study.site.readers.identifiers import loose_ids
+from biobank_agent.study.site.readers.repeats import repeated_people
 from biobank_agent.study.site.readers.spelling import texts
 from biobank_agent.study.site.readers.table import Needs, Panel, Table
 
@@ -105,11 +106,32 @@ class People:
         if ids is not None and self._opted_out:
             usable &= ~loose_ids(ids).is_in(loose_ids(texts(self._opted_out)).to_list()).fill_null(False).to_numpy()
         everyone = bool(usable.all())
+        self._check_no_hidden_repeats()
         if ids is not None:
             self._check_named(ids, usable)
             if _has_repeats(ids if everyone else ids.filter(usable)):
                 return self._one_row_each(ids, np.flatnonzero(usable))
         return _Choice(None if everyone else np.flatnonzero(usable))
+
+    def _check_no_hidden_repeats(self) -> None:
+        table = self.table
+        numbers_samples = table.patient is not None and "sample" in table.patient.casefold()
+        if table.entry.patient is not None or (table.patient and not numbers_samples):
+            return
+        if (name := repeated_people(table.source)) and name != table.patient:
+            raise UserError(
+                f"{table.place} seems to have several rows for each person, told apart by '{name}'. If so, write "
+                f'"patient": "{name}" in catalog.json, and which row to use, such as "rows": {{"keep": "first", '
+                '"by": "DATE_COLUMN"}. If each row is another person, write "patient": false.'
+            )
+
+    def lost_by_the_rule(self, name: str) -> int:
+        """How many people have a value of this column only in rows that the catalog passes over."""
+        ids, rows = self.table.ids, self._choice.rows
+        if ids is None or rows is None or self.can_be_thinned:
+            return 0
+        has_one = ids.gather(rows).is_in(ids.filter(self.table.column(name).filled()).implode()).to_numpy()
+        return int(np.count_nonzero(has_one & ~self.column(name).filled()))
 
     def _check_named(self, ids: pl.Series, usable: Mask) -> None:
         unnamed = ids.is_in(["", "NA", "NULL"]).fill_null(True).to_numpy() & usable

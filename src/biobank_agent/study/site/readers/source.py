@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from biobank_agent.core.errors import UserError
+from biobank_agent.core.errors import UserError, is_for_want_of_memory
 from biobank_agent.study.site.readers.catalog import Decimal
 
 MAX_ROWS = 50_000_000
@@ -36,6 +36,10 @@ class Heading:
     """As numbers and not as text, so they come with a point whatever the file's text uses."""
     labels_may_be_values: bool = False
     """R, pandas and Stata's encode make labels from the data, so a label can be one patient's value."""
+    read_as: dict[str, str] = field(default_factory=dict)
+    """Codes among its numbers or dates, each with the text to read in its place."""
+    negative_codes: dict[str, str] = field(default_factory=dict)
+    """Likewise, unless the column turns out to hold real negative numbers."""
 
 
 class Batch(NamedTuple):
@@ -87,9 +91,11 @@ def library_reading(failure: str) -> Iterator[None]:
     """A library's own error may quote a patient's value. One written in Rust may panic, which is no Exception."""
     try:
         yield
-    except (UserError, MemoryError, KeyboardInterrupt, SystemExit):
+    except (UserError, KeyboardInterrupt, SystemExit):
         raise
-    except BaseException:
+    except BaseException as error:
+        if is_for_want_of_memory(error):
+            raise MemoryError from None
         raise UserError(failure) from None
 
 
@@ -136,6 +142,8 @@ def _plain(frame: pl.DataFrame) -> pl.DataFrame:
             return column.dt.to_string("%Y-%m-%d %H:%M:%S")
         if isinstance(column.dtype, pl.Duration):
             return column.dt.total_seconds() / 86_400
+        if isinstance(column.dtype, pl.List) and column.dtype.inner in (pl.String, pl.Date):
+            return column.list.eval(pl.element().cast(pl.String).fill_null("")).list.join("|")
         if column.dtype.is_nested() or column.dtype == pl.Binary:
             return pl.Series(column.name, dtype=pl.String).extend_constant(None, len(column))
         return column.cast(pl.String)  # as text, a 32-bit 0.1 stays 0.1 and a long id keeps its digits

@@ -15,6 +15,7 @@ from biobank_agent.study.site.readers.column import SiteColumn, Values
 from biobank_agent.study.site.readers.gathering import Gatherer
 from biobank_agent.study.site.readers.identifiers import is_named_as_id, is_personal, patient_column
 from biobank_agent.study.site.readers.source import Heading, Source, check_size
+from biobank_agent.study.site.readers.special_codes import with_codes_read
 from biobank_agent.study.site.readers.spelling import decimal_shown, looks_missing, looks_numeric, name_key, texts
 
 MAX_CODES_OF_A_NUMBER = 30
@@ -168,11 +169,13 @@ class Table:
             day_zero=own.day_zero,
             latest_year=own.latest_year or table.latest_year,
         )
-        return gatherer.column(self.heading(name), f"{self.place}, column '{name}'", spelling, self._decimal)
+        column = gatherer.column(self.heading(name), f"{self.place}, column '{name}'", spelling, self._decimal)
+        return with_codes_read(column)
 
     def _is_spelt_apart(self, member: str, stored: bool) -> bool:
         own, heading = self.column_entry(member), self.heading(member)
-        return bool(own.missing or own.decimal or heading.meanings or heading.stores_numbers != stored)
+        has_codes = own.missing or heading.meanings or heading.read_as or heading.negative_codes
+        return bool(has_codes or own.decimal or heading.stores_numbers != stored)
 
     @cached_property
     def _decimal(self) -> Decimal | None:

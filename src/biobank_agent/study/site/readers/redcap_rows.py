@@ -1,0 +1,93 @@
+"""A REDCap export with several rows for each record.
+
+A record has a row for each *event* of a longitudinal project, and one for each instance of a *repeating instrument*.
+Each row fills only its own instruments' columns. Those that a record fills once are the person's.
+"""
+
+from functools import partial
+
+import polars as pl
+
+from biobank_agent.study.site.readers.catalog import Catalog, LongTableEntry
+from biobank_agent.study.site.readers.derived import DerivedTable, Export, held_source, text_batches
+from biobank_agent.study.site.readers.source import Source
+from biobank_agent.study.site.readers.spelling import name_words
+
+VISITS = "visits"
+REPEATED_ROWS = "The repeated rows of a REDCap export"
+_EVENT, _INSTRUMENT, _INSTANCE = "redcap_event_name", "redcap_repeat_instrument", "redcap_repeat_instance"
+_GROUP = "redcap_data_access_group"
+
+
+def has_several_rows(source: Source) -> bool:
+    return any(name in (_EVENT, _INSTRUMENT) for name in _names(source)[1:])
+
+
+def split_records(source: Source, catalog: Catalog, patient: str | None) -> Export:
+    """The record's id is the first column, unless the dictionary names another."""
+    names = _names(source)
+    marks = {name: str(names.index(name)) for name in (_EVENT, _INSTRUMENT, _INSTANCE) if name in names}
+    patient = patient or source.headings[0].name
+    record = str(names.index("_".join(name_words(patient))))
+    empty = pl.DataFrame(schema={str(at): pl.String for at in range(len(names))})
+    rows = pl.concat([empty, *text_batches(source, range(len(names)))])
+
+    instrument = pl.col(marks[_INSTRUMENT]) if _INSTRUMENT in marks else pl.lit(None, pl.String)
+    is_repeat = instrument.is_not_null()
+    if _INSTANCE in marks:  # a repeating event has instances, but no instrument
+        is_repeat |= pl.col(marks[_INSTANCE]).is_not_null()
+    fields = [column for column in rows.columns if column != record and column not in marks.values()]
+    recurring = _filled(rows.filter(is_repeat), fields) | _filled_twice(rows, record, fields)
+    recurring -= {str(at) for at, name in enumerate(names) if name == _GROUP}  # the record's, on each of its rows
+    personal = [column for column in fields if column not in recurring]
+
+    tables = {}
+    parts = rows.with_columns(table=instrument.fill_null(VISITS)).partition_by("table", as_dict=True)
+    for (name,), part in parts.items():
+        if own := sorted(_filled(part, fields) & recurring, key=int):
+            when = [marks[mark] for mark in (_EVENT, _INSTANCE) if mark in marks]
+            part = part.filter(pl.any_horizontal(pl.col(own).is_not_null())).select(record, *when, *own)
+            entry = _entry(source, catalog, patient, part, has_events=_EVENT in marks)
+            tables[str(name)] = DerivedTable(entry, partial(_source_of, source, f"{source.place}, {name}", part))
+
+    first_filled = pl.col(personal).drop_nulls().first()
+    if catalog.rows.keep or catalog.rows.where or catalog.patient is False:
+        # Whichever row the catalog chooses, the person's own values go with it.
+        people = rows.with_columns(first_filled.over(record))
+    else:
+        people = rows.group_by(record, maintain_order=True).agg(first_filled)
+        people = people.select(sorted(people.columns, key=int))
+    if tables:
+        source.notes.append(f"REDCap's repeated rows are read as long tables: {', '.join(tables)}.")
+    return Export(_source_of(source, source.place, people), patient, tables)
+
+
+def _names(source: Source) -> list[str]:
+    return ["_".join(name_words(heading.name)) for heading in source.headings]
+
+
+def _filled(rows: pl.DataFrame, columns: list[str]) -> set[str]:
+    return {column for column in columns if rows[column].count()}
+
+
+def _filled_twice(rows: pl.DataFrame, record: str, columns: list[str]) -> set[str]:
+    most = rows.group_by(record).agg(pl.col(columns).count()).max()
+    return {column for column in columns if (most[column].item() or 0) > 1}
+
+
+def _source_of(origin: Source, place: str, rows: pl.DataFrame) -> Source:
+    return held_source(origin, place, [origin.headings[int(column)] for column in rows.columns], rows)
+
+
+def _entry(source: Source, catalog: Catalog, patient: str, rows: pl.DataFrame, has_events: bool) -> LongTableEntry:
+    """What the catalog says of a column holds wherever that column goes."""
+    headings = [source.headings[int(column)] for column in rows.columns]
+    held = {tuple(name_words(heading.name)) for heading in headings}
+    return LongTableEntry(
+        description=REPEATED_ROWS,
+        patient=patient,
+        code=headings[1].name if has_events else None,
+        missing=catalog.missing,
+        decimal=catalog.decimal,
+        columns={name: entry for name, entry in catalog.columns.items() if tuple(name_words(name)) in held},
+    )
