@@ -7,7 +7,9 @@ from itertools import cycle, islice
 import numpy as np
 
 from biobank_agent.cohorts.evaluation import evaluate
-from biobank_agent.study.planning import PlanRequest, propose
+from biobank_agent.study.language.printing import printed
+from biobank_agent.study.language.request import Request
+from biobank_agent.study.planning import PlannerInputs, propose
 from biobank_agent.study.site.data import open_site
 
 
@@ -34,8 +36,15 @@ class Sites:
             site: self.data[site].verify(contract.fields, adapters, 5) for site, adapters in contract.adapters.items()
         }
 
-    def plan(self, question, planner="builtin", **request):
-        return propose(PlanRequest(question, self.profiles, self.verify, **request), planner)
+    def proposal(self, question, planner="builtin", answers=None, **inputs):
+        request = Request(question=question, answers=answers or {})
+        return propose(PlannerInputs(request, self.profiles, self.verify, **inputs), planner)
+
+    def plan(self, question, planner="builtin", **options):
+        return self.proposal(question, planner, **options).contract
+
+    def calls(self, question, **options):
+        return [printed(node) for node in self.proposal(question, **options).request.analyses.values()]
 
     def problems(self, contract):
         return [
@@ -43,7 +52,7 @@ class Sites:
         ]
 
     def rows(self, contract, site):
-        return self.data[site].harmonise(contract.fields, contract.adapters[site]).rows
+        return self.data[site].harmonise(contract.fields, contract.adapters[site], site).rows
 
     def sizes(self, contract, sites=None):
         tables = [self.rows(contract, site) for site in sites or contract.adapters]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, all_of, holds, negate
-from biobank_agent.study.model.fields import Cases, Field
+from biobank_agent.study.model.fields import Cases, Cut, Field, Recode
 
 LOGICAL_LEVELS = ["FALSE", "TRUE"]
 _LONGEST_NAME = 120
@@ -43,8 +43,24 @@ def divided(people: Predicate, by: Sequence[str], fields: Mapping[str, Field]) -
     for name in by:
         levels = [Comparison(field=name, op="eq", value=level) for level in fields[name].levels]
         crossed = (all_of([cohort, level]) for cohort in cohorts for level in levels)
-        cohorts = [cohort for cohort in crossed if not contradicts_itself(cohort)]
+        cohorts = [cohort for cohort in crossed if not contradicts_itself(_with_sources(cohort, fields))]
     return cohorts
+
+
+def _with_sources(cohort: Predicate, fields: Mapping[str, Field]) -> Predicate:
+    """With what each level of a factor() or cut() says of the variable that it is made from."""
+    parts = conjuncts(cohort)
+    for part in parts:  # a factor may be made from another, so the list grows
+        if not (isinstance(part, Comparison) and part.op == "eq"):
+            continue
+        match fields[part.field].derive:
+            case Cut() as cut:
+                parts += conjuncts(cut.conditions()[fields[part.field].levels.index(str(part.value))])
+            case Recode(field=source, values=values):
+                old = [it if fields[source].levels else float(it) for it in values if values[it] == part.value]
+                if len(old) == 1:
+                    parts.append(Comparison(field=source, op="eq", value=old[0]))
+    return all_of(parts)
 
 
 def contradicts_itself(predicate: Predicate) -> bool:

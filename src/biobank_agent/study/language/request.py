@@ -10,7 +10,7 @@ from pydantic import Field as Key
 from pydantic_core import core_schema
 
 from biobank_agent.core.documents import Model
-from biobank_agent.study.language.nodes import Call, Node, ScriptError
+from biobank_agent.study.language.nodes import Binary, Call, Node, ScriptError, call
 from biobank_agent.study.language.parsing import parse_expression
 from biobank_agent.study.language.printing import printed
 from biobank_agent.study.model.contract import MAX_QUESTION, Name
@@ -71,8 +71,10 @@ class Request(Model):
         if not isinstance(entries, dict | None):
             raise ValueError("write one entry on each line, as in `name: R code`")
         nodes = {name: _node(value, f"{info.field_name}.{name}") for name, value in (entries or {}).items()}
-        for node in nodes.values():
-            if info.field_name == "analyses" and not isinstance(node, Call):
+        for name, node in nodes.items() if info.field_name == "analyses" else ():
+            if isinstance(node, Binary) and node.operator == "~":
+                nodes[name] = call("regression", node)
+            elif not isinstance(node, Call):
                 raise ScriptError("an analysis is a call, such as mean(age) or lm(y ~ x).", node)
         return nodes
 

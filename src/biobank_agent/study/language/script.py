@@ -10,7 +10,16 @@ import yaml
 
 from biobank_agent.core.documents import parse_document, parse_yaml, read_text, with_plain_keys
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.language.nodes import EXPRESSION_FUNCTIONS, Binary, Call, Node, ScriptError, call
+from biobank_agent.study.language.nodes import (
+    EXPRESSION_FUNCTIONS,
+    Binary,
+    Call,
+    Name,
+    Node,
+    ScriptError,
+    call,
+    names_in,
+)
 from biobank_agent.study.language.parsing import NAME, parse_statements
 from biobank_agent.study.language.printing import printed
 from biobank_agent.study.language.request import Request, SavedVariable
@@ -18,7 +27,10 @@ from biobank_agent.study.language.request import Request, SavedVariable
 MAX_SCRIPT_CHARACTERS = 8 * 2**20
 _KEYS = "|".join(field.alias or name for name, field in Request.model_fields.items())
 _STARTS_AS_YAML = re.compile(rf"(?i)(?:---\s*)?(?:{_KEYS})\s*:(?:\s|$)")
-_STARTS_AS_CALL = re.compile(rf"(?:(?:{NAME}|`[^`]+`)\s*<-|(?:{NAME}\s*=\s*)?(?:\w+::)?(?P<function>{NAME})\()")
+_STARTS_AS_CALL = re.compile(
+    rf"(?:(?:{NAME}(?:\${NAME})?|`[^`]+`)\s*<-|(?:{NAME}\s*=\s*)?(?:\w+::)?(?P<function>{NAME})\()"
+)
+_DEFINE = (*EXPRESSION_FUNCTIONS, "Surv", "seq")
 _COMMENT = re.compile(r"#[^\n\"]*$", re.M)
 _COMMENTS = re.compile(r"\A(?:\s|#[^\n]*+)*+")
 # YAML would take a leading ! for a tag and drop it, and refuses a leading backtick.
@@ -32,16 +44,18 @@ def is_script(text: str) -> bool:
         return bool(re.search(r"(?im)^analyses\s*:", text))
     if found := _STARTS_AS_CALL.match(text):
         # "Survival(months) by grade" is English, but a misspelt call is still a call.
-        return found["function"] is None or "~" in text or _COMMENT.sub("", text).rstrip("; \r\n").endswith(")")
-    return "~" in text and _is_one_formula(text)
+        if found["function"] is None or "~" in text or _COMMENT.sub("", text).rstrip("; \r\n").endswith(")"):
+            return True
+    return _parses_as_r(text)
 
 
 def parse_script(text: str, source: str = "The script", folder: Path | None = None) -> Request:
     """A file of variables that it names is looked for in `folder`. Without one, no file is opened."""
     if len(text) > MAX_SCRIPT_CHARACTERS:
         raise UserError(f"{source} is longer than the limit of {MAX_SCRIPT_CHARACTERS:,} characters.")
+    text = re.sub(r"\r\n?", "\n", text)
     start = _COMMENTS.sub("", text)
-    if _STARTS_AS_CALL.match(start) or ("~" in start and _is_one_formula(start)):
+    if not _STARTS_AS_YAML.match(start) and (_STARTS_AS_CALL.match(start) or _parses_as_r(start)):
         return _from_calls(text, source)
     plain = _plain_script(text, source)
     if isinstance(file := plain.get("variables"), str):
@@ -100,12 +114,14 @@ def _plain_script(text: str, source: str) -> dict[str, Any]:
         raise UserError(f"{source}: {error}.") from None
 
 
-def _is_one_formula(text: str) -> bool:
+def _parses_as_r(text: str) -> bool:
+    """A formula, or a call among other statements."""
     try:
         statements = parse_statements(text, "")
     except ScriptError:
         return False
-    return all(isinstance(node, Binary) and node.operator == "~" for _, node in statements)
+    has_formula = any(isinstance(node, Binary) and node.operator == "~" for _, node in statements)
+    return has_formula or (len(statements) > 1 and any(isinstance(node, Call) for _, node in statements))
 
 
 def _from_calls(text: str, source: str) -> Request:
@@ -117,11 +133,18 @@ def _from_calls(text: str, source: str) -> Request:
             node = call("regression", node)
         if name in define or name in analyses:
             raise ScriptError(f"{name} is assigned twice.", node)
-        if name and not (isinstance(node, Call) and node.function not in EXPRESSION_FUNCTIONS):
+        if name and not (isinstance(node, Call) and node.function not in _DEFINE):
+            if any(name in names_in(earlier) for earlier in analyses.values()):
+                raise ScriptError(f"an earlier analysis uses {name}. Define it first, or by another name.", node)
             define[name] = node
         elif not isinstance(node, Call):
             raise ScriptError("this is no call. To define a variable, write name <- expression.", node)
-        elif node.function != "library":
+        elif name or not _adds_nothing(node, analyses):
             analyses[name or analysis_id(node, analyses)] = node
     question = "; ".join(map(printed, analyses.values()))[:500]
     return parse_document({"question": question, "define": define, "analyses": analyses}, Request, source=source)
+
+
+def _adds_nothing(node: Call, analyses: Iterable[str]) -> bool:
+    """No package is needed, and every analysis is reported in full."""
+    return node.function == "library" or any(node == call("summary", Name(id)) for id in analyses)

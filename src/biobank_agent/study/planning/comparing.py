@@ -6,11 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from biobank_agent.cohorts.predicates import OPERATIONS, Comparison, Predicate, negate
+from biobank_agent.cohorts.predicates import OPERATIONS, AnyOf, Comparison, Predicate, negate
 from biobank_agent.study.language import binding
+from biobank_agent.study.language.cohort_names import LOGICAL_LEVELS
 from biobank_agent.study.language.field_writer import SIGNS
 from biobank_agent.study.language.nodes import Binary, Node, ScriptError, constant
 from biobank_agent.study.language.printing import printed
+from biobank_agent.study.model.fields import OwnSite
 from biobank_agent.study.planning.columns.matching import is_numeral, readings
 from biobank_agent.study.planning.columns.variables import Variable
 
@@ -62,6 +64,8 @@ def no_such_level(variable: Variable, value: object, node: Node) -> ScriptError:
     levels = [printed(constant(level)) for level in variable.field.levels]
     shown = ", ".join(levels[:_MOST_LEVELS_LISTED]) + ", …" * (len(levels) > _MOST_LEVELS_LISTED)
     written = printed(constant(value))
+    if isinstance(variable.field.derive, OwnSite):
+        return ScriptError(f"{written} is not a site of this study, which has {shown}.", node)
     advice = binding.suggestion(written, levels) or " A value that few people have cannot be named."
     return ScriptError(f"{written} is not a level of {variable.name or 'this'}, which has {shown}.{advice}", node)
 
@@ -70,8 +74,11 @@ def _tested(scope: Expressions, left: Node, operator: Any, values: list[Any], ri
     variable = scope.variable(left)
     if not values or any(not isinstance(it, str | float | bool) or it in (math.inf, -math.inf) for it in values):
         raise ScriptError("compare with a number or text. To find missing values, use is.na().", right)
-    if isinstance(values[0], bool) and operator in ("eq", "ne") and (truth := scope.truth(variable)):
-        return truth if values[0] == (operator == "eq") else negate(truth)
+    levels = variable.field.levels
+    is_truth = (isinstance(values[0], bool) or levels == LOGICAL_LEVELS) and {*values} <= {True, False}
+    if levels and is_truth and operator in ("eq", "ne") and (truth := scope.truth(variable)):
+        tests = [truth if value == (operator == "eq") else negate(truth) for value in dict.fromkeys(values)]
+        return AnyOf(any=tests) if tests[1:] else tests[0]
     if operator not in ("eq", "ne"):
         return _limited(scope, left, operator, values[0], right)
 

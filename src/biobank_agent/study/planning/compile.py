@@ -14,7 +14,7 @@ from biobank_agent.core.text import listed
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.language import binding
 from biobank_agent.study.language.cohort_names import contradicts_itself, divided
-from biobank_agent.study.language.formulas import sides
+from biobank_agent.study.language.formulas import sides, terms_of
 from biobank_agent.study.language.nodes import (
     SITE,
     Call,
@@ -30,10 +30,13 @@ from biobank_agent.study.language.nodes import (
 )
 from biobank_agent.study.language.printing import printed
 from biobank_agent.study.language.request import Request
-from biobank_agent.study.language.signatures import GROUPS, Signature, plain_terms
+from biobank_agent.study.language.shorthand import written_out
+from biobank_agent.study.language.signatures import GROUPS, Constant, Only, Signature, plain_terms
 from biobank_agent.study.methods.base import Method
 from biobank_agent.study.methods.registry import METHODS, signatures
+from biobank_agent.study.methods.shared.arguments import WITHIN_SITES
 from biobank_agent.study.model.contract import Privacy, Revision
+from biobank_agent.study.model.fields import Recode
 from biobank_agent.study.model.participation import Participation
 from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.planning.columns.variables import SiteVariables
@@ -56,7 +59,7 @@ def compile_request(request: Request, profiles: Sequence[Profile], findings: Fin
             found.unavailable[profile.display_name] = (
                 "It keeps its profile at home, so only a model planner can use it."
             )
-    parts = _Compiler(request, Draft(variables, found)).parts()
+    parts = _Compiler(written_out(request), Draft(variables, found)).parts()
     for words in request.not_understood:
         found.ask_to_leave_out(words)
     return parse_document(settings_of(request) | parts | found.parts(), Contract, source="The plan")
@@ -93,6 +96,7 @@ class _Compiler:
     def parts(self) -> dict[str, Any]:
         request, draft = self.request, self.draft
         draft.kept_names = dict.fromkeys(request.define)
+        self._check_meaning_of_site()
         for name, node in request.define.items():
             self.scope.define(name, node)
         for id, node in request.analyses.items():
@@ -104,16 +108,36 @@ class _Compiler:
         sites, revisions = self._settle_sites()
         return draft.parts(sites) | {"revisions": revisions}
 
+    def _check_meaning_of_site(self) -> None:
+        """The built-in `site` hides a definition or a column of that name."""
+        parts = [part for node in self.request.nodes() for part in walk(node)]
+        if parts.count(SITE) == parts.count(WITHIN_SITES) or Name("site") in parts:
+            return
+        if "site" in self.request.define:
+            raise ScriptError("site is built in. Give this variable another name.", self.request.define["site"])
+        variables = self.draft.variables
+        if any(variables.column(site, "site") for site in variables.profiles):
+            self.findings.assume("site is the site that holds a person's data. For the column, write `site`.")
+
     def _label_fields(self) -> None:
+        fields = self.draft.fields
         for name, label in self.request.labels.items():
-            if name in self.draft.fields:
-                self.draft.fields[name] = self.draft.fields[name].model_copy(update={"label": label})
+            if name in fields:
+                # A factor that was made from it goes by its label too.
+                old = (self.draft.contract.label(name), self.draft.contract.label(name, with_unit=True))
+                for other, field in fields.items():
+                    is_named_after_it = field.derive and field.derive.inputs() == [name] and field.label in old
+                    if other == name or (is_named_after_it and other not in self.request.labels):
+                        fields[other] = field.model_copy(update={"label": label})
             elif name not in self.request.define and not any(name in names_in(it) for it in self.request.nodes()):
                 raise UserError(f"In labels: the script uses no {name}.{binding.suggestion(name, self.draft.fields)}")
 
     def _analysis(self, node: Call) -> Method:
-        node = self._plain_call(node)
+        node = self._with_model_chosen(node)
         tool, signature, given = _matching_signature(node)
+        if not isinstance(given.get("data"), Name | None):
+            raise ScriptError("data is only a name, and is ignored. To choose people, write subset = …", given["data"])
+        _check_outcome_is_no_term(given.get("formula"))
         parameters: dict[str, Any] = {"tool": tool, **signature.defaults, **signature.sets}
         groups = [given["by"]] if "by" in given else []
         # Options come first, since a model's family decides how its outcome is read.
@@ -130,7 +154,8 @@ class _Compiler:
         people, sites = self._people([*filter(None, [self.request.where, given.get("subset")])])
         cohorts = self._cohorts(people, groups)
         if signature.group_count not in (None, len(cohorts)):
-            raise ScriptError(f"{node.function}() compares two groups, and here are {len(cohorts)}.", node)
+            advice = _example_of(tool, node) if len(cohorts) < 2 else " Choose two with subset = …"
+            raise ScriptError(f"{node.function}() compares two groups, not {len(cohorts)}.{advice}", node)
         parameters |= {"cohorts": cohorts, "sites": sites}
         try:
             method = METHODS[tool].from_call(parameters)
@@ -141,11 +166,8 @@ class _Compiler:
             raise ScriptError(f"{error}.", node) from None
         return method
 
-    def _plain_call(self, node: Call) -> Call:
-        """Without a summary() or chisq.test() around it, and with a model chosen for a bare formula."""
-        wrappers = {signature.inside for _, signature in signatures()}
-        if node.function in wrappers and len(node.positional) == 1 and isinstance(inner := node.positional[0], Call):
-            return self._plain_call(replace(inner, named=inner.named + node.named))
+    def _with_model_chosen(self, node: Call) -> Call:
+        """For a bare formula."""
         if node.function != "regression" or not node.positional:
             return node
         response, _ = sides(node.positional[0]) or (None, None)
@@ -188,10 +210,23 @@ class _Compiler:
             else:
                 right = node.operand if isinstance(node, Unary) and node.operator == "~" else node
                 by = [self.scope.field(term, "category") for term in plain_terms(right)]
+                self._note_unlisted_values(by)
                 named = [(None, part) for _, cohort in named for part in divided(cohort, by, self.draft.fields)]
             if not 0 < len(named) <= MOST_GROUPS:
                 raise ScriptError(f"this makes {len(named)} groups, and an analysis takes 1 to {MOST_GROUPS}.", node)
         return list(dict.fromkeys(self.draft.cohort(cohort, name) for name, cohort in named))
+
+    def _note_unlisted_values(self, by: list[str]) -> None:
+        """A group is made for each level, and a column's levels are only those that the profiles list."""
+        for name in by:
+            variable = self.draft.variable_of[name]
+            derive = variable.field.derive
+            is_as_listed = any(not adapter.values for adapter in variable.adapters.values())
+            if is_as_listed or (isinstance(derive, Recode) and not derive.only):
+                self.findings.assume(
+                    f"The groups of {self.draft.contract.label(name)} are its common values. "
+                    "Anyone with a value too rare for every site's profile is in none of them."
+                )
 
     def _settle_sites(self) -> tuple[list[str], list[Revision]]:
         """Drops what no site can do, and says which sites each variable keeps out."""
@@ -272,12 +307,16 @@ def _matching_signature(node: Call) -> tuple[str, Signature, dict[str, Node]]:
     for tool, signature in signatures():
         if signature.function != node.function:
             continue
-        by_name = [*signature.further_parameters(METHODS[tool]), *_EVERY_CALL_TAKES]
+        in_order = _positional_parameters(signature, node)
+        every = [*signature.arguments, *signature.further_parameters(METHODS[tool]), *_EVERY_CALL_TAKES]
         try:
-            given = binding.bind(node, list(signature.arguments), by_name=by_name)
+            if len(node.positional) > len(in_order):
+                reason = f"{node.function}() has too many arguments without a name.{_example_of(tool, node)}"
+                raise ScriptError(reason, node.positional[len(in_order)])
+            given = binding.bind(node, in_order, by_name=[name for name in every if name not in in_order])
             for name, argument in signature.arguments.items():
                 if argument.required and name not in given:
-                    raise ScriptError(f"{node.function}() needs the argument {name}.", node)
+                    raise ScriptError(f"{node.function}() needs the argument {name}.{_example_of(tool, node)}", node)
         except ScriptError as error:
             errors.append(error)
         else:
@@ -285,5 +324,29 @@ def _matching_signature(node: Call) -> tuple[str, Signature, dict[str, Node]]:
     if errors:
         raise errors[0]
     known = sorted({signature.function for _, signature in signatures()})
-    advice = binding.suggestion(node.function, known) or f" The calls are {', '.join(known)}."
-    raise ScriptError(f"{node.function}() is not a supported analysis.{advice}", node)
+    # Another test is no misspelling of ours, however alike their names end.
+    stem = node.function.removesuffix(".test")
+    is_near = stem == node.function or binding.suggestion(stem, [name.removesuffix(".test") for name in known])
+    advice = binding.suggestion(node.function, known) if is_near else ""
+    raise ScriptError(f"{node.function}() is not a supported analysis.{advice} The calls are {', '.join(known)}.", node)
+
+
+def _positional_parameters(signature: Signature, node: Call) -> list[str]:
+    """R's options need their names, since ours are not in R's order. A formula may be followed by its data."""
+    arguments = {name: it for name, it in signature.arguments.items() if not isinstance(it, Only)}
+    if node.positional and sides(node.positional[0]) and isinstance(node.positional[-1], Name):
+        return [*(name for name, it in arguments.items() if not isinstance(it, Constant)), "data"]
+    return list(arguments)
+
+
+def _example_of(tool: str, node: Call) -> str:
+    examples = [text for text in METHODS[tool].examples if text.startswith(f"{node.function}(")]
+    return f" An example is {examples[-1]}." if examples else ""
+
+
+def _check_outcome_is_no_term(formula: Node | None) -> None:
+    match formula and sides(formula):
+        case (response, right) if response:
+            for term, *others in terms_of(right):
+                if term == response and not others:
+                    raise ScriptError("the outcome cannot also be a covariate.", term)

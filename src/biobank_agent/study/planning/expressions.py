@@ -30,7 +30,7 @@ from biobank_agent.study.language.nodes import (
 )
 from biobank_agent.study.language.printing import printed
 from biobank_agent.study.language.signatures import Kind
-from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation, levels_of, operate, results_of
+from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation, levels_of, operate
 from biobank_agent.study.model.fields import Computed, Endpoint, Field, FirstEvent, OwnSite
 from biobank_agent.study.planning import comparing, events, factors
 from biobank_agent.study.planning.columns.matching import is_numeral
@@ -78,6 +78,8 @@ class Expressions:
         if isinstance(value, bool):
             return EVERYONE if value else negate(EVERYONE)
         if isinstance(value, Variable) and (condition := self.truth(value)):
+            if value.field.type == "number":  # as in R, since a profile lists no rare value beyond 0 and 1
+                return Comparison(field=self.draft.name_of(value), op="ne", value=0)
             return condition
         example = f'"{value.field.levels[-1]}"' if isinstance(value, Variable) and value.field.levels else "1"
         raise ScriptError(f"a condition is expected here, as in {printed(node)} == {example}.", node)
@@ -139,9 +141,7 @@ class Expressions:
         """All that a number takes, if they are few and known."""
         if variable.identity or not isinstance(variable.field.derive, Computed):
             return self.variables.few_values(variable)
-        results = [result for result in results_of(variable.field.derive.value) if result is not None]
-        numbers = [result for result in results if isinstance(result, float)]
-        return sorted(set(numbers)) if len(numbers) == len(results) else []
+        return factors.few_values(self, variable.field.derive.value)
 
     def value(self, node: Node) -> Value:
         match node:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
@@ -16,7 +17,7 @@ from biobank_agent.study.language.field_writer import interval_labels
 from biobank_agent.study.language.formulas import sides
 from biobank_agent.study.language.nodes import Call, Node, ScriptError
 from biobank_agent.study.language.understood import AS_RECORDED
-from biobank_agent.study.model.expressions import IfElse, Level, levels_of
+from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation, levels_of, operate, results_of
 from biobank_agent.study.model.fields import Cases, Computed, Cut, Field, Recode
 from biobank_agent.study.planning.columns.variables import Variable
 from biobank_agent.study.planning.comparing import level_called, no_such_level
@@ -26,15 +27,37 @@ if TYPE_CHECKING:
 
 _CHOSEN = "group"
 """The name of a factor that conditions choose, until the script gives it another."""
+_FEW = 50
+
+
+def few_values(scope: Expressions, operand: Operand) -> list[float]:
+    """All that an expression can come to, if they are few and known."""
+    match operand:
+        case float():
+            return [operand]
+        case str():
+            return scope.few_values(scope.draft.variable_of[operand])
+        case IfElse():
+            each = [few_values(scope, result) for result in results_of(operand) if result is not None]
+            values = {value for some in each for value in some} if all(each) else set()
+        case Operation(operation=operation, of=operands):
+            crossed = product(*(few_values(scope, it) for it in operands))
+            values = {float(f"{operate(operation, numbers):.13g}") for numbers in crossed}
+        case _:
+            return []
+    return sorted(filter(math.isfinite, values)) if len(values) <= _FEW else []
 
 
 def as_factor(scope: Expressions, variable: Variable, node: Node) -> Variable:
     if variable.field.levels:
         return variable
-    values = [_as_level(value) for value in scope.few_values(variable)]
+    numbers = scope.few_values(variable)
+    if numbers == [0]:
+        numbers = [0.0, 1.0]  # a 1 may be too rare for each site's profile, and still common enough in all
+    values = [_as_level(value) for value in numbers]
     if not values:
         raise ScriptError(
-            f"{variable.name or 'this'} has many values. Group it with cut(), or give factor() its levels.",
+            f"{variable.name or 'this'} may have many values. Group it with cut(), or give factor() its levels.",
             node,
         )
     return _recoded(scope, variable, dict(zip(values, values, strict=True)), False, node)
@@ -89,6 +112,8 @@ def cut(scope: Expressions, node: Call) -> Variable:
     labels = interval_labels(breaks, right, closed)
     if "labels" in given:
         labels = list(map(_as_level, binding.vector(given["labels"])))
+        if len(labels) != len(breaks) - 1:
+            raise ScriptError(f"give one label for each of the {len(breaks) - 1} intervals.", given["labels"])
     lowest, *edges, highest = (None if math.isinf(edge) else edge for edge in breaks)
     source = scope.field(given["x"], "number")
     derive = Cut.model_validate(

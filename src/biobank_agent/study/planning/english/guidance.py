@@ -24,12 +24,13 @@ from biobank_agent.study.language.request import Request
 from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.planning.columns.variables import Variable
 from biobank_agent.study.planning.compile import site_variables
+from biobank_agent.study.planning.english.clauses import Part
+from biobank_agent.study.planning.english.conditions import as_condition
 from biobank_agent.study.planning.english.lexicon import Entry, Lexicon
-from biobank_agent.study.planning.english.mentions import Mentions, as_condition
+from biobank_agent.study.planning.english.mentions import Mentions
 from biobank_agent.study.planning.english.people import included
 from biobank_agent.study.planning.english.question import with_analyses, with_definitions
-from biobank_agent.study.planning.english.roles import Part
-from biobank_agent.study.planning.english.spans import Span
+from biobank_agent.study.planning.english.sentence import Span
 from biobank_agent.study.planning.findings import LEAVE_OUT, Findings, Lacking, leave_out_id
 
 _DROP = r"(?:drop|exclude|excluding|remove|omit|skip|without|leave out|(?:do not|don't) (?:use|include))"

@@ -6,8 +6,8 @@ some of its levels, or the time until those. Each sense has *names*, which are r
 
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -63,6 +63,11 @@ class Entry:
         return not (self.levels or self.is_panel or self.is_absent)
 
     @cached_property
+    def is_given(self) -> bool:
+        """Whether it tends to come before an outcome, as age, a treatment and smoking do."""
+        return any(map(self.is_one_of, ("demographic", "allocation", "exposure")))
+
+    @cached_property
     def present(self) -> tuple[str, ...]:
         """The levels of those who have it: yes, or all but none."""
         lacking = [level for level in self.levels if _says_no(level)]
@@ -106,6 +111,8 @@ class Sense:
     """It is a level such as "high", which says nothing alone."""
     further: Iterable[str] = ()
     """Stems that may come with a name."""
+    phrases: Collection[Words] = ()
+    """Its names as they are written."""
 
     @cached_property
     def stems(self) -> set[str]:
@@ -126,16 +133,28 @@ class Lexicon:
         for sense in self.senses:
             for stem in sense.stems:
                 self.with_stem[stem].append(sense)
-        self._entries_with = Counter(stem for entry in self.entries for stem in entry.stems)
+        self._entries_with: dict[str, list[Entry]] = defaultdict(list)
+        for entry in self.entries:
+            for stem in entry.stems:
+                self._entries_with[stem].append(entry)
 
     def entries_with(self, stem: str) -> list[Entry]:
-        return [entry for entry in self.entries if stem in entry.stems]
+        return self._entries_with.get(stem, [])
+
+    @cached_property
+    def spellings(self) -> set[str]:
+        return {word for entry in self.entries for text in entry.texts for word in name_words(text)}
+
+    @cached_property
+    def words_of_undescribed_columns(self) -> set[str]:
+        columns = [column for entry in self.entries for column in entry.columns.values()]
+        return {word for column in columns if not column.description for word in name_words(column.name)}
 
     def weight(self, stem: str) -> float:
         """How telling a word is in these tables."""
         if stem in listed_stems("link") or stem in listed_stems("silent"):
             return 0.01
-        rarity = 1 / math.sqrt(self._entries_with[stem] or 1)
+        rarity = 1 / math.sqrt(len(self.entries_with(stem)) or 1)
         return rarity * (0.3 if stem in listed_stems("incidental") else 1)
 
     def stems_about(self, entry: Entry) -> set[str]:
@@ -185,7 +204,7 @@ class Lexicon:
         if entry.dead and entry.present != entry.dead:
             names = [name for name in names if not {*name} & {DEATH, *listed_stems("alive")} or len(name) > 2]
         further = entry.stems if not events else ()
-        yield Sense(entry, names, further=further)
+        yield Sense(entry, names, further=further, phrases=_phrases(entry.texts))
         if entry.name != "vital_status" and not self.variables.holdings.is_only_near(entry.name):
             for level in entry.levels:
                 yield from _level_senses(entry, level)
@@ -194,12 +213,10 @@ class Lexicon:
         fates = [entry for entry in self.entries if entry.dead]
         for entry in [self.named["vital_status"]] if "vital_status" in self.named else fates:
             living = entry.other_levels(entry.dead)
-            yield Sense(entry, _stemmed(word_list("death")), entry.dead, further=entry.stems - listed_stems("alive"))
-            yield Sense(entry, _stemmed(word_list("alive")), living, further=entry.stems - {DEATH})
+            yield _sense(entry, word_list("death"), entry.dead, further=entry.stems - listed_stems("alive"))
+            yield _sense(entry, word_list("alive"), living, further=entry.stems - {DEATH})
             is_timed = bool(self.times_of(entry))
-            yield Sense(
-                entry, _stemmed(items(ENDPOINTS["os"]["phrases"])), entry.dead if is_timed else living, is_timed
-            )
+            yield _sense(entry, items(ENDPOINTS["os"]["phrases"]), entry.dead if is_timed else living, is_timed)
         for entry in fates:
             for level in entry.dead if len(entry.dead) > 1 else ():
                 cause = {*stems_of(level)} - {DEATH} - listed_stems("link")
@@ -212,12 +229,12 @@ class Lexicon:
                 specific = [(*it, *stems_of(end)) for it in causes for end in word_list("specific")]
                 yield Sense(entry, specific, (level,), is_timed=True, further=self.subject)
         for row in ENDPOINTS.values():
-            if (status := self.named.get(row["status"])) and row["event"] in status.levels and not status.dead:
-                if status in self.endpoints:
-                    yield Sense(status, _stemmed(items(row["phrases"])), (row["event"],), is_timed=True)
+            status = self.named.get(row["status"])
+            if status and status in self.endpoints and row["event"] in status.levels and not status.dead:
+                yield _sense(status, items(row["phrases"]), (row["event"],), is_timed=True)
         for phrase, name in self.variables.holdings.endpoint_names.items():
             if name in self.named:
-                yield Sense(self.named[name], [stems(phrase)], self.named[name].present, is_timed=True)
+                yield _sense(self.named[name], [" ".join(phrase)], self.named[name].present, is_timed=True)
 
     def _absent_senses(self) -> Iterator[Sense]:
         """What the vocabulary knows and no site records."""
@@ -313,14 +330,32 @@ def _level_senses(entry: Entry, level: str) -> Iterator[Sense]:
     spellings = [words_of(_ASIDE.sub("", it) or it) for it in spellings_of(level)]
     if entry.dead:  # "Died" does not say of what.
         spellings = [words for words in spellings if len(words) == 1 or len(words_of(level)) > 1]
+    if _says_little(level.casefold()):  # "Current" is "current smoker" only in a column about smoking.
+        spellings = [it for it in spellings if all(_says_little(word) or _is_in(entry, word) for word in it)]
+    spellings = [it for it in spellings if " ".join(it) not in word_list("no_level") or it == words_of(level)]
     undosed = [words_of(_DOSE.sub("", it)) for it in entry.levels]
     if undosed.count(own := words_of(_DOSE.sub("", level))) == 1:
         spellings.append(own)
     vague = [words for words in spellings if words and all(map(_says_little, words))]
-    yield Sense(entry, list(map(stems, vague)), (level,), needs_variable=True)
+    yield Sense(entry, list(map(stems, vague)), (level,), needs_variable=True, phrases=vague)
     telling = _with_synonyms([stems(words) for words in spellings if words and words not in vague])
     is_yes_or_no = bool(entry.present) and len(entry.levels) == 2 and _says_little(level.casefold()) and not entry.dead
-    yield Sense(entry, telling, (level,), needs_variable=is_yes_or_no, further=stems_of(level) if telling else ())
+    further = stems_of(level) if telling else ()
+    yield Sense(entry, telling, (level,), needs_variable=is_yes_or_no, further=further, phrases=spellings)
+
+
+def _is_in(entry: Entry, word: str) -> bool:
+    return entry.stems.issuperset(stems([word]))
+
+
+def _sense(
+    entry: Entry, phrases: Iterable[str], levels: tuple[str, ...], is_timed: bool = False, further: Iterable[str] = ()
+) -> Sense:
+    return Sense(entry, _stemmed(phrases), levels, is_timed, further=further, phrases=_phrases(phrases))
+
+
+def _phrases(texts: Iterable[str]) -> set[Words]:
+    return {words for text in texts for words in (name_words(text), name_words(_ASIDE.sub("", text)))}
 
 
 def _site_senses(variables: SiteVariables) -> Iterator[Sense]:
@@ -330,7 +365,7 @@ def _site_senses(variables: SiteVariables) -> Iterator[Sense]:
         short = name_words(site)[-1:]
         names = [(*stems_of("site"), *stems(short)), stems_of(profile.display_name), stems_of(site)]
         yield Sense(entry, [name for name in names if not all(map(_says_little, name))] + names[:1], (site,))
-        yield Sense(entry, [stems(short)], (site,), needs_variable=True)
+        yield Sense(entry, [stems(short)], (site,), needs_variable=True, phrases=[short])
 
 
 def _names(entry: Entry) -> list[Words]:

@@ -115,11 +115,23 @@ def bounds_on(entry: Entry, limit: Limit) -> list[tuple[str, float]] | None:
         bounds[1] = ("lt", high + 1)  # People are 49 until they turn 50.
     unit = limit.unit or ("year" if entry.name == "age" else None)
     if not (unit and entry.unit):
-        quartiles = next((column.quartiles for column in entry.columns.values() if column.quartiles), None)
-        is_plausible = not (limit.unit and quartiles) or quartiles[0] / 3 <= limit.value <= quartiles[2] * 3  # type: ignore[index]
-        return bounds if is_plausible else None
+        return bounds if not limit.unit or is_plausible(entry, limit) else None
     change = conversion(unit, entry.unit, entry.name)
     return [(operator, change.apply(value)) for operator, value in bounds] if change else None
+
+
+def is_plausible(entry: Entry, limit: Limit) -> bool:
+    """Whether the limit is anywhere near the values that the sites hold."""
+    for column in entry.columns.values():
+        if not column.quartiles:
+            return True
+        unit = unit_named(column.unit or "") or entry.unit
+        change = conversion(limit.unit, unit, entry.name) if limit.unit and unit else None
+        value = change.apply(limit.bounds[-1][1]) if change else limit.bounds[-1][1]
+        low, _, high = column.quartiles
+        if min(low / 8, low * 8) <= value <= max(10, high * 10):
+            return True
+    return not entry.columns
 
 
 def condition_on(entry: Entry, bounds: list[tuple[str, float]]) -> Node:

@@ -1,257 +1,202 @@
 """Which part each mention plays.
 
-A *clause* asks for one thing. A *reading* gives each of its mentions a role. Cues, the kinds of variable and
-the way mentions are joined all add to a reading's score, and if two come close the researcher is asked.
+A *reading* gives each mention of a clause a role. Cues, the kinds of variable and the way mentions are joined all
+add to its score.
 """
 
-from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from dataclasses import replace
+from typing import NamedTuple
 
 from biobank_agent.study.methods.registry import METHODS
-from biobank_agent.study.planning.columns.naming import slug
-from biobank_agent.study.planning.english.mentions import Mentions, as_condition, described
-from biobank_agent.study.planning.english.spans import Span
-from biobank_agent.study.planning.english.wording import cue_weights, word_list
-
-
-class Role(StrEnum):
-    OUTCOME = "outcome"
-    EXPOSURE = "exposure"
-    FILTER = "filter"
-    COVARIATE = "covariate"
-    MODIFIER = "modifier"
-    STRATUM = "stratum"
-    REFERENCE = "reference"
-
+from biobank_agent.study.planning.english.clauses import LISTS, QUALIFIES, Clause, Part, Role
+from biobank_agent.study.planning.english.conditions import as_condition
+from biobank_agent.study.planning.english.cues import with_their_senses
+from biobank_agent.study.planning.english.lexicon import Lexicon
+from biobank_agent.study.planning.english.sentence import Sentence, Span
+from biobank_agent.study.planning.english.wording import comparatives, cue_weights, word_list
 
 _ONLY_WHEN_CUED = (Role.COVARIATE, Role.MODIFIER, Role.STRATUM, Role.REFERENCE)
-_SAY_NOTHING = {"filler", "person", "people", "unread", "amount", "log", "square", "squared", "trailing"}
-_LISTS = {"and", "or", "comma", "also", "plus"}
-_QUALIFIES = {"who", "with", "have", "on"}
-_BEAM, _CLOSE = 60, 0.35
+_BEAM = 60
+_UNJOINED = -2.0
+"""For a second outcome or exposure that nothing joins to the first."""
+
+Roles = tuple[Role, ...]
 
 
-@dataclass(eq=False)
-class Part:
-    """A mention, with the cues since the last one."""
-
-    span: Span
-    cues: list[str]
-    weights: dict[str, float] = field(default_factory=dict)
-    role: Role = Role.OUTCOME
-    is_measured: bool = False
-    """A comparative is about it."""
-    is_of_people: bool = False
-    """A word such as "patients" follows it."""
-
-    @property
-    def joint(self) -> set[str]:
-        return set(self.cues) - _SAY_NOTHING
-
-    @property
-    def is_listed(self) -> bool:
-        if self.joint & _LISTS == {"comma"} and self.joint != {"comma"}:
-            return False
-        return bool(self.joint & _LISTS) and self.joint <= _LISTS | _QUALIFIES | {"of", "for", "in", "rest", *METHODS}
+class Reading(NamedTuple):
+    score: float
+    clause: Clause
+    is_odd: bool
+    """It has two outcomes or exposures that nothing joins."""
 
 
-@dataclass
-class Clause:
-    spans: list[Span]
-    parts: list[Part] = field(default_factory=list)
-
-    def has(self, *cues: str) -> bool:
-        return any(span.cue in cues for span in self.spans)
-
-    def is_of_kind(self, kind: str) -> bool:
-        return self.has(*word_list(f"{kind}_cues"))
-
-    def playing(self, role: Role) -> list[Part]:
-        return [part for part in self.parts if part.role == role]
-
-
-def clauses_of(spans: list[Span]) -> list[Clause]:
-    """A new sentence, or ", and", starts a new clause if it asks about something new."""
-    pieces: list[list[Span]] = [[]]
-    for at, span in enumerate(spans):
-        later = [it.cue for it in spans[at + 1 :] if it.cue not in ("filler", "also")]
-        earlier = {it.cue for it in pieces[-1]}
-        is_new_request = span.cue in ("and", "plus") and later[:1] and later[0] in word_list("opening_cues")
-        is_regrouped = span.cue == "and" and at and spans[at - 1].cue == "comma" and "by" in later[1:2]
-        if span.cue == "stop" or is_new_request or (is_regrouped and earlier & {"by", "between", "versus"}):
-            pieces.append([])
-        pieces[-1].append(span)
-    clauses: list[Clause] = []
-    for piece in pieces:
-        known = {span.entry for span in clauses[-1].spans if span.entry} if clauses else set()
-        first = next((at for at, span in enumerate(piece) if span.entry), 0)
-        leads = {span.cue for span in piece[:first]}
-        is_new = any(span.entry and span.entry not in known for span in piece) and not leads & {
-            *word_list("adding_cues")
-        }
-        if not clauses or (known and is_new):
-            clauses.append(Clause(piece))
-        else:
-            clauses[-1].spans += piece
-    return clauses
+def readings_of(clause: Clause, sentence: Sentence) -> list[Reading]:
+    """The best first."""
+    clause = _weighed(with_their_senses(clause.spans), sentence)
+    parts = clause.parts
+    beam: list[tuple[float, Roles]] = [(0, ())]
+    for part in parts:
+        longer = []
+        for score, roles in beam:
+            for role in _possible_roles(part, clause, roles):
+                gain = part.weights.get(role, 0) + _agreement(parts, (*roles, role))
+                longer.append((score + gain, (*roles, role)))
+        beam = sorted(longer, key=lambda it: -it[0])[:_BEAM]
+    readings = []
+    for score, roles in beam:
+        read = Clause(clause.spans, [replace(part, role=role) for part, role in zip(parts, roles, strict=True)])
+        is_odd = any(_agreement(parts, roles[: at + 1]) <= _UNJOINED for at in range(len(roles)))
+        readings.append(Reading(score + _wholeness(read), read, is_odd))
+    return sorted(readings, key=lambda reading: -reading.score)
 
 
-def give_roles(clause: Clause, mentions: Mentions) -> None:
-    clause.spans = _in_context(clause.spans)
-    _weigh(clause, mentions)
-    readings: list[tuple[float, tuple[Role, ...]]] = [(0, ())]
-    for at, part in enumerate(clause.parts):
-        longer = [
-            (score + part.weights.get(role, 0) + _agreement(clause.parts[: at + 1], (*roles, role)), (*roles, role))
-            for score, roles in readings
-            for role in _possible_roles(part, clause, roles)
-        ]
-        readings = sorted(longer, key=lambda reading: -reading[0])[:_BEAM]
-    readings = sorted(((score + _wholeness(clause, roles), roles) for score, roles in readings), key=lambda it: -it[0])
-    close = [roles for score, roles in readings[:4] if readings[0][0] - score < _CLOSE]
-    options = {slug(" ".join(role[0] for role in roles)): roles for roles in close}
-    labels = {id: _in_words(clause, roles) for id, roles in options.items()}
-    outcomes = {tuple(role == Role.OUTCOME for role in roles) for roles in close}
-    text = "Which is the outcome?" if len(outcomes) > 1 else "Who is compared, and who is included?"
-    chosen = options[mentions.choose(f"roles.{clause.spans[0].start}", text, labels)]
-    for part, role in zip(clause.parts, chosen, strict=True):
-        part.role = role
-
-
-def _in_context(spans: list[Span]) -> list[Span]:
-    """Some cues mean one thing or another, by the cues around them."""
-    found: list[Span] = []
-    for at, span in enumerate(spans):
-        earlier = [it.cue or "mention" for it in found if it.cue not in ("filler", "unread")]
-        later = [it.cue or "mention" for it in spans[at + 1 :] if it.cue not in ("filler", "unread", "prevalence")]
-        frames = [cue for cue in earlier if cue in ("effect_of", "effect", "compare", *word_list("model_cues"))]
-        effects = {"effect", "effect_of", "associated"} if span.cue == "depends" else {*word_list("effect_cues")}
-        is_of_an_effect = earlier.count("mention") >= 2 - ("effect_of" in earlier) and effects & {*earlier}
-        cue = span.cue
-        if cue == "differ":
-            is_before_its_noun = later[:1] in (["mention"], ["have"], ["of"], ["share"], ["logistic"], ["cox"], ["incidence"], ["quantiles"], ["log"], ["any"], ["numeric_sufficient_statistics"])
-            cue = "more" if is_before_its_noun else "differs"
-        if cue in ("differs", "depends") and is_of_an_effect and "mention" in later:
-            cue = "modified_by"
-        elif cue == "on" and earlier[-1:] in (["person"], ["people"], ["have"], ["who"]) and "effect_of" not in frames:
-            cue = "on" if "compare" in frames and "mention" in earlier else "with"
-        elif cue in ("on", "from", "depends") and frames and frames[-1] in word_list("model_cues"):
-            cue = "using"
-        elif cue == "between" and {*earlier[-2:]} & {"associated", "correlation", "interaction"}:
-            cue = "filler" if "interaction" in earlier[-2:] else "pair"
-        elif (
-            cue in ("with", "to")
-            and "correlation" in earlier
-            and "pair" not in earlier
-            and "person" not in earlier[-1:]
-        ):
-            cue = "and"
-        elif cue in ("with", "to") and "compare" in earlier and not {"versus", "between"} & {*earlier, *later}:
-            named = [it for it in found if it.entry]
-            following = next((it for it in spans[at + 1 :] if it.entry), None)
-            if named and following and all(map(as_condition, [named[-1], following])):
-                cue = "versus" if named[-1].entry is following.entry or all(map(as_condition, named)) else cue
-        elif cue == "colon" and {*earlier} & {"table_one", "compare"} and "mention" in earlier:
-            cue = "on"
-        elif cue == "by" and {*earlier} >= {"compare", "versus"} and all(as_condition(it) for it in found if it.entry):
-            cue = "on"
-        elif cue == "strata" and not any(it.cue == "cox" for it in spans):
-            cue = "by"
-        elif cue == "affects" and earlier[-1:] and earlier[-1] in word_list("model_cues"):
-            cue = "model"
-        found.append(replace(span, cue=cue) if cue != span.cue else span)
-    return found
-
-
-def _weigh(clause: Clause, mentions: Mentions) -> None:
-    def add(part: Part, weights: dict[str, float]) -> None:
-        for role, weight in weights.items():
-            part.weights[role] = part.weights.get(role, 0) + weight
-
+def _weighed(spans: list[Span], sentence: Sentence) -> Clause:
+    clause = Clause(spans)
     cues: list[str] = []
-    for at, span in enumerate(clause.spans):
-        weights = cue_weights().get(span.cue)
-        if weights and clause.parts:
-            subject = _subject(clause.parts, span.cue)
-            add(subject, weights.before)
-            subject.is_measured |= span.cue == "differs"
-        if not span.entry:
+    for at, span in enumerate(spans):
+        if span.entry:
+            clause.parts.append(_part(span, cues, clause.parts))
+            cues = []
+        elif span.cue in word_list("summary_cues") and at and _is_its_subject(spans[at - 1]):
+            clause.parts[-1].favour({Role.OUTCOME: 2.5})  # As in "age distribution".
+        else:
             cues.append(span.cue)
-            continue
-        part = Part(span, cues)
-        for cue in dict.fromkeys(cues):
-            add(
-                part,
-                cue_weights()[cue].after if cue in cue_weights() else {Role.OUTCOME: 1.5} if cue in METHODS else {},
-            )
-        add(part, _leanings(span, clause, mentions))
-        part.is_of_people = [it.cue for it in clause.spans[at + 1 : at + 2]] == ["person"]
-        part.is_measured = "more" in cues
-        if mentions.is_comparative(span):  # "Older patients" are a group, and "Are they older?" asks about age.
-            part.is_measured = not part.is_of_people and not clause.is_of_kind("cause")
-            add(part, {Role.OUTCOME if part.is_measured else Role.EXPOSURE: 3 if part.is_measured else 1})
-        clause.parts.append(part)
-        cues = []
+            if span.cue in cue_weights() and clause.parts:
+                subject = _subject(clause.parts, span.cue)
+                subject.favour(cue_weights()[span.cue].before)
+                subject.is_measured |= span.cue == "differs"
+                subject.starts_anew |= span.cue == "only"
+    _weigh_comparatives(clause, sentence)
+    for part in clause.parts:
+        _weigh_its_kind(part, clause, sentence.lexicon)
+        _weigh_its_people(part, clause)
     if clause.parts:
-        add(clause.parts[0], {Role.OUTCOME: 0.4})
+        clause.parts[0].favour({Role.OUTCOME: 0.4})
+        _weigh_the_opening(clause)
     if clause.has("share") and (counted := _counted(clause.parts)):
-        add(counted, {Role.OUTCOME: 4})
-    if any(mentions.is_comparative(part.span) for part in clause.parts):
-        clause.spans.append(replace(clause.spans[-1], cue="compare", entry=None))
+        counted.favour({Role.OUTCOME: 4})
+    return clause
+
+
+def _is_its_subject(span: Span) -> bool:
+    return bool(span.entry) and not span.test
+
+
+def _part(span: Span, cues: list[str], earlier: list[Part]) -> Part:
+    part = Part(span, cues, is_measured="more" in cues)
+    for cue in dict.fromkeys(cues):
+        if cue in cue_weights():
+            part.favour(cue_weights()[cue].after)
+        elif cue in METHODS:
+            part.favour({Role.OUTCOME: 1.5})
+    # In "adjusting for age and sex, smoking …", the "and" has closed the list.
+    is_closed = bool(earlier) and earlier[-1].is_listed and "and" in earlier[-1].joint
+    part.starts_anew = part.joint == {"comma"} and is_closed and not as_condition(earlier[-1].span)
+    return part
 
 
 def _subject(parts: list[Part], cue: str) -> Part:
     """The mention that a cue looks back to. In "Does chemotherapy in women affect", it is not the nearest."""
+    last = parts[-1]
     if cue in ("versus", "rest", "neither"):  # In "Do smokers weigh more than others?", it is not weight.
-        return next((part for part in reversed(parts) if not part.is_measured), parts[-1])
-    if cue in ("affects", "differs", "depends", "associated_with") and len(parts) > 1:
-        if parts[-1].joint and parts[-1].joint <= {"in", "among", "of"} and as_condition(parts[-1].span):
-            return parts[-2]
-    return parts[-1]
+        return next((part for part in reversed(parts) if not part.is_measured), last)
+    is_an_aside = last.joint and last.joint <= {"in", "among", "of"} and as_condition(last.span)
+    if cue in ("affects", "differs", "depends", "associated_with") and parts[1:] and is_an_aside:
+        return parts[-2]
+    return last
+
+
+def _is_of_people(span: Span, clause: Clause) -> bool:
+    """Whether a word such as "patients" follows it."""
+    following = clause.spans[clause.spans.index(span) + 1 :]
+    return bool(following) and following[0].cue in ("person", "people")
+
+
+def _weigh_comparatives(clause: Clause, sentence: Sentence) -> None:
+    """In "older patients" it marks a group, and in "Are they older?" what is asked about."""
+    for part in clause.parts:
+        span = part.span
+        if span.condition and not span.is_timed:
+            continue
+        if any(word in comparatives() for word in sentence.words[span.start : span.end]):
+            part.is_measured = not _is_of_people(span, clause) and not clause.is_of_kind("cause")
+            part.favour({Role.OUTCOME: 3} if part.is_measured else {Role.EXPOSURE: 1})
+            clause.spans.append(Span(span.start, span.end, cue="compare"))
+
+
+def _weigh_its_kind(part: Part, clause: Clause, lexicon: Lexicon) -> None:
+    """What a variable tends to be, whatever is said around it."""
+    entry, span = part.entry, part.span
+    if entry.dead or entry in lexicon.endpoints or entry.is_one_of("result"):
+        part.favour({Role.OUTCOME: 2})
+    elif entry.is_given:
+        part.favour({Role.OUTCOME: -0.7 if span.is_number else -1.2, Role.EXPOSURE: 0.3})
+    elif entry.concept and "condition" in entry.concept.traits:
+        part.favour({Role.OUTCOME: 0.7})
+    if span.is_number and not clause.has("adjusted") and not clause.is_of_kind("model"):
+        part.favour({Role.OUTCOME: 0.5})
+    if span.is_number:
+        part.favour({Role.FILTER: -1})
+
+
+def _weigh_its_people(part: Part, clause: Clause) -> None:
+    """A condition says who is included, unless something is compared."""
+    span = part.span
+    if not as_condition(span):
+        return
+    if span.condition:
+        part.favour({Role.FILTER: 0.4})
+    if _is_of_people(span, clause) and not clause.has("share"):
+        part.favour({Role.OUTCOME: -3 if span.is_number or clause.has("prevalence", "logistic") else -8})
+    others = [it.span for it in clause.parts if it.entry is span.entry and it.span.condition != span.condition]
+    if others and all(map(as_condition, others)):
+        part.favour({Role.EXPOSURE: 1.6})
+    elif not (clause.is_of_kind("relation") or clause.is_of_kind("model") or set(part.cues) & _DIVIDES):
+        part.favour({Role.EXPOSURE: -1.2 if clause.has(*_DIVIDES, "categorical_contingency", "table_one") else -2.5})
+
+
+_DIVIDES = {"by", "between", "both_ways", "also_overall", "log_rank"}
+
+
+def _weigh_the_opening(clause: Clause) -> None:
+    """In "Among women over 50, does …", all before the comma says who is included."""
+    if not clause.parts[0].joint & {"among", "in", "for"} or clause.parts[0].joint - _IN_AN_OPENING - {"stop"}:
+        return
+    for at, part in enumerate(clause.parts[1:], 1):
+        before, comma, _ = " ".join(part.cues).replace("colon", "comma").partition("comma")
+        if set(before.split()) & {"versus", "by"} or not as_condition(clause.parts[at - 1].span):
+            return
+        if comma and not (part.joint == {"comma"} and part.span.levels and part.entry is clause.parts[at - 1].entry):
+            part.starts_anew = True
+            for opening in clause.parts[:at]:
+                opening.favour({Role.FILTER: 4})
+            return
+
+
+_IN_AN_OPENING = {"among", "in", "for", "of", *QUALIFIES}
 
 
 def _counted(parts: list[Part]) -> Part | None:
     """In "the share of A who have B", what is counted comes last, or after the main verb."""
     run: list[Part] = []
     for part in parts:
-        if run and not part.joint <= _LISTS | _QUALIFIES | {"of"}:
+        if run and not part.joint <= LISTS | QUALIFIES | {"of", "does", "describe"}:
             break
         if run or "share" in part.cues:
             run.append(part)
-    verbs = [part for part in run if "have" in part.cues and "who" not in part.cues]
-    heads = [part for part in run if not part.is_listed]
-    return (verbs or heads or [None])[-1]  # type: ignore[list-item]
+    after_the_verb = [part for part in run if "have" in part.cues and "who" not in part.cues]
+    heads = after_the_verb or [part for part in run if not part.is_listed]
+    return heads[-1] if heads else None
 
 
-def _leanings(span: Span, clause: Clause, mentions: Mentions) -> dict[str, float]:
-    """What a variable tends to be, whatever is said around it."""
-    entry = span.entry
-    assert entry
-    leanings: dict[str, float] = {Role.OUTCOME: 0, Role.EXPOSURE: 0, Role.FILTER: 0.4 if span.condition else 0}
-    if entry.dead or entry in mentions.lexicon.endpoints or entry.is_one_of("result"):
-        leanings[Role.OUTCOME] += 1.5
-    elif entry.is_one_of("demographic") or entry.is_one_of("allocation"):
-        leanings[Role.OUTCOME] -= 0.5 if entry.is_number else 1
-        leanings[Role.EXPOSURE] += 0.5 * entry.is_one_of("allocation")
-    elif entry.is_number and not span.condition:
-        leanings[Role.OUTCOME] += 0.5
-    others = [it for it in clause.spans if it.entry is entry and it is not span and it.condition != span.condition]
-    if others and all(as_condition(it) for it in (span, *others)):
-        leanings[Role.EXPOSURE] += 1.6
-    return leanings
-
-
-def _possible_roles(part: Part, clause: Clause, earlier: tuple[Role, ...]) -> list[Role]:
+def _possible_roles(part: Part, clause: Clause, earlier: Roles) -> list[Role]:
     span = part.span
-    assert span.entry
     if span.is_timed:
         return [Role.OUTCOME]
     roles = [Role.EXPOSURE]
-    is_counted = clause.has("cohort_sizes") and (span.entry.levels or span.test)
-    is_a_group = part.is_of_people and span.condition and not clause.has("compare", "describe")
-    if not (is_counted or is_a_group) or clause.has("share", "prevalence") or (is_counted and clause.is_of_kind("summary")):
+    if not _is_only_counted(span, clause):
         roles.append(Role.OUTCOME)
-    if as_condition(span) or (len(span.entry.levels) == 2 and part.weights.get(Role.FILTER, 0) > 3):
+    if as_condition(span) or (len(part.entry.levels) == 2 and part.weights.get(Role.FILTER, 0) > 3):
         roles.append(Role.FILTER)
     later = clause.parts[len(earlier) + 1 :]
     for role in _ONLY_WHEN_CUED:
@@ -261,41 +206,48 @@ def _possible_roles(part: Part, clause: Clause, earlier: tuple[Role, ...]) -> li
     return roles
 
 
-def _agreement(parts: list[Part], roles: tuple[Role, ...]) -> float:
-    """How well the last mention's role goes with those before it."""
-    part, role = parts[-1], roles[-1]
-    twins = [it for other, it in zip(parts[:-1], roles, strict=False) if other.span.entry is part.span.entry]
+def _is_only_counted(span: Span, clause: Clause) -> bool:
+    """Those whom "how many" asks about are people, and no outcome."""
+    if not clause.has("cohort_sizes") or clause.is_of_kind("summary") or clause.is_of_kind("model"):
+        return False
+    has_a_time = clause.has("amount") and span.variable.dead
+    return not has_a_time and bool(span.variable.levels or as_condition(span))
+
+
+def _agreement(parts: list[Part], roles: Roles) -> float:
+    """How well the last role goes with those before it."""
+    at = len(roles) - 1
+    part, role = parts[at], roles[at]
+    twins = [it for other, it in zip(parts[:at], roles, strict=False) if other.entry is part.entry]
+    is_as_before = at > 0 and roles[at - 1] == role
     if role in twins and role != Role.FILTER:
-        return 3 if roles[-2] == role and part.is_listed else 1.5
+        return 3 if is_as_before and part.is_listed else 1.5
     score = -3.0 if {role, *twins} >= {Role.OUTCOME, Role.EXPOSURE} else 0.0
-    if roles[-2:-1] == (role,):
-        ends_an_opening = role == Role.FILTER and "comma" in part.joint and not part.joint & {"and", "or"}
-        if part.is_listed and not (ends_an_opening or part.joint >= {"comma", "in"}):
+    if is_as_before:
+        if part.is_listed and not part.joint >= {"comma", "in"}:
             return score + 3
         if "versus" in part.joint:
             return score + (role == Role.EXPOSURE)
-        are_conditions = as_condition(part.span) and as_condition(parts[-2].span)
-        if are_conditions and part.joint <= _QUALIFIES and ("have" not in part.joint or "who" in part.joint):
-            return score + (1.5 if role == Role.FILTER else 0.8)
-    return score - 2 * (role in (Role.OUTCOME, Role.EXPOSURE) and role in roles[:-1])
-
-
-def _wholeness(clause: Clause, roles: tuple[Role, ...]) -> float:
-    """A reading should have what the clause's cues call for."""
-    score = 0.0
-    if Role.OUTCOME not in roles and not clause.has("cohort_sizes", "table_one"):
-        score -= 7
-    is_a_pair = roles.count(Role.OUTCOME) > 1 and clause.is_of_kind("mutual")
-    has_exposure = Role.EXPOSURE in roles or roles.count(Role.MODIFIER) > 1
-    if (clause.is_of_kind("relation") or clause.is_of_kind("model")) and not (has_exposure or is_a_pair):
-        score -= 6
+        are_conditions = as_condition(part.span) and as_condition(parts[at - 1].span)
+        is_the_verb = "have" in part.joint and "who" not in part.joint
+        if are_conditions and part.joint <= QUALIFIES and not is_the_verb and not part.starts_anew:
+            return score + {Role.FILTER: 1.5, Role.OUTCOME: -1}.get(role, 0.5)
+    if role in (Role.OUTCOME, Role.EXPOSURE) and role in roles[:-1]:
+        return score + _UNJOINED
     return score
 
 
-def _in_words(clause: Clause, roles: tuple[Role, ...]) -> str:
-    headings = {Role.OUTCOME: "Outcome", Role.EXPOSURE: "by", Role.FILTER: "among"}
-    sections = []
-    for role, heading in headings.items():
-        if named := [described(part.span) for part, it in zip(clause.parts, roles, strict=True) if it == role]:
-            sections.append(f"{heading} {' and '.join(named)}")
-    return "; ".join(sections)
+def _wholeness(clause: Clause) -> float:
+    """A reading should have what the clause's cues call for."""
+    outcomes, score = clause.playing(Role.OUTCOME), 0.0
+    if not outcomes and not clause.has("cohort_sizes"):
+        score -= 2 if clause.has("table_one") else 7
+    is_a_pair = len(outcomes) > 1 and clause.has("correlation", "categorical_contingency")
+    has_exposure = clause.playing(Role.EXPOSURE) or clause.playing(Role.MODIFIER)[1:]
+    if (clause.is_of_kind("relation") or clause.is_of_kind("model")) and not (has_exposure or is_a_pair):
+        score -= 6
+    if clause.has("logistic") and any(part.span.is_number for part in outcomes):
+        score -= 3
+    if clause.has("linear", "numeric_sufficient_statistics", "quantiles") and not clause.has("table_one", "prevalence"):
+        score -= 2 * any(not (part.span.is_number or part.span.is_timed) for part in outcomes)
+    return score

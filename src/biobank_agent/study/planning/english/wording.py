@@ -4,6 +4,7 @@ A *cue* is a kind of phrase, such as "adjusted for". It may lend weight to roles
 it or after it. A *stem* is what the forms of a word have in common.
 """
 
+import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -60,6 +61,11 @@ def listed_stems(name: str) -> frozenset[str]:
     return frozenset(stem for phrase in word_list(name) for stem in stems_of(phrase))
 
 
+def telling(found: Iterable[str]) -> set[str]:
+    """Those stems that say what a name is of."""
+    return set(found) - listed_stems("link") - listed_stems("silent") - listed_stems("incidental")
+
+
 @cache
 def comparatives() -> dict[str, tuple[str, str]]:
     """As in older: the sign of "older than", and what it measures."""
@@ -95,6 +101,11 @@ def stems_of(text: str) -> Words:
 @lru_cache(maxsize=2**14)
 def _stems(word: str) -> Words:
     """Roots of roots, since "educational" is two endings from its root. "Higher" is not "high"."""
-    if word in comparatives() or word in word_list("unchanging") or not word[-1].isalnum():
+    if (
+        word in comparatives()
+        or word in word_list("unchanging")
+        or re.fullmatch("i+[abc]?", word)
+        or not word[-1].isalnum()
+    ):
         return (word,)
     return tuple(root(each) if each.startswith(root(each)) else each for each in roots_of([word]))

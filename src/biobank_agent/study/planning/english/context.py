@@ -1,0 +1,111 @@
+"""Words that add nothing where they stand, and everyday words that stand where a variable should."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from biobank_agent.study.planning.english.conditions import as_condition
+from biobank_agent.study.planning.english.lexicon import Lexicon
+from biobank_agent.study.planning.english.sentence import Sentence, Span
+from biobank_agent.study.planning.english.wording import everyday_phrases, listed_stems, word_list
+
+_OPENS_AN_ITEM = ("and", "comma", "adjusted", "by", "not", "exclude")
+_NO_SPAN = Span(0, 0, cue="stop")
+
+
+def in_context(spans: list[Span], sentence: Sentence) -> list[Span]:
+    spans = [_as_everyday_word(spans, at, sentence) for at in range(len(spans))]
+    known = _known_stems(spans, sentence.lexicon)
+    kept: list[Span] = []
+    for at, span in enumerate(spans):
+        said = sentence.stems_in(span) - listed_stems("link")
+        before = _beside(kept, len(kept), -1, ())
+        if span.cue == "trailing":
+            is_idle = before.entry or before.cue in ("filler", "person", "people") or said <= known
+            is_idle = is_idle or _beside(spans, at, 1, ("of",)).entry
+            span = replace(span, cue="filler" if is_idle else "unknown")
+        elif said <= known and _only_repeats(spans, at, sentence):
+            span = Span(span.start, span.end, cue="person" if said <= listed_stems("sexes") else "filler")
+        elif not said <= known and _fills_a_slot(spans, at, sentence):
+            span = replace(span, cue="unknown")
+        elif _is_a_stray_noun(spans, at):
+            span = replace(span, is_doubtful=True)
+        if span.cue == before.cue == "unknown":
+            span = replace(span, start=kept.pop().start)
+        kept.append(span)
+    return kept
+
+
+def _beside(spans: Sequence[Span], at: int, step: int, passing: Sequence[str] = ("filler",)) -> Span:
+    at += step
+    while 0 <= at < len(spans) and spans[at].cue in passing:
+        at += step
+    return spans[at] if 0 <= at < len(spans) else _NO_SPAN
+
+
+def _as_everyday_word(spans: list[Span], at: int, sentence: Sentence) -> Span:
+    """In "treated with radiotherapy" and "emergency operations", only one of the words is a variable."""
+    span = spans[at]
+    cue = everyday_phrases().get(sentence.words[span.start : span.end])
+    if not (span.entry and cue) or (span.is_exact and not span.entry.is_absent):
+        return span
+    if cue == "have":
+        neighbours = [_beside(spans, at, 1, ("filler", "with", "in", "to", "for", "also"))]
+    else:
+        neighbours = [_beside(spans, at, -1, ()), _beside(spans, at, 1, ())]
+    return Span(span.start, span.end, cue=cue) if any(it.entry for it in neighbours) else span
+
+
+def _known_stems(spans: list[Span], lexicon: Lexicon) -> set[str]:
+    """Of what is said of the question's variables, and of what every row has."""
+    sure = [span.entry for span in spans if span.entry and not (span.is_doubtful or span.entry.is_absent)]
+    known = lexicon.subject.union(*map(lexicon.stems_about, sure))
+    if "sex" not in lexicon.named:
+        for sex in ("female", "male"):
+            if any(map(lexicon.entries_with, listed_stems(f"only_{sex}"))):
+                known |= listed_stems(sex)
+    return known
+
+
+def _only_repeats(spans: list[Span], at: int, sentence: Sentence) -> bool:
+    """Whether words that are in a description of the question's variables can mean nothing more."""
+    span, before = spans[at], _beside(spans, at, -1, ())
+    said = sentence.stems_in(span) - listed_stems("link")
+    is_an_item = before.cue in _OPENS_AN_ITEM and not _beside(spans, at, 1).entry
+    if is_an_item and not said <= listed_stems("sexes"):
+        return False
+    if span.cue == "amount":
+        return not any(it.is_timed for it in spans)
+    if span.entry is None:
+        return span.cue == "unknown" or (span.cue == "unsupported" and span.end == span.start + 1)
+    if span.entry.is_absent:
+        return not span.is_timed
+    if span.condition:
+        return span.is_doubtful and not span.is_exact and not span.test
+    others = [it.entry for it in spans if it.entry and it.entry is not span.entry and not it.is_doubtful]
+    is_of_another = any(said <= sentence.lexicon.stems_about(it) for it in others)
+    return span.is_doubtful or (span.fit < 0.7 and is_of_another and before.cue in ("in", "after"))
+
+
+def _fills_a_slot(spans: list[Span], at: int, sentence: Sentence) -> bool:
+    """In "adjusted for age and time" and "patients with a wound", the last word is meant as a variable."""
+    span = spans[at]
+    words = " ".join(sentence.words[span.start : span.end])
+    if span.cue != "people" and words not in word_list("may_be_a_variable"):
+        return False
+    before, after = _beside(spans, at, -1), _beside(spans, at, 1)
+    if after.cue not in ("stop", "and", "comma", "by", "versus", "have"):
+        return False
+    if before.cue in ("and", "comma"):
+        return span.cue != "people" and any(it.entry for it in spans[max(0, at - 2) : at])
+    if before.cue in ("with", "not"):
+        return span.cue == "people"
+    return before.cue in ("by", "adjusted")
+
+
+def _is_a_stray_noun(spans: list[Span], at: int) -> bool:
+    """In "mechanism of injury", one noun is part of the other's name, and no second variable."""
+    span = spans[at]
+    if not span.entry or span.is_exact or span.is_timed or as_condition(span):
+        return False
+    neighbours = (_beside(spans, at, -1, ("of",)), _beside(spans, at, 1, ()))
+    return any(it.entry and it.entry is not span.entry and not it.condition and it.fit > span.fit for it in neighbours)
