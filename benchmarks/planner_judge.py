@@ -30,7 +30,9 @@ class Judge:
         terms = expected.get("covariates") or []
         self.products = [[self.wanted(it) for it in term.split(":")] for term in terms if self.is_product(term)]
         self.covariates = [self.wanted(term) for term in terms if not self.is_product(term)]
-        self.outcome, self.exposure, self.time = (self.wanted(expected.get(it)) for it in ("outcome", "exposure", "time"))
+        self.outcome, self.exposure, self.time = (
+            self.wanted(expected.get(it)) for it in ("outcome", "exposure", "time")
+        )
         self.people = self.wanted(expected.get("filter")) == 1 if expected.get("filter") else self.known.copy()
         self.among = self.people & self.known
 
@@ -127,12 +129,16 @@ class Judge:
         if hasattr(first, "covariates"):
             return any(map(self.is_the_model, analyses))
         if hasattr(first, "time"):
-            return any(self.has_the_follow_up(it) and self.has_the_groups(it) and not self.covariates for it in analyses)
+            return any(
+                self.has_the_follow_up(it) and self.has_the_groups(it) and not self.covariates for it in analyses
+            )
         if first.tool == "cohort_sizes":
             return self.outcome is None and any(map(self.has_the_groups, analyses))
         if first.tool == "prevalence":
             if self.outcome is None:
-                return self.exposure is None or any(self.same(self.values(it.condition), self.exposure) for it in analyses)
+                return self.exposure is None or any(
+                    self.same(self.values(it.condition), self.exposure) for it in analyses
+                )
             right = (it for it in analyses if self.same_event(self.values(it.condition)) and self.has_the_groups(it))
             return not self.covariates and any(right)
         fields = [self.values(name) for it in analyses for name in getattr(it, "fields", None) or [it.field]]
@@ -172,7 +178,9 @@ class Judge:
         if hasattr(analysis, "treatment"):
             has_the_outcome &= self.same(self.values(analysis.treatment), self.exposure)
             mains.append(analysis.treatment)
-        if not all(isinstance(term, str | Transformed) or term is getattr(analysis, "treatment", None) for term in mains):
+        if not all(
+            isinstance(term, str | Transformed) or term is getattr(analysis, "treatment", None) for term in mains
+        ):
             return False  # No question expects a spline.
         planned = [[self.values(part) for part in term.interaction] for term in products]
         has_the_products = len(planned) == len(self.products) and all(

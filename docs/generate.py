@@ -44,7 +44,12 @@ def tool_entry(name, method):
 def pages():
     reference = ["# Reference", "", "Generated from the code by `docs/generate.py`.", "", "## Commands", ""]
     reference += [line for entry in commands() for line in command_entry(*entry)]
-    reference += ["## Tools", "", "Each has its [calls](script.md), then its parameters in a contract, where it also takes `cohorts` and `sites`.", ""]
+    reference += [
+        "## Tools",
+        "",
+        "Each has its [calls](script.md), then its parameters in a contract, where it also takes `cohorts` and `sites`.",
+        "",
+    ]
     reference += [line for entry in METHODS.items() for line in tool_entry(*entry)]
     schema = json.dumps(Contract.model_json_schema(), indent=1, ensure_ascii=False)
     return {"reference.md": "\n".join(reference), "contract.schema.json": f"{schema}\n"}

@@ -9,6 +9,8 @@ from biobank_agent.cohorts.tables import items, read_table
 from biobank_agent.cohorts.words import Words, name_words
 
 YES_NO = ("no", "yes")
+LAB_NAME_EXTRAS = r"(?i)\[.*?\]|/hemoglobin\.total| by .*| in (serum|plasma|blood)(,? (or )?(serum|plasma|blood))*"
+"""What a laboratory adds to the name of what it measures: "Glucose [Mass/volume] in Blood"."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Discriminator, Field, StrictFloat, StrictStr, Tag, model_validator
 
+from biobank_agent.cohorts.dates import DATE, date_of
 from biobank_agent.core.documents import Model
 
 Operator = Literal["eq", "ne", "in", "lt", "le", "gt", "ge", "missing"]
@@ -152,6 +153,9 @@ def rules_out(predicate: Predicate, field: str, level: str, wanted: bool = True)
     return ((level in predicate.values) != (predicate.op == "ne")) != wanted
 
 
+HAVING_ANY = "having any "
+"""Opens the label of a field that says whether a person has certain records."""
+_DATE_WORDS = {"lt": "is before", "le": "is on or before", "gt": "is after", "ge": "is on or after"}
 _OPERATOR_WORDS = {
     "eq": "is",
     "ne": "is not",
@@ -180,16 +184,24 @@ def in_words(
                 return f"({joined})" if nested else joined
             case Not(negated=Comparison(op="missing", field=field)):
                 return f"{labels.get(field, field)} is recorded"
+            case Not(negated=Comparison(op="eq", value="TRUE") as test):
+                return words(test.model_copy(update={"value": "FALSE"}), nested)
             case Not(negated=inner):
                 return f"not ({words(inner, False)})"
             case _:
-                values = " or ".join(value if isinstance(value, str) else f"{value:.12g}" for value in part.values)
-                unit = units.get(part.field, "") if values else ""
-                return " ".join(
-                    filter(None, [labels.get(part.field, part.field), _OPERATOR_WORDS[part.op], values, unit])
-                )
+                return _comparison_words(part, labels.get(part.field, part.field), units.get(part.field, ""))
 
     return words(predicate, False)
+
+
+def _comparison_words(test: Comparison, label: str, unit: str) -> str:
+    if unit == DATE and test.values:
+        dates = " or ".join(str(date_of(float(day))) for day in test.values)
+        return f"{label} {_DATE_WORDS.get(test.op, _OPERATOR_WORDS[test.op])} {dates}"
+    if label.startswith(HAVING_ANY) and test.op == "eq":
+        return f"there are {'' if test.value == 'TRUE' else 'no '}{label.removeprefix(HAVING_ANY)}"
+    values = " or ".join(value if isinstance(value, str) else f"{value:.12g}" for value in test.values)
+    return " ".join(filter(None, [label, _OPERATOR_WORDS[test.op], values, unit if values else ""]))
 
 
 def holds(predicate: Predicate, value: float | str) -> bool:

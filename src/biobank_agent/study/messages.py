@@ -36,6 +36,8 @@ class Discover(Wire):
     planner: str = "builtin"
     loci: list[Annotated[str, Key(pattern=r"^(rs\d+|(GRCh3[78] )?\w+:\d{1,9}-\d{1,9})$")]] = Key([], max_length=100)
     """rsIDs, and regions that may name the build they are on."""
+    variables: list[str] | None = Key(None, max_length=5000)
+    """For a script: all that it names and does not define."""
 
 
 class Adapt(Wire):

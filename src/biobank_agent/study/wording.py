@@ -7,9 +7,9 @@ from biobank_agent.cohorts.predicates import all_of
 from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.core.text import listed
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.language.cohort_names import conjuncts, is_logical
+from biobank_agent.study.language.cohort_names import conjuncts, is_logical, is_true_or_false
 from biobank_agent.study.language.understood import shared_conditions
-from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation
+from biobank_agent.study.model.field_words import from_records_words, operand_words, records_words
 from biobank_agent.study.model.fields import (
     Adapter,
     Cases,
@@ -17,6 +17,7 @@ from biobank_agent.study.model.fields import (
     Cut,
     Field,
     FirstEvent,
+    FromRecords,
     Genotype,
     Lookup,
     OwnSite,
@@ -26,21 +27,12 @@ from biobank_agent.study.model.fields import (
 )
 from biobank_agent.study.model.limits import STAND_INS
 
-_SIGNS = {"*": "×", "-": "−", "^": "to the power of"}
-_FUNCTION_WORDS = {
-    "log": "natural logarithm",
-    "exp": "exponential",
-    "sqrt": "square root",
-    "abs": "absolute value",
-    "round": "nearest whole number",
-    "pmin": "smaller",
-    "pmax": "larger",
-}
-
 
 def adapter_words(adapter: Adapter) -> str:
     if adapter.vcf:
         return "its VCF"
+    if adapter.records:
+        return "its dated records"
     source = ", else ".join(f'"{column}"' for column in adapter.columns)
     if adapter.panel is not None:
         renamed = "".join(f', {member} from "{column}"' for member, column in adapter.panel.items())
@@ -84,6 +76,8 @@ def derivation_words(contract: Contract, name: str) -> str:
     field = contract.fields[name]
     if field.genotype:
         return _genotype_words(field, field.genotype)
+    if field.records:
+        return records_words(field.records, most=200)
     match field.derive:
         case Cut():
             cases = zip(field.levels, field.derive.conditions(), strict=True)
@@ -93,7 +87,9 @@ def derivation_words(contract: Contract, name: str) -> str:
             others = "; any other value is missing" if only else ""
             return f"{contract.label(source)} in groups: {listed(levels)}{others}"
         case Computed(value=operand):
-            return _operand_words(contract, operand)
+            return operand_words(contract, operand)
+        case FromRecords():
+            return from_records_words(contract, field.derive)
         case OwnSite():
             return "the site that holds the person"
         case Cases(when=when) if is_logical(field):
@@ -117,8 +113,8 @@ def derivation_words(contract: Contract, name: str) -> str:
 def definition_words(contract: Contract, name: str) -> str:
     """For a line of a script's `define`."""
     field, label = contract.fields[name], contract.label(name)
-    sentences = [f"{label} is {derivation_words(contract, name)}."] if field.derive else []
-    if field.levels and not is_logical(field):
+    sentences = [f"{label} is {derivation_words(contract, name)}."] if field.derive or field.records else []
+    if field.levels and not is_true_or_false(field):
         sentences.append(f"The reference level{'' if sentences else f' of {label}'} is {field.levels[0]}.")
     return _capitalised(" ".join(sentences) or f"{label}, as the sites record it.")
 
@@ -139,27 +135,6 @@ def analysis_words(contract: Contract, name: str) -> str:
 
 def _capitalised(sentence: str) -> str:
     return sentence[0].upper() + sentence[1:] if sentence[1:2].islower() else sentence
-
-
-def _operand_words(contract: Contract, operand: Operand, nested: bool = False) -> str:
-    match operand:
-        case None:
-            return "missing"
-        case str():
-            return contract.label(operand)
-        case Level(level=level):
-            return level
-        case Operation(operation=operation, of=operands) if operation[0].isalpha():
-            parts = listed(_operand_words(contract, each, True) for each in operands)
-            return f"the {_FUNCTION_WORDS.get(operation, operation)} of {parts}"
-        case Operation(operation=operation, of=operands):
-            words = f" {_SIGNS.get(operation, operation)} ".join(_operand_words(contract, it, True) for it in operands)
-        case IfElse(when=when, then=then, otherwise=otherwise):
-            first, second = _operand_words(contract, then, True), _operand_words(contract, otherwise)
-            words = f"{first} if {contract.in_words(when)}, or else {second}"
-        case _:
-            return f"{operand:.12g}"
-    return f"({words})" if nested else words
 
 
 def _genotype_words(field: Field, genotype: Genotype) -> str:

@@ -140,7 +140,7 @@ class Coordinator:
 
     def _planned(self, brief: Brief) -> Contract:
         run, attempt = self.run, self.run.status().attempt
-        self._discovery = self._discovery or proposing.discover_for(self.link, brief)
+        self._discovery = proposing.discover_for(self.link, brief, self._discovery)
         previous = run.request(attempt - 1) if attempt > 1 else None
         plan = proposing.propose(
             self.link, brief, self._discovery, keep_prompts_in(run.attempt() / "prompts"), previous

@@ -21,23 +21,30 @@ class Discovery:
     profiles: list[Profile]
     declined: dict[str, str]
     """The reason of each site whose policy keeps it out."""
+    variables: list[str] | None = None
+    """Those of the script for which the profiles are enough. With None, they are enough for anything."""
 
 
-def discover(link: Link, text: str = "", planner: str = "builtin") -> Discovery:
+def discover(link: Link, text: str = "", planner: str = "builtin", variables: list[str] | None = None) -> Discovery:
     words = list(dict.fromkeys(re.findall(r"\w[\w.\-]*\w|\w", text)))[:2000]
-    answers = link.send(Discover(words=words, planner=planner, loci=loci_in(text)), link.sites)
+    answers = link.send(Discover(words=words, planner=planner, loci=loci_in(text), variables=variables), link.sites)
     declined = {site: one.reason for site, one in answers.items() if isinstance(one, Refused) and one.by_policy}
     if len(declined) < len(answers):
         answers = {site: answer for site, answer in answers.items() if site not in declined}
-    return Discovery([found.profile for found in expect(answers, Discovered).values()], declined)
+    return Discovery([found.profile for found in expect(answers, Discovered).values()], declined, variables)
 
 
-def discover_for(link: Link, brief: Brief) -> Discovery:
+def discover_for(link: Link, brief: Brief, earlier: Discovery | None = None) -> Discovery:
     if brief.planner != "builtin" and not brief.consent:
         raise UserError(
             f"Planning with {brief.planner} sends it the sites' profiles, which needs your consent (--consent)."
         )
-    return discover(link, " ".join([brief.question, *brief.guidance, brief.script or ""]), brief.agent or brief.planner)
+    request = brief.request()
+    variables = request.variable_names() if request.analyses and not brief.guidance else None
+    if earlier and earlier.variables in (None, variables):
+        return earlier
+    text = " ".join([brief.question, *brief.guidance, brief.script or ""])
+    return discover(link, text, brief.agent or brief.planner, variables)
 
 
 def propose(

@@ -9,9 +9,19 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from biobank_agent.cohorts.predicates import Predicate, comparisons
 from biobank_agent.cohorts.units import Conversion, conversions_to
+from biobank_agent.core.digests import digest
 from biobank_agent.study.model.contract import Definitions
-from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation, as_product, as_sum, parts_of
-from biobank_agent.study.model.fields import Adapter, Computed, Field, Product, Sum, is_usual_missing_code
+from biobank_agent.study.model.expressions import (
+    IfElse,
+    Level,
+    Operand,
+    Operation,
+    as_product,
+    as_sum,
+    is_date,
+    parts_of,
+)
+from biobank_agent.study.model.fields import Adapter, Computed, Field, FromRecords, Product, Sum, is_usual_missing_code
 from biobank_agent.study.model.participation import fields_in
 
 MOST_DIGITS = 3
@@ -20,6 +30,8 @@ MOST_MEMBERS = 50
 _TOLERANCE = 0.02  # a month may be 30 days or 30.44
 _PLAIN_PRODUCTS = ([1, 1], [-1, 1], [-2, 1])
 """The powers of a product, a ratio, and a body mass index."""
+_TIME_BETWEEN = "\0"
+"""Opens a name that stands in for the time between two dates. No field's name has it."""
 
 
 def signs_of_crafting(contract: Definitions, trusted_sources: Sequence[str]) -> list[str]:
@@ -47,29 +59,66 @@ def signs_of_crafting(contract: Definitions, trusted_sources: Sequence[str]) -> 
 
 def _arithmetic(contract: Definitions) -> Iterator[str]:
     for name, field in contract.fields.items():
-        if isinstance(field.derive, Product | Sum | Computed) and not _is_plain(contract, field.derive):
+        if isinstance(field.derive, Product | Sum | Computed | FromRecords) and not _is_plain(contract, field.derive):
             yield f"{contract.label(name)} is worked out by an unusual formula, which could pick out one person."
 
 
-def _is_plain(contract: Definitions, formula: Product | Sum | Computed) -> bool:
-    if isinstance(formula, Computed):
-        return _is_plain_expression(contract, _spelled_out(contract, formula.value))
-    if any(isinstance(contract.fields[name].derive, Product | Sum | Computed) for name in formula.inputs()):
+def _is_plain(contract: Definitions, formula: Product | Sum | Computed | FromRecords) -> bool:
+    if isinstance(formula, Computed | FromRecords):
+        return all(_is_plain_operand(contract, operand) for operand in formula.operands())
+    if any(_is_worked_out(contract, name) for name in formula.inputs()):
         return False
     return _is_plain_formula(contract, formula)
 
 
-def _spelled_out(contract: Definitions, operand: Operand) -> Operand:
+def _is_plain_operand(contract: Definitions, operand: Operand) -> bool:
+    if is_date(operand, contract.fields):
+        return _is_plain_date(contract, operand)
+    return _is_plain_expression(contract, _spelled_out(contract, operand))
+
+
+def _is_plain_date(contract: Definitions, operand: Operand) -> bool:
+    """One that is recorded or stated, moved by a stated or recorded number of days, or chosen among such."""
+    match operand:
+        case Operation(of=parts):
+            return all(_is_plain_date(contract, each) for each in parts) and (
+                is_date(operand, contract.fields) or _is_time_between(contract, operand)
+            )
+        case IfElse(then=then, otherwise=otherwise):
+            return _is_plain_date(contract, then) and _is_plain_date(contract, otherwise)
+        case str():
+            return contract.fields[operand].is_date or not _is_worked_out(contract, operand)
+    return True
+
+
+def _is_time_between(contract: Definitions, operand: Operand) -> bool:
+    """The days between two dates, an age at one, or its year. It is as ordinary as a recorded number."""
+    if not isinstance(operand, Operation) or operand.operation not in ("-", "age", "year"):
+        return False
+    return all(is_date(each, contract.fields) and _is_plain_date(contract, each) for each in operand.of)
+
+
+def _is_worked_out(contract: Definitions, name: str) -> bool:
+    derive = _field(contract, name).derive
+    if isinstance(derive, Computed):
+        return not _is_time_between(contract, derive.value)
+    return isinstance(derive, Product | Sum)
+
+
+def _spelled_out(contract: Definitions, operand: Operand, depth: int = 1) -> Operand:
     """With the expressions of computed fields in place of their names, so that steps hide nothing."""
     match operand:
+        case Operation() if _is_time_between(contract, operand):
+            return _TIME_BETWEEN + digest(operand)
         case Operation(operation=operation, of=operands):
-            return Operation(operation=operation, of=[_spelled_out(contract, each) for each in operands])
+            return Operation(operation=operation, of=[_spelled_out(contract, each, depth) for each in operands])
         case IfElse(when=when, then=then, otherwise=otherwise):
-            return IfElse(when=when, then=_spelled_out(contract, then), otherwise=_spelled_out(contract, otherwise))
+            choices = [_spelled_out(contract, each, depth) for each in (then, otherwise)]
+            return IfElse(when=when, then=choices[0], otherwise=choices[1])
         case str():
             derive = contract.fields[operand].derive
-            if isinstance(derive, Computed):
-                return derive.value
+            if isinstance(derive, Computed) and depth:
+                return _spelled_out(contract, derive.value, depth - 1)
     return operand
 
 
@@ -81,7 +130,7 @@ def _is_plain_expression(contract: Definitions, operand: Operand) -> bool:
         case float():
             return _has_few_digits(operand)
         case IfElse(then=then, otherwise=otherwise):
-            return all(not isinstance(it, Operation) and _is_plain_expression(contract, it) for it in (then, otherwise))
+            return all(_is_a_choice(it) and _is_plain_expression(contract, it) for it in (then, otherwise))
         case Operation(operation="pmin" | "pmax", of=operands):
             return all(_is_plain_expression(contract, each) for each in operands)
         case Operation(operation=operation, of=[only]) if operation not in ("-", "exp"):
@@ -89,7 +138,7 @@ def _is_plain_expression(contract: Definitions, operand: Operand) -> bool:
         case Operation(operation="^", of=[base, 2 | 3]):
             return _is_plain_expression(contract, base)
     names = [part for part in parts_of(operand) if isinstance(part, str)]
-    if any(isinstance(contract.fields[name].derive, Product | Sum | Computed) for name in names):
+    if any(_is_worked_out(contract, name) or _field(contract, name).is_date for name in names):
         return False
     if (weighted := as_sum(operand)) and weighted.weights:
         return _is_plain_formula(contract, Sum(weights=weighted.weights, offset=weighted.offset))
@@ -98,8 +147,19 @@ def _is_plain_expression(contract: Definitions, operand: Operand) -> bool:
     return False
 
 
+def _is_a_choice(operand: Operand) -> bool:
+    """As opposed to arithmetic."""
+    if isinstance(operand, Operation):
+        return operand.operation in ("pmin", "pmax") and all(map(_is_a_choice, operand.of))
+    return True
+
+
+def _field(contract: Definitions, name: str) -> Field:
+    return Field(type="number") if name.startswith(_TIME_BETWEEN) else contract.fields[name]
+
+
 def _is_plain_formula(contract: Definitions, formula: Product | Sum) -> bool:
-    inputs = [contract.fields[name] for name in formula.inputs()]
+    inputs = [_field(contract, name) for name in formula.inputs()]
     if isinstance(formula, Product):
         powers = sorted(formula.powers.values())
         is_rescaling = len(powers) == 1 and _has_few_digits(powers[0]) and _has_few_digits(formula.multiplier)
@@ -136,7 +196,12 @@ def _precise_limits(contract: Definitions) -> Iterator[str]:
 def _is_round(field: Field, name: str, value: float) -> bool:
     is_year = float(value).is_integer() and 1900 <= value <= 2100
     is_years_in_days = any(abs(value - year / 2 * round(value / (year / 2))) < 0.8 for year in (365, 365.25))
-    if _has_few_digits(value) or is_year or (is_years_in_days and value > 100 and (8 * value).is_integer()):
+    if (
+        field.is_date
+        or _has_few_digits(value)
+        or is_year
+        or (is_years_in_days and value > 100 and (8 * value).is_integer())
+    ):
         return True
     changes = conversions_to(field.unit, name) if field.unit else []
     return any(_has_few_digits(change.inverse().apply(value)) for change in changes)

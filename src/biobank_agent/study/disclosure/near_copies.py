@@ -151,7 +151,7 @@ class _Reader:
                 yield from self._edges([*derive.conditions(), *derive.inputs()])
 
     def _reads_a_number(self, name: str) -> bool:
-        return any(self._contract.fields[source].type == "number" for source in self._own.adapted(name))
+        return any(self._contract.fields[it].type in ("number", "records") for it in self._own.adapted(name))
 
 
 def _pairs(tested: Iterable[str], read: Sequence[str]) -> dict[str, str]:

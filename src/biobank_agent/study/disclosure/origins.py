@@ -5,11 +5,23 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from biobank_agent.cohorts.dates import day_number
 from biobank_agent.core.digests import digest
 from biobank_agent.study.disclosure.conditions import Speller
 from biobank_agent.study.model.contract import Definitions
-from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation
-from biobank_agent.study.model.fields import Cases, Computed, Cut, Field, FirstEvent, OwnSite, Product, Recode, Sum
+from biobank_agent.study.model.expressions import Day, IfElse, Level, Operand, Operation
+from biobank_agent.study.model.fields import (
+    Cases,
+    Computed,
+    Cut,
+    Field,
+    FirstEvent,
+    FromRecords,
+    OwnSite,
+    Product,
+    Recode,
+    Sum,
+)
 
 
 class Origins:
@@ -26,9 +38,10 @@ class Origins:
         if name not in self._known:
             field = self._contract.fields[name]
             genotype = field.genotype and field.genotype.model_dump(exclude={"source"})
+            records = field.records and [field.records.meaning, field.unit]
             written = [to_json(adapters.get(name), exclude_none=True) for adapters in self._by_site]
             read_as = {each: digest(from_json(each)) for each in set(written)}  # sites mostly have the same
-            source = [[read_as[each] for each in written], self._derivation(field)]
+            source = [[read_as[each] for each in written], self._derivation(field), records]
             self._known[name] = digest([field.type, sorted(field.levels), field.members, genotype, source])[:32]
         return self._known[name]
 
@@ -44,7 +57,10 @@ class Origins:
         """What it reads, however it reads it."""
         found = set()
         for source in self.adapted(name):
-            adapter = self._adapters[source]
+            adapter, records = self._adapters[source], self._contract.fields[source].records
+            if records:
+                found.add(digest(records.meaning)[:32])
+                continue
             table = ""
             if adapter.lookup:
                 table = f"{adapter.lookup.table} {sorted(adapter.lookup.codes)} "
@@ -60,6 +76,8 @@ class Origins:
                 return ["recode", self.of(source), sorted(values.items()), only]
             case Computed(value=operand):
                 return ["computed", self._operand(operand)]
+            case FromRecords(records=records, take=take, start=start, end=end, at=at):
+                return [take, self.of(records), *map(self._operand, (start, end, at))]
             case OwnSite():
                 return ["site"]
             case Product(powers=powers, multiplier=multiplier):
@@ -75,9 +93,11 @@ class Origins:
     def _operand(self, operand: Operand) -> Any:
         match operand:
             case Operation(operation=operation, of=operands):
-                return [operation, *map(self._operand, operands)]
+                return [operation, operand.skip_missing, *map(self._operand, operands)]
             case IfElse(when=when, then=then, otherwise=otherwise):
                 return [self.speller.spelling(when), self._operand(then), self._operand(otherwise)]
             case Level(level=level):
                 return ["level", level]
+            case Day(date=date):
+                return day_number(date)
         return self.of(operand) if isinstance(operand, str) else operand

@@ -13,8 +13,8 @@ from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, NumberCompa
 from biobank_agent.study.disclosure.counts import Counts
 from biobank_agent.study.disclosure.groups import Group
 from biobank_agent.study.model.contract import Analysis, Definitions, Inputs
-from biobank_agent.study.model.fields import Cut
-from biobank_agent.study.model.limits import STAND_INS, numbers_in
+from biobank_agent.study.model.fields import Cut, FromRecords
+from biobank_agent.study.model.limits import STAND_INS, numbers_in, read_through
 from biobank_agent.study.model.participation import Participation, fields_in
 from biobank_agent.study.pooling.tasks import gather
 
@@ -59,16 +59,19 @@ def _faults(contract: Definitions, inputs: Inputs, counts: Counts) -> Iterator[_
     as_numbers = numbers_in(contract, inputs, fields)
     for name in fields:
         field, label = contract.fields[name], contract.label(name)
-        if field.type == "category" or field.genotype:
+        source = read_through(contract, name)
+        # Of all that is taken from records, only a result can be unusable.
+        counts_records = isinstance(field.derive, FromRecords) and source == name
+        if field.type in ("category", "records") or field.genotype or counts_records:
             continue
-        words = f"{label} could not be used, and counts as missing: {_reason(contract, name)}"
+        words = f"{label} could not be used, and counts as missing: {_reason(contract, source)}"
         yield _Fault(people.identify("unusable", name), rows.unusable.get(name), words)
-        if field.type != "number" or not any(name in adapters for adapters in contract.adapters.values()):
+        if field.type != "number" or not any(source in adapters for adapters in contract.adapters.values()):
             continue
 
         beyond = rows.limits[name].held if name in rows.limits else None
-        if name in as_numbers:
-            words = f"{label} is only known to be beyond a limit. As a number it was {_treatment(contract, name)}"
+        if source in as_numbers:
+            words = f"{label} is only known to be beyond a limit. As a number it was {_treatment(contract, source)}"
             yield _Fault(people.identify("beyond a limit", name), beyond, words)
         if tests := _comparisons_of(contract, name, inputs, fields):
             unsettled = None
@@ -85,7 +88,7 @@ def _reason(contract: Definitions, name: str) -> str:
         reasons.append("one of its dates is no date")
     if any(not adapter.since for adapter in adapters):
         reasons.append("the cell holds something other than a number")
-    if any(adapter.lookup and not adapter.since for adapter in adapters):
+    if any(adapter.records or (adapter.lookup and not adapter.since) for adapter in adapters):
         reasons.append("its unit cannot be converted")
     if contract.fields[name].derive:
         reasons.append("working it out gives no finite number")

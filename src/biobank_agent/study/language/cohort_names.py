@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
+from biobank_agent.cohorts.dates import date_of
 from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, all_of, holds, negate
-from biobank_agent.study.model.fields import Cases, Cut, Field, Recode
+from biobank_agent.study.model.fields import LOGICAL_LEVELS, Cases, Cut, Field, FromRecords, Recode
 
-LOGICAL_LEVELS = ["FALSE", "TRUE"]
 _LONGEST_NAME = 120
 _OPERATOR_NAMES = {"lt": "under", "le": "up_to", "gt": "over", "ge": "from", "ne": "not", "missing": "missing"}
 _NAMED_BY_LEVEL = ("female", "male", "premenopausal", "postmenopausal")
@@ -29,6 +29,11 @@ def condition_of(field: Field) -> Predicate | None:
 
 def is_logical(field: Field) -> bool:
     return field.levels == LOGICAL_LEVELS and condition_of(field) is not None
+
+
+def is_true_or_false(field: Field) -> bool:
+    """A logical, or whether a person has certain records."""
+    return is_logical(field) or (isinstance(field.derive, FromRecords) and field.derive.take == "has")
 
 
 def conjuncts(predicate: Predicate) -> list[Predicate]:
@@ -106,7 +111,7 @@ def _name(predicate: Predicate, fields: Mapping[str, Field]) -> str:
         case Not(negated=part):
             return f"not_{_name(part, fields)}"
     field, name = fields[predicate.field], _slug(predicate.field)
-    values = "_or_".join(_slug(value) if isinstance(value, str) else f"{value:.12g}" for value in predicate.values)
+    values = "_or_".join(_value_name(value, field) for value in predicate.values)
     if predicate.op == "eq" and predicate.value in ("yes", "TRUE", "no", "FALSE"):
         is_met, condition = predicate.value in ("yes", "TRUE"), condition_of(field)
         if condition and "(" in predicate.field:  # it has no name of its own
@@ -117,6 +122,12 @@ def _name(predicate: Predicate, fields: Mapping[str, Field]) -> str:
     if predicate.op == "eq" and values in _NAMED_BY_LEVEL:
         return values
     return "_".join(filter(None, [name, _OPERATOR_NAMES.get(predicate.op), values]))
+
+
+def _value_name(value: str | float, field: Field) -> str:
+    if isinstance(value, str):
+        return _slug(value)
+    return str(date_of(value)) if field.is_date else f"{value:.12g}"
 
 
 def _slug(text: str) -> str:

@@ -4,14 +4,16 @@ import math
 from collections.abc import Mapping
 from itertools import pairwise
 
+from biobank_agent.cohorts.dates import date_of
 from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate
-from biobank_agent.study.language.cohort_names import condition_of, is_logical
+from biobank_agent.study.language.cohort_names import condition_of, is_logical, is_true_or_false
 from biobank_agent.study.language.formulas import as_term
 from biobank_agent.study.language.nodes import (
     LONGEST_CHAIN,
     NA,
     SITE,
     Binary,
+    Call,
     Logical,
     Name,
     Node,
@@ -22,8 +24,9 @@ from biobank_agent.study.language.nodes import (
     joined,
 )
 from biobank_agent.study.language.printing import printed
-from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation
-from biobank_agent.study.model.fields import Cases, Computed, Cut, Field, FirstEvent, OwnSite, Recode
+from biobank_agent.study.model.dated_records import KINDS, Records
+from biobank_agent.study.model.expressions import Day, IfElse, Level, Operand, Operation
+from biobank_agent.study.model.fields import Cases, Computed, Cut, Field, FirstEvent, FromRecords, OwnSite, Recode
 
 SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _MOST_ALTERNATIVES = 3
@@ -58,8 +61,12 @@ class FieldWriter:
         variable = self.field(predicate.field)
         if predicate.op == "missing":
             return call("is.na", variable)
-        if is_logical(self.fields[predicate.field]) and predicate.op == "eq":
+        if is_true_or_false(self.fields[predicate.field]) and predicate.op == "eq":
             return variable if predicate.value == "TRUE" else Unary("!", variable)
+        if self.fields[predicate.field].is_date:
+            sign = SIGNS.get(predicate.op, "==")
+            days = (self._operand(Day(date=date_of(float(day)))) for day in predicate.values)
+            return _chained("|", [Binary(sign, variable, day) for day in days])
         if predicate.op != "in":
             return Binary(SIGNS[predicate.op], variable, constant(predicate.value))
         among = Binary("%in%", variable, constant(predicate.values))
@@ -72,9 +79,16 @@ class FieldWriter:
 
     def definition(self, field: Field) -> Node | None:
         """None if a script cannot say how it is derived."""
+        if field.records:
+            return _records(field.records, field.unit)
         match field.derive:
             case OwnSite():
                 return SITE
+            case FromRecords(take=take, at=at) if at is not None:
+                return call(take, self._operand(at))
+            case FromRecords(records=records, take=take, start=start, end=end):
+                window = {name: self._operand(it) for name, it in (("from", start), ("to", end)) if it is not None}
+                return call(take, self.field(records), **window)
             case Cut():
                 return self._cut(field.derive, field.levels)
             case Recode():
@@ -103,6 +117,16 @@ class FieldWriter:
                 return Text(level)
             case IfElse(when=when, then=then, otherwise=otherwise):
                 return call("ifelse", self.condition(when), self._operand(then), self._operand(otherwise))
+            case Day(date=date):
+                return call("as.Date", Text(date.isoformat()))
+            case Operation(operation="age", of=[born, date]):
+                return call("age_at", self._operand(date), born=self._operand(born))
+            case Operation(operation="pmin" | "pmax" as function, of=operands):
+                first, second = map(self._operand, operands)
+                options = (("na.rm", Logical(True)),) if operand.skip_missing else ()
+                is_a_chain = isinstance(first, Call) and (first.function, first.named) == (function, options)
+                earlier = first.positional if isinstance(first, Call) and is_a_chain else (first,)
+                return Call(function, (*earlier, second), options)
             case Operation(operation=operation, of=operands):
                 nodes = list(map(self._operand, operands))
                 return call(operation, *nodes) if operation[0].isalpha() else Binary(operation, *nodes)
@@ -130,6 +154,22 @@ class FieldWriter:
         old = sorted(recode.values, key=lambda value: levels.index(recode.values[value]))
         labels = constant([recode.values[value] for value in old]) if is_renamed else None
         return call("factor", source, levels=constant(old if old_levels else list(map(float, old))), labels=labels)
+
+
+def _records(records: Records, unit: str | None) -> Node:
+    included: list[Node] = []
+    excluded: list[Node] = []
+    for first, *others in records.by_title().values():
+        if first.codelist:
+            included.append(call("codelist", Text(first.codelist)))
+            continue
+        for code in (first, *others):
+            written = call("exactly", constant(code.code)) if code.exact else constant(code.code)
+            (excluded if code.excluded else included).append(written)
+    options = {"except": call("c", *excluded) if excluded else None, "unit": Text(unit) if unit else None}
+    if records.source in KINDS:
+        return call(records.source, *included, **options)
+    return call("records", Text(records.source), *included, **options)
 
 
 def interval_labels(breaks: list[float], right: bool, closed: bool) -> list[str]:

@@ -116,13 +116,26 @@ LONGEST_CHAIN = 40
 """Of `+`, `&` or `|`, in a script that is printed from a contract."""
 MATHEMATICAL_FUNCTIONS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor", "round", "pmin", "pmax")
 GENETIC_FUNCTIONS = ("carrier", "copies", "variants", "polygenic_score", "genes")
+DATED_FUNCTIONS = (
+    *("diagnoses", "drugs", "procedures", "labs", "observations", "observation_periods", "records"),
+    *("has", "first_date", "last_date", "first_value", "last_value", "observed_from", "observed_to"),
+    *("as.Date", "age_at", "year", "mid_year", "difftime"),
+)
 EXPRESSION_FUNCTIONS = (
+    *DATED_FUNCTIONS,
     *MATHEMATICAL_FUNCTIONS,
     *GENETIC_FUNCTIONS,
     *("I", "is.na", "ifelse", "case_when", "factor", "as.factor", "relevel", "cut", "as.numeric", "as.integer"),
     *("first_event", "harmonised", "c"),
 )
 """Those that give a value for each person, as opposed to an analysis."""
+
+
+def is_an_analysis(node: Node) -> bool:
+    """count() is one, and count(records) is not."""
+    if not isinstance(node, Call) or node.function in (*EXPRESSION_FUNCTIONS, "Surv", "seq"):
+        return False
+    return not (node.function == "count" and (node.positional or "x" in dict(node.named)))
 
 
 def call(function: str, /, *positional: Node, **named: Node | None) -> Call:

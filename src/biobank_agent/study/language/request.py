@@ -10,10 +10,11 @@ from pydantic import Field as Key
 from pydantic_core import core_schema
 
 from biobank_agent.core.documents import Model
-from biobank_agent.study.language.nodes import Binary, Call, Node, ScriptError, call
+from biobank_agent.study.language.nodes import Binary, Call, Node, ScriptError, call, names_in
 from biobank_agent.study.language.parsing import parse_expression
 from biobank_agent.study.language.printing import printed
 from biobank_agent.study.model.contract import MAX_QUESTION, Name
+from biobank_agent.study.model.dated_records import Code
 from biobank_agent.study.model.fields import Adapter, Field
 
 
@@ -52,6 +53,7 @@ class Request(Model):
     results: Literal["protected"] | None = None
     answers: dict[str, str] = Key({}, description="An open question's id, and the id of the choice.")
     not_understood: list[str] = Key([], description="Words of the question that are in no call. They block approval.")
+    codelists: dict[Name, list[Code]] = Key({}, max_length=500, description="What each codelist() stands for.")
     variables: dict[Name, SavedVariable] = Key({}, max_length=2000)
 
     def changed(self, **changes: Any) -> Self:
@@ -59,6 +61,14 @@ class Request(Model):
 
     def nodes(self) -> list[Node]:
         return [*self.define.values(), *filter(None, [self.where]), *self.analyses.values()]
+
+    def variable_names(self) -> list[str]:
+        """Those that the sites must supply."""
+        named = {name for node in self.nodes() for name in names_in(node)}
+        own = {name for name, node in self.define.items() if name not in names_in(node)}
+        options = (value for node in self.analyses.values() for key, value in node.named if key in ("family", "data"))
+        families = {name for option in options for name in names_in(option)}
+        return sorted(named - own - families - self.analyses.keys() - self.variables.keys())
 
     @field_validator("where", mode="before")
     @classmethod

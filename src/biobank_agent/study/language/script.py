@@ -10,15 +10,18 @@ import yaml
 
 from biobank_agent.core.documents import parse_document, parse_yaml, read_text, with_plain_keys
 from biobank_agent.core.errors import UserError
+from biobank_agent.study.language.codelists import read_codelist
 from biobank_agent.study.language.nodes import (
-    EXPRESSION_FUNCTIONS,
     Binary,
     Call,
     Name,
     Node,
     ScriptError,
+    Text,
     call,
+    is_an_analysis,
     names_in,
+    walk,
 )
 from biobank_agent.study.language.parsing import NAME, parse_statements
 from biobank_agent.study.language.printing import printed
@@ -30,7 +33,6 @@ _STARTS_AS_YAML = re.compile(rf"(?i)(?:---\s*)?(?:{_KEYS})\s*:(?:\s|$)")
 _STARTS_AS_CALL = re.compile(
     rf"(?:(?:{NAME}(?:\${NAME})?|`[^`]+`)\s*<-|(?:{NAME}\s*=\s*)?(?:\w+::)?(?P<function>{NAME})\()"
 )
-_DEFINE = (*EXPRESSION_FUNCTIONS, "Surv", "seq")
 _COMMENT = re.compile(r"#[^\n\"]*$", re.M)
 _COMMENTS = re.compile(r"\A(?:\s|#[^\n]*+)*+")
 # YAML would take a leading ! for a tag and drop it, and refuses a leading backtick.
@@ -44,25 +46,36 @@ def is_script(text: str) -> bool:
         return bool(re.search(r"(?im)^analyses\s*:", text))
     if found := _STARTS_AS_CALL.match(text):
         # "Survival(months) by grade" is English, but a misspelt call is still a call.
-        if found["function"] is None or "~" in text or _COMMENT.sub("", text).rstrip("; \r\n").endswith(")"):
+        ends_as_a_call = _COMMENT.sub("", text).rstrip("; \r\n").endswith(")")
+        if found["function"] is None or "~" in text or ends_as_a_call:
             return True
     return _parses_as_r(text)
 
 
 def parse_script(text: str, source: str = "The script", folder: Path | None = None) -> Request:
-    """A file of variables that it names is looked for in `folder`. Without one, no file is opened."""
+    """A file of variables or of codes that it names is looked for in `folder`. Without one, no file is opened."""
     if len(text) > MAX_SCRIPT_CHARACTERS:
         raise UserError(f"{source} is longer than the limit of {MAX_SCRIPT_CHARACTERS:,} characters.")
     text = re.sub(r"\r\n?", "\n", text)
     start = _COMMENTS.sub("", text)
     if not _STARTS_AS_YAML.match(start) and (_STARTS_AS_CALL.match(start) or _parses_as_r(start)):
-        return _from_calls(text, source)
+        return _with_codelists(_from_calls(text, source), folder)
     plain = _plain_script(text, source)
     if isinstance(file := plain.get("variables"), str):
         if folder is None:
             raise UserError(f"{source} names a file of variables, which only a script that is itself a file can do.")
         plain["variables"] = read_variables(folder / file)
-    return parse_document(plain, Request, source=source)
+    return _with_codelists(parse_document(plain, Request, source=source), folder)
+
+
+def _with_codelists(request: Request, folder: Path | None) -> Request:
+    """Each list is written into the script, so that an approval binds its codes and not a file's name."""
+    calls = (node for each in request.nodes() for node in walk(each) if isinstance(node, Call))
+    arguments = (part for node in calls if node.function == "codelist" for part in walk(node))
+    files = {part.value for part in arguments if isinstance(part, Text)} - request.codelists.keys()
+    if folder is None or not files:
+        return request
+    return request.changed(codelists=request.codelists | {name: read_codelist(folder / name) for name in sorted(files)})
 
 
 def read_script(path: Path) -> Request:
@@ -79,9 +92,9 @@ def read_variables(path: Path) -> dict[str, SavedVariable]:
 
 def script_text(request: Request, version: bool = True) -> str:
     plain = request.model_dump(mode="json", exclude_defaults=True)
-    variables = plain.pop("variables", {})
+    listings = {key: plain.pop(key) for key in ("codelists", "variables") if key in plain}
     text = _dumped({"version": request.schema_version} | plain if version else plain, flow=False)
-    return text + _dumped({"variables": variables}, flow=None) if variables else text
+    return text + _dumped(listings, flow=None) if listings else text
 
 
 def analysis_id(analysis: Call, taken: Iterable[str]) -> str:
@@ -133,7 +146,7 @@ def _from_calls(text: str, source: str) -> Request:
             node = call("regression", node)
         if name in define or name in analyses:
             raise ScriptError(f"{name} is assigned twice.", node)
-        if name and not (isinstance(node, Call) and node.function not in _DEFINE):
+        if name and not is_an_analysis(node):
             if any(name in names_in(earlier) for earlier in analyses.values()):
                 raise ScriptError(f"an earlier analysis uses {name}. Define it first, or by another name.", node)
             define[name] = node

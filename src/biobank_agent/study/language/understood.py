@@ -16,6 +16,7 @@ from biobank_agent.study.language.nodes import SITE, Binary, Call, Name, Node, T
 from biobank_agent.study.language.request import Request, SavedVariable
 from biobank_agent.study.language.signatures import Signature, Unwritable
 from biobank_agent.study.model.contract import Definitions, Privacy
+from biobank_agent.study.model.dated_records import KEEP, Code
 from biobank_agent.study.model.participation import fields_in
 
 AS_RECORDED = "_as_recorded"
@@ -78,6 +79,8 @@ class _ScriptWriter(FieldWriter):
             min_cell=contract.privacy.min_cell if contract.privacy.min_cell != Privacy().min_cell else None,
             results=contract.privacy.results,
             not_understood=contract.not_understood,
+            answers={id: answer for id, answer in contract.answers.items() if answer == KEEP},
+            codelists=self._codelists(),
             variables={saved_as: self._saved(name) for name, saved_as in sorted(self.saved.items())},
         )
 
@@ -103,7 +106,11 @@ class _ScriptWriter(FieldWriter):
 
         def is_defined(name: str) -> bool:
             field = self.fields[name]
-            return name not in adapted and not field.optional and self.definition(field) is not None
+            return (
+                (name not in adapted or bool(field.records))
+                and not field.optional
+                and self.definition(field) is not None
+            )
 
         for name in [*(name for name in self.fields if not self.fields[name].derive), *contract.derivation_order()]:
             definition = self.definition(self.fields[name])
@@ -120,6 +127,14 @@ class _ScriptWriter(FieldWriter):
                     self.shown_as[name] = Name(heir)
                 else:
                     self.define[name] = Name(heir)
+
+    def _codelists(self) -> dict[str, list[Code]]:
+        lists = {}
+        for records in filter(None, (field.records for field in self.fields.values())):
+            for title, codes in records.by_title().items():
+                if codes[0].codelist:
+                    lists[title] = [code.model_copy(update={"codelist": None}) for code in codes]
+        return lists
 
     def _saved(self, name: str) -> SavedVariable:
         sites = {site: adapters.get(name) for site, adapters in self.contract.adapters.items()}

@@ -16,13 +16,27 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, model_validator
 from pydantic import Field as Key
 
+from biobank_agent.cohorts.dates import FIRST_DAY, LAST_DAY
 from biobank_agent.cohorts.predicates import Predicate, comparisons, fields_of, in_words
 from biobank_agent.core.approvals import Approval
 from biobank_agent.core.digests import digest
 from biobank_agent.core.documents import Model
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.model.expressions import parts_of
-from biobank_agent.study.model.fields import NUMERAL, Adapter, Computed, Cut, Field, FirstEvent, Product, Recode, Sum
+from biobank_agent.study.model.dated_records import PERIOD_TAKES, PERIODS
+from biobank_agent.study.model.expressions import is_date
+from biobank_agent.study.model.field_words import from_records_words, operand_words, records_words
+from biobank_agent.study.model.fields import (
+    NUMERAL,
+    Adapter,
+    Computed,
+    Cut,
+    Field,
+    FirstEvent,
+    FromRecords,
+    Product,
+    Recode,
+    Sum,
+)
 
 SCHEMA_VERSION = 2
 MAX_QUESTION = 4000
@@ -106,7 +120,7 @@ class Analysis(Model):
         for part in self.parts(contract):
             for item in part:
                 if isinstance(item, str):
-                    contract.field(item)
+                    contract.field(item, "number", "category", "panel")
                 else:
                     contract.check_predicate(item)
 
@@ -238,11 +252,20 @@ class Definitions(Model):
 
     def label(self, name: str, with_unit: bool = False) -> str:
         field = self.fields[name]
-        unit = field.unit_in_words
+        unit = "" if field.is_date else field.unit_in_words
         plain = name.replace("_", " ").removesuffix(" as recorded")
-        if plain.startswith("I(") and plain.endswith(")"):
-            plain = plain[2:-1]
+        if plain.endswith(")"):  # it has no name of its own
+            plain = self._dated_words(field) or (plain[2:-1] if plain.startswith("I(") else plain)
         return (field.label or plain) + (f" ({unit})" if with_unit and unit else "")
+
+    def _dated_words(self, field: Field) -> str | None:
+        if field.records:
+            return records_words(field.records, most=3)
+        if isinstance(field.derive, FromRecords):
+            return from_records_words(self, field.derive)
+        if isinstance(field.derive, Computed) and any(is_date(it, self.fields) for it in field.derive.parts()):
+            return operand_words(self, field.derive.value)
+        return None
 
     def in_words(self, predicate: Predicate) -> str:
         units = {name: self.fields[name].unit_in_words for name in fields_of(predicate)}
@@ -254,6 +277,8 @@ class Definitions(Model):
             for value in comparison.values:
                 if field.type == "number" and isinstance(value, str):
                     raise ValueError(f"'{comparison.field}' is a number, so it cannot be compared with '{value}'")
+                if field.is_date and not (FIRST_DAY <= float(value) <= LAST_DAY and float(value).is_integer()):
+                    raise ValueError(f"'{comparison.field}' is a date, so it is compared with whole days since 1970")
                 if field.type == "category" and value not in field.levels:
                     levels = ", ".join(f'"{level}"' for level in field.levels[:20])
                     raise ValueError(f"'{value}' is not a level of '{comparison.field}'; use one of {levels}")
@@ -308,12 +333,16 @@ class Definitions(Model):
                 for part in parts:
                     if self.field(part.time, "number").unit != field.unit:
                         raise ValueError(f"'{part.time}' must have the same unit as the composite time")
-            case Computed(value=operand):
-                for name in (part for part in parts_of(operand) if isinstance(part, str)):
+            case Computed() | FromRecords():
+                for name in (part for part in field.derive.parts() if isinstance(part, str)):
                     self.field(name, "number")
             case Cut() | Sum() | Product():
                 for name in field.derive.inputs():
                     self.field(name, "number")
+        if isinstance(field.derive, FromRecords):
+            records = self.field(field.derive.records, "records").records
+            if records and (records.source == PERIODS) != (field.derive.take in PERIOD_TAKES):
+                raise ValueError(f"observed_from and observed_to, and nothing else, are taken from {PERIODS}")
         for predicate in field.derive.conditions():
             self.check_predicate(predicate)
 
@@ -321,6 +350,8 @@ class Definitions(Model):
     def _check_adapter(field: Field, adapter: Adapter) -> None:
         if adapter.vcf and not field.genotype:
             raise ValueError("'vcf' needs the field to have a 'genotype'")
+        if adapter.records != (field.type == "records"):
+            raise ValueError("""a field of type 'records', and no other, has the adapter {"records": true}""")
         if field.type == "category":
             for level in (adapter.values or {}).values():
                 if level is not None and level not in field.levels:

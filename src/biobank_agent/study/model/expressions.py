@@ -1,24 +1,27 @@
 """Arithmetic on fields, as a contract states it.
 
-An *operand* is a number, a number field's name, null for a missing value, a level, an *operation* on
-other operands, or a choice between two.
+An *operand* is a number, a number field's name, null for a missing value, a level, a date, an *operation* on
+other operands, or a choice between two. Dates are counted in days since 1970.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+import datetime
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field as Key
 from pydantic import StrictFloat, StrictStr, model_validator
 
 from biobank_agent.cohorts.predicates import Predicate
 from biobank_agent.core.documents import Model
+from biobank_agent.study.model.calendar import completed_years, middle_of_year, year_of
 
 OperationName = Literal[
-    "+", "-", "*", "/", "^", "pmin", "pmax", "log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor", "round"
-]
+    "+", "-", "*", "/", "^", "pmin", "pmax", "log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor", "round",
+    "year", "mid_year", "age",
+]  # fmt: skip
 _OF_TWO: dict[str, Callable[..., Any]] = {
     "+": np.add,
     "-": np.subtract,
@@ -27,23 +30,33 @@ _OF_TWO: dict[str, Callable[..., Any]] = {
     "^": np.power,
     "pmin": np.minimum,
     "pmax": np.maximum,
+    "age": completed_years,
 }
+_OF_A_DATE: dict[str, Callable[..., Any]] = {"year": year_of, "mid_year": middle_of_year}
+_SKIPPING_MISSING: dict[str, Callable[..., Any]] = {"pmin": np.fmin, "pmax": np.fmax}
 
 
 class Operation(Model):
     operation: OperationName
     of: list[Operand]
+    skip_missing: bool = Key(False, description="For pmin and pmax: R's na.rm.")
 
     @model_validator(mode="after")
     def _has_its_operands(self) -> Self:
         needed = 2 if self.operation in _OF_TWO else 1
         if len(self.of) != needed or any(map(levels_of, self.of)):
             raise ValueError(f"'{self.operation}' takes {needed} number{'s' * (needed - 1)}")
+        if self.skip_missing and self.operation not in _SKIPPING_MISSING:
+            raise ValueError("only pmin and pmax can skip missing values")
         return self
 
 
 class Level(Model):
     level: str
+
+
+class Day(Model):
+    date: datetime.date
 
 
 class IfElse(Model):
@@ -60,7 +73,7 @@ class IfElse(Model):
         return self
 
 
-Operand = StrictFloat | StrictStr | Operation | IfElse | Level | None
+Operand = StrictFloat | StrictStr | Operation | IfElse | Level | Day | None
 
 
 def parts_of(operand: Operand) -> Iterator[Operand]:
@@ -82,9 +95,27 @@ def levels_of(operand: Operand) -> set[str]:
     return {result.level for result in results_of(operand) if isinstance(result, Level)}
 
 
-def operate(operation: str, values: Sequence[Any]) -> Any:
+def is_date(operand: Operand, fields: Mapping[str, Any]) -> bool:
+    match operand:
+        case str():
+            return bool(fields[operand].is_date)
+        case Operation(operation="+" | "-", of=operands):
+            return sum(is_date(each, fields) for each in operands) == 1
+        case Operation(operation="pmin" | "pmax", of=operands):
+            return any(is_date(each, fields) for each in operands)
+        case Operation(operation=operation):
+            return operation == "mid_year"
+        case IfElse(then=then, otherwise=otherwise):
+            return is_date(then, fields) or is_date(otherwise, fields)
+    return isinstance(operand, Day)
+
+
+def operate(operation: str, values: Sequence[Any], skip_missing: bool = False) -> Any:
+    if skip_missing:
+        return _SKIPPING_MISSING[operation](*values)
+    function = _OF_TWO.get(operation) or _OF_A_DATE.get(operation) or getattr(np, operation)
     with np.errstate(all="ignore"):
-        result = reduce(_OF_TWO[operation], values) if operation in _OF_TWO else getattr(np, operation)(*values)
+        result = function(*values)
     # NaN to the power of 0 would be 1.
     return np.where(np.isnan(sum(values)), np.nan, result)
 

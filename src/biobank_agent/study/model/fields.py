@@ -7,13 +7,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, SerializerFunctionWrapHandler, model_serializer, model_validator
 from pydantic import Field as Key
 
+from biobank_agent.cohorts.dates import DATE
 from biobank_agent.cohorts.predicates import All, Comparison, Predicate, fields_of
 from biobank_agent.core.documents import Model
+from biobank_agent.study.model.dated_records import DATE_TAKES, PERIOD_TAKES, VALUE_TAKES, Records, Take
 from biobank_agent.study.model.expressions import IfElse, Operand, levels_of, parts_of
 
 MAX_LEVELS = 500
 MAX_PANEL_MEMBERS = 30_000
 MAX_VARIANTS = 100_000
+LOGICAL_LEVELS = ["FALSE", "TRUE"]
 NUMERAL = r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?"
 
 
@@ -83,18 +86,62 @@ class Recode(_Derivation):
         return [Comparison(field=self.field, op="in", value=[*numbers])] if numbers else []
 
 
-class Computed(_Derivation):
+class _FromOperands(_Derivation):
+    def operands(self) -> list[Operand]:
+        raise NotImplementedError
+
+    def parts(self) -> list[Operand]:
+        return [part for operand in self.operands() for part in parts_of(operand)]
+
+    def inputs(self) -> list[str]:
+        names = [part for part in self.parts() if isinstance(part, str)]
+        return names + [name for condition in self.conditions() for name in fields_of(condition)]
+
+    def conditions(self) -> list[Predicate]:
+        return [part.when for part in self.parts() if isinstance(part, IfElse)]
+
+
+class Computed(_FromOperands):
     """The value of an expression: a number or, if its results are levels, a category."""
 
     kind: Literal["computed"] = "computed"
     value: Operand
 
-    def inputs(self) -> list[str]:
-        names = [part for part in parts_of(self.value) if isinstance(part, str)]
-        return names + [name for condition in self.conditions() for name in fields_of(condition)]
+    def operands(self) -> list[Operand]:
+        return [self.value]
 
-    def conditions(self) -> list[Predicate]:
-        return [part.when for part in parts_of(self.value) if isinstance(part, IfElse)]
+
+class FromRecords(_FromOperands):
+    """One value for each person from their records. It is missing if a date that it is given is missing."""
+
+    kind: Literal["from_records"] = "from_records"
+    records: str
+    take: Take
+    start: Operand = Key(None, description="The first date whose records count.")
+    end: Operand = Key(None, description="The last date whose records count.")
+    at: Operand = Key(None, description="For observed_from and observed_to: the date that the period must hold.")
+
+    def operands(self) -> list[Operand]:
+        return [date for date in (self.start, self.end, self.at) if date is not None]
+
+    def inputs(self) -> list[str]:
+        return [self.records, *super().inputs()]
+
+    @property
+    def roles(self) -> list[str]:
+        """The columns of a long table that it reads, beside the code."""
+        if self.take in ("has", "count"):
+            return ["date"] if self.operands() else []
+        return ["date", *["end"] * (self.take in PERIOD_TAKES), *["value"] * (self.take in VALUE_TAKES)]
+
+    @model_validator(mode="after")
+    def _has_its_dates(self) -> Self:
+        is_period = self.take in PERIOD_TAKES
+        if is_period != (self.at is not None) or (is_period and len(self.operands()) > 1):
+            raise ValueError("observed_from and observed_to take 'at', and all others 'start' and 'end'")
+        if any(map(levels_of, self.operands())):
+            raise ValueError("a date is expected, not a level")
+        return self
 
 
 class OwnSite(_Derivation):
@@ -160,7 +207,7 @@ class FirstEvent(_Derivation):
 
 
 Derivation = Annotated[
-    Cut | Recode | Computed | Product | Sum | Cases | FirstEvent | OwnSite, Key(discriminator="kind")
+    Cut | Recode | Computed | Product | Sum | Cases | FirstEvent | OwnSite | FromRecords, Key(discriminator="kind")
 ]
 
 
@@ -197,14 +244,19 @@ class Genotype(Model):
 
 
 class Field(Model):
-    type: Literal["number", "category", "panel"]
+    type: Literal["number", "category", "panel", "records"]
     label: str | None = Key(None, description="The field's name in reviews and reports.")
-    unit: str | None = None
+    unit: str | None = Key(None, description="A number with the unit 'date' is a date, in days since 1970.")
     levels: list[str] = Key([], max_length=MAX_LEVELS, description="A category's levels. The first is the reference.")
     members: list[str] = Key([], max_length=MAX_PANEL_MEMBERS, description="A panel's numbers, such as genes.")
     derive: Derivation | None = Key(None, description="How sites without an adapter compute it from other fields.")
     genotype: Genotype | None = None
+    records: Records | None = Key(None, description="Which dated records a field of type 'records' holds.")
     optional: bool = Key(False, description="A site without it still takes part, with it missing for everyone.")
+
+    @property
+    def is_date(self) -> bool:
+        return self.unit == DATE
 
     @property
     def unit_in_words(self) -> str:
@@ -217,6 +269,13 @@ class Field(Model):
                 raise ValueError(f"a {kind} needs '{key}', and no other type takes them")
             if len({name.strip().casefold() for name in names}) < len(names):
                 raise ValueError(f"'{key}' must differ from each other, and by more than case")
+        if (self.type == "records") != bool(self.records) or (self.records and (self.genotype or self.optional)):
+            raise ValueError("a field of type 'records' needs 'records', and is neither a genotype nor optional")
+        if isinstance(self.derive, FromRecords):
+            if self.derive.take == "has" and self.levels != LOGICAL_LEVELS:
+                raise ValueError("'has' makes a category with the levels FALSE and TRUE")
+            if self.is_date != (self.derive.take in DATE_TAKES):
+                raise ValueError("what takes a date from records, and nothing else, has the unit 'date'")
         if self.derive:
             is_category = isinstance(self.derive, Cut | Recode | Cases | OwnSite) or bool(self._levels_given())
             if self.type != (makes := "category" if is_category else "number"):
@@ -234,6 +293,8 @@ class Field(Model):
     def _levels_given(self) -> set[str]:
         if isinstance(self.derive, Computed):
             return levels_of(self.derive.value)
+        if isinstance(self.derive, FromRecords) and self.derive.take == "has":
+            return set(LOGICAL_LEVELS)
         return set(self.derive.values.values()) if isinstance(self.derive, Recode) else set()
 
 
@@ -270,17 +331,14 @@ class Adapter(Model):
     lookup: Lookup | None = Key(None, description="Read 'column' from a long table.")
     panel: dict[str, str] | None = Key(None, description="Members are read from columns of their name, except these.")
     vcf: bool = Key(False, description="Read the field's 'genotype' from the site's VCF.")
+    records: bool = Key(False, description="Read the field's 'records' from the site's long tables.")
 
     @model_validator(mode="after")
     def _names_a_source(self) -> Self:
-        if self.vcf and self.model_dump(exclude_defaults=True) != {"vcf": True}:
-            raise ValueError("an adapter with 'vcf' takes nothing else")
-        if (
-            not self.vcf
-            and not self.columns
-            and self.panel is None
-            and not (self.lookup and self.lookup.take == "ever")
-        ):
+        if self.vcf or self.records:
+            if len(self.model_dump(exclude_defaults=True, exclude={"limits"} if self.records else None)) > 1:
+                raise ValueError("an adapter with 'vcf' takes nothing else, and one with 'records' only 'limits'")
+        elif not self.columns and self.panel is None and not (self.lookup and self.lookup.take == "ever"):
             raise ValueError("an adapter needs a 'column'")
         if self.multiplier == 0:
             raise ValueError("'multiplier' cannot be 0")

@@ -6,8 +6,9 @@ adapter's `limits` says which.
 
 from biobank_agent.cohorts.predicates import NumberComparison, comparisons
 from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.dated_records import VALUE_TAKES
 from biobank_agent.study.model.expressions import parts_of
-from biobank_agent.study.model.fields import Cases, Computed, Cut, Field, FirstEvent, StandIn
+from biobank_agent.study.model.fields import Cases, Computed, Cut, Field, FirstEvent, FromRecords, StandIn
 
 STAND_INS: dict[StandIn, str] = {
     "at_limit": "taken at the limit",
@@ -19,6 +20,19 @@ STAND_INS: dict[StandIn, str] = {
 
 def question_id(field: str) -> str:
     return f"limits.{field}"
+
+
+def needs_a_stand_in(column: str, field: str) -> str:
+    return (
+        f"Some values of '{column}' are only known to be beyond a limit, and the study needs a number for them. "
+        f"Choose one of {', '.join(STAND_INS)}: as the adapter's 'limits', or as the answer to {question_id(field)}."
+    )
+
+
+def read_through(contract: Definitions, name: str) -> str:
+    """The field whose adapter reads this one's values: for a first or last result, its field of records."""
+    derive = contract.fields[name].derive
+    return derive.records if isinstance(derive, FromRecords) and derive.take in VALUE_TAKES else name
 
 
 def used_as_numbers(contract: Definitions) -> set[str]:
@@ -36,13 +50,14 @@ def numbers_in(contract: Definitions, inputs: Inputs, derived: list[str]) -> set
             names += [test.field for test in comparisons(item) if isinstance(test, NumberComparison)]
     for name in derived:
         names += _computed_with(contract.fields[name])
-    return {name for name in names if contract.fields[name].type == "number"}
+    return {read_through(contract, name) for name in names if contract.fields[name].type == "number"}
 
 
 def left_without_numbers(contract: Definitions) -> set[str]:
     """The fields in which a person may have a recorded value, and yet no number."""
     by_site = contract.adapters.values()
-    return {name for adapters in by_site for name, adapter in adapters.items() if adapter.limits == "missing"}
+    left = {name for adapters in by_site for name, adapter in adapters.items() if adapter.limits == "missing"}
+    return {name for name in contract.fields if read_through(contract, name) in left}
 
 
 def _computed_with(field: Field) -> list[str]:

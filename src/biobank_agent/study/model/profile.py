@@ -3,6 +3,7 @@
 from typing import Literal
 
 from biobank_agent.core.documents import Model
+from biobank_agent.study.model.dated_records import CodeSystem, Kind
 
 
 class ColumnProfile(Model):
@@ -27,9 +28,11 @@ class ColumnProfile(Model):
 class LongTableProfile(Model):
     name: str
     description: str | None = None
-    code_system: Literal["icd10", "atc", "omop", "other"] = "other"
+    kind: Kind | None = None
+    code_system: CodeSystem = "other"
     code_column: str | None = None
     date_column: str | None = None
+    end_column: str | None = None
     value_column: str | None = None
     columns: list[ColumnProfile] = []
     codes: dict[str, str] = {}
@@ -60,6 +63,17 @@ class Profile(Model):
     """The site keeps its profile at home: it lists no columns, and its own model proposes its adapters."""
 
 
+class CodeCheck(Model):
+    """What one code, name or code list stands for at a site. Only what k or more people have is named."""
+
+    is_common: bool
+    name: str | None = None
+    takes_in: list[str] = []
+    """The common codes among its records, each with its name."""
+    near: list[str] | None = None
+    """For a name that is not common: common ones like it."""
+
+
 class FieldCheck(Model):
     """A site's verdict on one adapter, after trying it on the real column."""
 
@@ -73,6 +87,12 @@ class FieldCheck(Model):
     """The levels that the codes in the site's profile are mapped to."""
     codes: int = 0
     """How many codes the profile lists for it, leaving out those that mean missing."""
+    matches: dict[str, CodeCheck] = {}
+    """For records, by each code's title."""
+    units: list[str] = []
+    """For records whose values are used: the units that k or more people's results are in."""
+    limits: list[str] = []
+    """For the same: the limits of measurement, such as "<5", that k or more people's results hold."""
 
 
 def rounded_count(count: int, min_cell: int) -> int | None:

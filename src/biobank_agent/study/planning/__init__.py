@@ -27,6 +27,7 @@ class Plan(NamedTuple):
 def propose(inputs: PlannerInputs, planner: str = "builtin") -> Plan:
     """`planner` is builtin, codex or provider:model. One that fails is reported, never replaced by another."""
     from biobank_agent.study.planning.compile import compile_request
+    from biobank_agent.study.planning.dated.confirming import confirmed
     from biobank_agent.study.planning.findings import Findings
 
     request = inputs.request
@@ -55,6 +56,7 @@ def propose(inputs: PlannerInputs, planner: str = "builtin") -> Plan:
         from biobank_agent.study.planning.models.server_agent import plan_with_model
 
         request, contract = plan_with_model(inputs, planner)
+    contract = confirmed(contract, inputs)
     return Plan(request, contract.model_copy(update={"planner": planner, "guidance": list(inputs.guidance)}))
 
 

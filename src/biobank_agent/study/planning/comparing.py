@@ -6,13 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from biobank_agent.cohorts.dates import day_number
 from biobank_agent.cohorts.predicates import OPERATIONS, AnyOf, Comparison, Predicate, negate
 from biobank_agent.study.language import binding
-from biobank_agent.study.language.cohort_names import LOGICAL_LEVELS
 from biobank_agent.study.language.field_writer import SIGNS
 from biobank_agent.study.language.nodes import Binary, Node, ScriptError, constant
 from biobank_agent.study.language.printing import printed
-from biobank_agent.study.model.fields import OwnSite
+from biobank_agent.study.model.expressions import Day
+from biobank_agent.study.model.fields import LOGICAL_LEVELS, OwnSite
 from biobank_agent.study.planning.columns.matching import is_numeral, readings
 from biobank_agent.study.planning.columns.variables import Variable
 
@@ -31,10 +32,21 @@ def compared(scope: Expressions, node: Binary) -> Predicate:
     if not isinstance(scope.value(left), Variable):
         operator, left, right = _MIRRORED.get(operator, operator), right, left
     other = scope.value(right)
+    if any(isinstance(side, Variable) and side.field.is_date for side in (scope.value(left), other)):
+        return _dates_compared(scope, node, operator, left, right)
     if not isinstance(other, Variable):
         return _tested(scope, left, operator, [other], right)
     difference = Binary("-", left, right, place=node.place)
     return Comparison(field=scope.field(difference, "number"), op=operator, value=0)
+
+
+def _dates_compared(scope: Expressions, node: Binary, operator: Any, left: Node, right: Node) -> Predicate:
+    first, second = scope.date(left), scope.date(right)
+    if isinstance(first, Day) and not isinstance(second, Day):
+        return _dates_compared(scope, node, _MIRRORED.get(operator, operator), right, left)
+    if isinstance(second, Day):
+        return Comparison(field=scope.draft.name_of(scope.variable(left)), op=operator, value=day_number(second.date))
+    return Comparison(field=scope.field(Binary("-", left, right, place=node.place), "number"), op=operator, value=0)
 
 
 def one_of(field: str, values: Sequence[float | str]) -> Comparison:
@@ -72,6 +84,8 @@ def no_such_level(variable: Variable, value: object, node: Node) -> ScriptError:
 
 def _tested(scope: Expressions, left: Node, operator: Any, values: list[Any], right: Node) -> Predicate:
     variable = scope.variable(left)
+    if variable.field.is_date:
+        raise ScriptError("compare a date with ==, < or >.", left)
     if not values or any(not isinstance(it, str | float | bool) or it in (math.inf, -math.inf) for it in values):
         raise ScriptError("compare with a number or text. To find missing values, use is.na().", right)
     levels = variable.field.levels

@@ -91,7 +91,7 @@ def site_variables(request: Request, profiles: Sequence[Profile], text: str = ""
 class _Compiler:
     def __init__(self, request: Request, draft: Draft) -> None:
         self.request, self.draft, self.findings = request, draft, draft.findings
-        self.scope = Expressions(draft, _only_as_factors(request))
+        self.scope = Expressions(draft, _only_as_factors(request), request.codelists)
 
     def parts(self) -> dict[str, Any]:
         request, draft = self.request, self.draft

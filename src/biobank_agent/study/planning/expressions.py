@@ -5,14 +5,21 @@ condition.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from biobank_agent.cohorts.dates import DATE
 from biobank_agent.cohorts.predicates import EVERYONE, AnyOf, Comparison, Predicate, all_of, negate
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.language import binding
-from biobank_agent.study.language.cohort_names import LOGICAL_LEVELS, condition_of, is_logical, logical_field
+from biobank_agent.study.language.cohort_names import (
+    LOGICAL_LEVELS,
+    condition_of,
+    is_logical,
+    is_true_or_false,
+    logical_field,
+)
 from biobank_agent.study.language.nodes import (
     EXPRESSION_FUNCTIONS,
     GENETIC_FUNCTIONS,
@@ -30,11 +37,13 @@ from biobank_agent.study.language.nodes import (
 )
 from biobank_agent.study.language.printing import printed
 from biobank_agent.study.language.signatures import Kind
+from biobank_agent.study.model.dated_records import Code
 from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation, levels_of, operate
 from biobank_agent.study.model.fields import Computed, Endpoint, Field, FirstEvent, OwnSite
 from biobank_agent.study.planning import comparing, events, factors
 from biobank_agent.study.planning.columns.matching import is_numeral
 from biobank_agent.study.planning.columns.variables import Variable
+from biobank_agent.study.planning.dated import functions as dated
 from biobank_agent.study.planning.draft import Draft
 from biobank_agent.study.planning.findings import Lacking
 
@@ -44,10 +53,10 @@ _KEEP_THE_UNIT = ("+", "-", "pmin", "pmax", "abs", "floor", "round")
 
 
 class Expressions:
-    def __init__(self, draft: Draft, only_as_factors: set[str]) -> None:
+    def __init__(self, draft: Draft, only_as_factors: set[str], codelists: Mapping[str, list[Code]]) -> None:
         """`only_as_factors` are the names that stand nowhere but in an analysis's factor() or relevel()."""
         self.draft, self.variables, self.findings = draft, draft.variables, draft.findings
-        self.only_as_factors = only_as_factors
+        self.only_as_factors, self.codelists = only_as_factors, codelists
         self.defined: dict[str, Value | Lacking] = {}
 
     def define(self, name: str, node: Node) -> None:
@@ -64,6 +73,8 @@ class Expressions:
 
     def field(self, node: Node, *kinds: Kind) -> str:
         variable = self.variable(node)
+        if variable.field.is_date:
+            raise ScriptError("a date cannot be used here. Subtract another date from it, or take year().", node)
         if variable.field.type not in kinds:
             if "number" in kinds:
                 variable = self.number(node)
@@ -116,7 +127,17 @@ class Expressions:
         if not isinstance(value, Variable):
             advice = " Write its name without quotes, or in backticks." if isinstance(value, str) else ""
             raise ScriptError(f"a variable is expected here.{advice}", node)
+        if value.field.records:
+            raise ScriptError("these are records. Take has(), count(), first_date() or last_value() of them.", node)
         return value
+
+    def date(self, node: Node) -> Operand:
+        if isinstance(node, Text):
+            return dated.day_written(node.value, node)
+        operand, unit = self.operand(node)
+        if unit != DATE:
+            raise ScriptError('a date is expected here, such as first_date(…) or as.Date("2020-01-31").', node)
+        return operand
 
     def number(self, node: Node) -> Variable:
         variable = self.variable(node)
@@ -207,6 +228,7 @@ class Expressions:
             "as.factor": factors.factor,
             "relevel": factors.relevel,
             "cut": factors.cut,
+            **dated.FUNCTIONS,
         }
         if node.function not in functions:
             advice = binding.suggestion(node.function, set(EXPRESSION_FUNCTIONS) - {node.function})
@@ -215,17 +237,18 @@ class Expressions:
 
     def _mathematical(self, node: Call) -> Value:
         if node.function in ("pmin", "pmax"):
-            if node.named or len(node.positional) < 2:
-                raise ScriptError(f"{node.function}() takes two or more numbers, and no options.", node)
+            options = dict(node.named)
+            if options.keys() - {"na.rm"} or len(node.positional) < 2:
+                raise ScriptError(f"{node.function}() takes two or more numbers, and the option na.rm.", node)
             *others, last = node.positional
             first = replace(node, positional=tuple(others)) if len(others) > 1 else others[0]
-            return self._operation(node, node.function, [first, last])
+            return self._operation(node, node.function, [first, last], binding.flag(options.get("na.rm"), False))
         given = binding.bind(node, ["x", "base"] if node.function == "log" else ["x"], required=1)
         if "base" in given:
             return self._operation(node, "/", [Call("log", (given[name],)) for name in ("x", "base")])
         return self._operation(node, node.function, [given["x"]])
 
-    def _operation(self, node: Node, operation: Any, nodes: list[Node]) -> Value:
+    def _operation(self, node: Node, operation: Any, nodes: list[Node], skip_missing: bool = False) -> Value:
         operands, units = zip(*map(self.operand, nodes), strict=True)
         if all(isinstance(operand, float) for operand in operands):
             result = float(operate(operation, operands))
@@ -235,7 +258,9 @@ class Expressions:
         if any(isinstance(operand, float) and math.isinf(operand) for operand in operands):
             raise ScriptError("Inf can only be a break of cut().", node)
         unit = shared_unit(operands, units) if operation in _KEEP_THE_UNIT else None
-        return _computed(Operation(operation=operation, of=list(operands)), unit)
+        if DATE in units:
+            unit = dated.unit_with_dates(node, operation, operands, units)
+        return _computed(Operation(operation=operation, of=list(operands), skip_missing=skip_missing), unit)
 
     def operand(self, node: Node) -> tuple[Operand, str | None]:
         """With its unit. An expression that has no name is written out, and needs no field."""
@@ -279,13 +304,18 @@ def _any_of(conditions: list[Predicate]) -> Predicate:
 def _as_numeric(scope: Expressions, node: Call) -> Value:
     argument = _only_argument(node)
     field = scope.variable(argument).field
-    if not (field.levels == LOGICAL_LEVELS or (field.type == "number" and node.function == "as.numeric")):
+    if field.is_date:
+        raise ScriptError("a date is no number. Subtract another date from it, or take year().", argument)
+    is_whole = field.levels == LOGICAL_LEVELS or dated.counts_days(field, scope.draft.fields)
+    if not (is_whole or (field.type == "number" and node.function == "as.numeric")):
         raise ScriptError(f"{node.function}() of this is not supported. Use ifelse(), or floor() for a number.", node)
     return scope.number(argument)
 
 
 def _is_na(scope: Expressions, node: Call) -> Value:
-    return logical(Comparison(field=scope.field(_only_argument(node), "number", "category"), op="missing"))
+    variable = scope.variable(argument := _only_argument(node))
+    name = scope.draft.name_of(variable) if variable.field.is_date else scope.field(argument, "number", "category")
+    return logical(Comparison(field=name, op="missing"))
 
 
 def _harmonised(scope: Expressions, node: Call) -> Value:
@@ -314,7 +344,7 @@ def _if_else(scope: Expressions, node: Call) -> Value:
             operand: Operand = Level(level=value)
         elif isinstance(value, Variable) and (choice := factors.as_choice(value)):
             operand = choice
-        elif isinstance(value, Variable) and value.field.levels and not is_logical(value.field):
+        elif isinstance(value, Variable) and value.field.levels and not is_true_or_false(value.field):
             raise ScriptError("ifelse() cannot give a factor's own levels. Write each as text.", branch)
         else:
             operand, unit = scope.operand(branch)
@@ -322,13 +352,18 @@ def _if_else(scope: Expressions, node: Call) -> Value:
             raise ScriptError("Inf can only be a break of cut().", branch)
         operands.append(operand)
         units.append(unit)
-        are_logical.append(is_logical(value.field) if isinstance(value, Variable) else isinstance(value, bool | None))
+        are_logical.append(
+            is_true_or_false(value.field) if isinstance(value, Variable) else isinstance(value, bool | None)
+        )
     if len({bool(levels_of(operand)) for operand in operands if operand is not None}) > 1:
         raise ScriptError("ifelse() must give numbers in both cases, or text in both.", node)
     choice = IfElse(when=when, then=operands[0], otherwise=operands[1])
     if levels_of(choice):
         return factors.from_choice(choice, node)
-    number = _computed(choice, shared_unit(tuple(operands), tuple(units)))
+    unit = shared_unit(tuple(operands), tuple(units))
+    if DATE in units:
+        unit = dated.unit_with_dates(node, "ifelse", tuple(operands), tuple(units))
+    number = _computed(choice, unit)
     return logical(Comparison(field=scope.draft.name_of(number), op="eq", value=1)) if all(are_logical) else number
 
 

@@ -24,17 +24,21 @@ def with_stand_ins(
         is_answered = findings.answers.get(question_id(name)) in STAND_INS
         if not limits and not (undecided and is_answered):
             continue
-        choices = {str(key): words.capitalize() for key, words in STAND_INS.items()}
-        if not is_answered and not any(limit.startswith("<") for limit in limits):
-            choices = {key: words for key, words in choices.items() if key not in _ONLY_FOR_LOWER_LIMITS}
-        examples = [limit for limit in limits if limit not in ("<", ">")]
-        text = f"Some values of {contract.label(name)} are only known to be beyond a limit"
-        text += f" ({listed(examples[:4])})" if examples else ""
-        answer = findings.ask(question_id(name), f"{text}. Where a number is needed, how are they treated?", choices)
+        answer = ask_for_a_stand_in(contract, name, limits, findings)
         for site in undecided:
             if not by_site[site][name].vcf:
                 by_site[site][name] = by_site[site][name].model_copy(update={"limits": answer})
     return by_site
+
+
+def ask_for_a_stand_in(contract: Definitions, name: str, limits: list[str], findings: Findings) -> str | None:
+    choices = {str(key): words.capitalize() for key, words in STAND_INS.items()}
+    if findings.answers.get(question_id(name)) not in STAND_INS and not any(it.startswith("<") for it in limits):
+        choices = {key: words for key, words in choices.items() if key not in _ONLY_FOR_LOWER_LIMITS}
+    examples = [limit for limit in limits if limit not in ("<", ">")]
+    text = f"Some values of {contract.label(name)} are only known to be beyond a limit"
+    text += f" ({listed(examples[:4])})" if examples else ""
+    return findings.ask(question_id(name), f"{text}. Where a number is needed, how are they treated?", choices)
 
 
 def _limits_read(profile: Profile, adapter: Adapter) -> list[str]:

@@ -49,7 +49,7 @@ def check_site(data: SiteData, min_cell: int) -> SiteCheck:
     exposed = {*data.folder.people.table.visible, *data.folder.long_tables, *[GENOTYPES] * data.shows_genotypes}
     return SiteCheck(
         display_name=data.display_name,
-        reading=how_it_was_read(data.folder, readable=profile is not None),
+        reading=how_it_was_read(data.folder, min_cell, readable=profile is not None),
         shared=profile,
         hidden=[name for name in data.column_names if name.removesuffix(".*") not in exposed],
         problems=problems,

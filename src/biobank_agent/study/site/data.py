@@ -5,14 +5,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from biobank_agent.cohorts.concepts import concept_named
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.study.model.profile import FieldCheck, GenotypeProfile, Profile, rounded_count
 from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.site.harmonising.adapters import Binding, load
 from biobank_agent.study.site.harmonising.converting import Harmonised, harmonise
+from biobank_agent.study.site.harmonising.dated_records import RecordsBinding
 from biobank_agent.study.site.harmonising.verifying import verify
-from biobank_agent.study.site.profiling.describing import profile_columns, profile_long_table
+from biobank_agent.study.site.harmonising.verifying_records import verify_records
+from biobank_agent.study.site.profiling.describing import profile_columns
+from biobank_agent.study.site.profiling.long_tables import outline, profile_long_table
 from biobank_agent.study.site.readers.folder import Folder, open_folder
 from biobank_agent.study.site.readers.formats import named_file
 
@@ -38,16 +42,23 @@ class SiteData:
         """Every name that can be exposed, hidden or not: the main table's columns, then the long tables and the VCF."""
         return [*self.folder.people.table.names, *self.folder.all_long_tables, *[GENOTYPES] * bool(self._vcfs)]
 
-    def profile(self, min_cell: int, words: Sequence[str] = (), loci: Sequence[str] = ()) -> Profile:
-        """In a very wide table, the columns that `words` name are among those described."""
+    def profile(
+        self, min_cell: int, words: Sequence[str] = (), loci: Sequence[str] = (), variables: Sequence[str] | None = None
+    ) -> Profile:
+        """In a very wide table, the columns that `words` name are among those described.
+
+        `variables` are all that a script names. If the main table has them, the long tables need not be read.
+        """
         columns, further = profile_columns(self.folder.people, min_cell, words)
+        tables = self.folder.long_tables.values()
+        is_enough = variables is not None and all(map(self._has_column_for, variables))
         return Profile(
             site=self.name,
             display_name=self.display_name,
             rows=rounded_count(self.folder.people.size, min_cell),
             columns=columns,
             further_columns=further,
-            tables=[profile_long_table(table, min_cell) for table in self.folder.long_tables.values()],
+            tables=[outline(table) if is_enough else profile_long_table(table, min_cell) for table in tables],
             genotypes=self._genotype_profile(min_cell, loci),
         )
 
@@ -59,22 +70,21 @@ class SiteData:
         as_numbers: Collection[str] = (),
     ) -> dict[str, FieldCheck]:
         """`as_numbers` are the fields that are computed with, and not only compared."""
-        bindings = self._bind(fields, adapters)
-        load(self.folder, [binding for binding in bindings if not binding.faults])
+        bindings, records = self._loaded(fields, adapters)
         _ = self.folder.people.size  # a fault in the rows themselves is the site's, not one adapter's
         checks = {binding.name: verify(binding, min_cell, binding.name in as_numbers) for binding in bindings}
+        checks |= {it.name: verify_records(it, min_cell, it.name in as_numbers) for it in records}
         return {name: checks.get(name) or self._check_genotype(fields[name], min_cell) for name in adapters}
 
     def harmonise(self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter], site: str = "") -> Harmonised:
         """`site` is its id in the study."""
-        bindings = self._bind(fields, adapters)
-        for binding in bindings:
-            if binding.faults:
-                raise UserError(f"At {self.name}, the adapter for '{binding.name}' does not fit. {binding.faults[0]}")
-        load(self.folder, bindings)
+        bindings, records = self._loaded(fields, adapters)
+        for name, faults in ((it.name, it.faults) for each in (bindings, records) for it in each):
+            if faults:
+                raise UserError(f"At {self.name}, the adapter for '{name}' does not fit. {faults[0]}")
         from_vcf = {name: fields[name] for name, adapter in adapters.items() if adapter.vcf}
         genotypes = self.genotypes.read(from_vcf) if from_vcf else Rows(0, {})
-        return harmonise(self.folder.people, fields, bindings, genotypes, site)
+        return harmonise(self.folder.people, fields, bindings, genotypes, {it.name: it.read() for it in records}, site)
 
     @cached_property
     def genotypes(self) -> "SiteGenotypes":
@@ -94,12 +104,20 @@ class SiteData:
         except UserError as error:
             return FieldCheck(status="problem", problems=[str(error)])
 
-    def _bind(self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter]) -> list[Binding]:
+    def _has_column_for(self, variable: str) -> bool:
+        table, concept = self.folder.people.table, concept_named(variable)
+        return variable in table.visible or (concept is not None and concept in map(concept_named, table.visible))
+
+    def _loaded(
+        self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter]
+    ) -> tuple[list[Binding], list[RecordsBinding]]:
         if unknown := adapters.keys() - fields.keys():
             raise UserError(f"{self.name} has an adapter for '{min(unknown)}', which is not a field of the contract.")
-        return [
-            Binding(self.folder, name, fields[name], adapter) for name, adapter in adapters.items() if not adapter.vcf
-        ]
+        from_tables = {name: it for name, it in adapters.items() if not (it.vcf or it.records)}
+        bindings = [Binding(self.folder, name, fields[name], adapter) for name, adapter in from_tables.items()]
+        records = [RecordsBinding(self.folder, name, fields, it) for name, it in adapters.items() if it.records]
+        load(self.folder, [it for it in bindings if not it.faults], [it for it in records if not it.faults])
+        return bindings, records
 
 
 def open_site(folder: Path, *, exposed: Collection[str] | None = None, opted_out: Collection[str] = ()) -> SiteData:

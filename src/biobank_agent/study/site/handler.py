@@ -143,7 +143,7 @@ class Site:
             raise PolicyRefusal(
                 f"It does not let {request.planner} see its profile. The built-in planner needs no model."
             )
-        profile = self._site_data(policy).profile(policy.min_cell, request.words, request.loci)
+        profile = self._site_data(policy).profile(policy.min_cell, request.words, request.loci, request.variables)
         profile = profile.model_copy(update={"site": self.name})
         if not shown:
             profile = Profile(**profile.model_dump(include={"site", "display_name", "rows"}), columns=[], withheld=True)

@@ -11,8 +11,10 @@ import polars as pl
 from biobank_agent.cohorts.evaluation import Categories, Column, recorded
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.disclosure.origins import Origins
+from biobank_agent.study.model.fields import FromRecords
 from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.site.data import SiteData
+from biobank_agent.study.site.harmonising.dated_records import DatedRecords
 from biobank_agent.study.site.readers.column import SiteColumn
 
 
@@ -23,6 +25,7 @@ class Patients:
     rows: Rows
     ids: pl.Series | None
     sources: dict[str, list[SiteColumn]]
+    records: dict[str, DatedRecords]
     unusable: dict[str, int]
     display_name: str
 
@@ -37,13 +40,15 @@ class Patients:
                 columns.setdefault(name, Categories(np.broadcast_to(np.int16(-1), rows.size), field.levels))
             elif field.type == "number":
                 columns.setdefault(name, np.broadcast_to(np.nan, rows.size))
-            else:
+            elif field.type == "panel":
                 panels.setdefault(name, np.broadcast_to(np.nan, (rows.size, len(field.members))))
         unusable = {name: int(np.count_nonzero(mask)) for name, mask in harmonised.invalid.items()}
         rows = replace(rows, columns=columns, panels=panels, site=site)
-        return cls(rows, harmonised.patients, harmonised.sources, unusable, data.display_name)
+        return cls(rows, harmonised.patients, harmonised.sources, harmonised.records, unusable, data.display_name)
 
     def has_any(self, field: str) -> bool:
+        if field in self.records:
+            return True  # that nobody has such a record is itself a finding
         if field in self.rows.panels:
             return not np.isnan(self.rows.panels[field]).all()
         return field in self.rows.limits or bool(recorded(self.rows.column(field)).any())
@@ -59,10 +64,14 @@ class Patients:
         if self.ids is not None:
             for start in range(0, len(self.ids), 2**16):
                 people.update(self.ids.slice(start, 2**16).str.join("\0").item().encode())
-        values = {name: self._digest(name) for name in contract.adapters[site]}
+        values = {name: self._digest(name) for name in contract.adapters[site].keys() - self.records.keys()}
         keys = [hmac.digest(secret, people.digest(), "sha256")]
         for name in contract.fields:
-            content = b"".join([origins.of(name).encode(), *sorted(values[it] for it in origins.adapted(name))])
+            read = [values[it] for it in origins.adapted(name) if it in values]
+            for derive in (contract.fields[it].derive for it in contract.sources_of([name])):
+                if isinstance(derive, FromRecords) and derive.records in self.records:
+                    read.append(self.records[derive.records].digest(derive.roles))
+            content = b"".join([origins.of(name).encode(), *sorted(set(read))])
             keys.append(hmac.digest(secret, content, "sha256") if name in held else bytes(32))
         return keys
 

@@ -27,7 +27,7 @@ class SiteAdapting:
         self.site, self.name, self.findings = profile.site, profile.display_name, findings
 
     def adapter(self, concept: Concept, sources: list[Source]) -> Adapter | None:
-        source = self._choose(concept, sources)
+        source = self.choose(concept, sources)
         if source.really:
             text = f"{self.name} records {source.really}, but not {concept.label}. Use it as {concept.label}?"
             choices = {"yes": "Yes", LEAVE_OUT: "No: leave this site out where it is needed"}
@@ -58,7 +58,7 @@ class SiteAdapting:
             lookup=source.lookup,
         )
 
-    def _choose(self, concept: Concept, sources: list[Source]) -> Source:
+    def choose(self, concept: Concept, sources: list[Source]) -> Source:
         best = sources[0]
         tied = {source.column.name: source for source in sources if source.rank == best.rank}
         if len(tied) > 1:

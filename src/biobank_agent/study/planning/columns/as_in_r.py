@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from biobank_agent.cohorts.dates import DATE
 from biobank_agent.cohorts.units import conversion, unit_named
 from biobank_agent.cohorts.vocabulary import means_missing
 from biobank_agent.core.errors import UserError
@@ -21,7 +22,6 @@ _LONGEST_LABEL = 60
 _UNUSABLE = {
     "identifier": "identifies people, and cannot be analysed",
     "text": "holds free text, or only values that too few people share",
-    "date": "holds dates, which a script cannot use",
 }
 
 
@@ -54,6 +54,11 @@ def read(name: str, columns: Mapping[str, ColumnProfile]) -> Reading:
     for column in filled:
         if column.kind in _UNUSABLE:
             raise UserError(f"the column {name} {_UNUSABLE[column.kind]}.")
+    if any(column.kind == "date" for column in filled):
+        if not all(column.kind == "date" for column in filled):
+            raise UserError(f"the column {name} holds dates at only some sites.")
+        dates = Field(type="number", label=_label(filled), unit=DATE)
+        return Reading(dates, {site: Adapter(column=name) for site in columns})
     if not any(map(_is_factor, filled)):
         return read_numbers(name, columns)
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from biobank_agent.cohorts.concepts import YES_NO, Concept, concepts
+from biobank_agent.cohorts.concepts import LAB_NAME_EXTRAS, YES_NO, Concept, concepts
 from biobank_agent.cohorts.units import unit_named
 from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.cohorts.words import name_words
@@ -182,8 +182,7 @@ class SiteSources:
                 lookup=Lookup(table=table.name, codes=[code], take="last"),
                 note=f"{label} is each person's last value in the table '{table.name}'",
             )
-            # A laboratory name adds its property and specimen: "Glucose [Mass/volume] in Blood".
-            short = re.sub(r"\[.*?\]|/Hemoglobin\.total| by .*", " ", label[:200])
+            short = re.sub(LAB_NAME_EXTRAS, " ", label[:200])
             found = [concept for concept, _, _ in named_concepts(short) if concept.type == "number"]
             if found and not self.known.get(found[0].name):
                 self._offer(found[0].name, source)

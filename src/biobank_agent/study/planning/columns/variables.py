@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from biobank_agent.cohorts.concepts import concept_named, concepts
+from biobank_agent.cohorts.dates import DATE
 from biobank_agent.cohorts.phrases import definition_of
 from biobank_agent.cohorts.predicates import negate, renamed
 from biobank_agent.cohorts.units import Conversion, conversion
@@ -86,7 +87,7 @@ class SiteVariables:
 
     def names(self) -> list[str]:
         """All that `find` knows, but for synonyms and the unprofiled columns of a very wide table."""
-        usable = ("number", "category")
+        usable = ("number", "category", "date")
         columns = [name for each in self._columns.values() for name, column in each.items() if column.kind in usable]
         shared = [name for name in columns if all(name in each for each in self._columns.values() if each)]
         held = [name for name in self.holdings.concepts if self.holdings.sites_with(name)]
@@ -99,9 +100,14 @@ class SiteVariables:
             for site, (source, *_) in by_site.items():
                 if source.column.name == name and not (source.lookup or source.since or source.really):
                     return self._in_the_unit_of(name, self.concept(concept, sites), concept, site, source)
-        if any(self.column(site, name) for site in self.profiles):
+        is_a_date = (known := concept_named(name)) and known.type == "date"
+        if any(
+            (column := self.column(site, name)) and not (is_a_date and column.kind == "date") for site in self.profiles
+        ):
             return None
         concept_found = holdings.concepts.get(name) or concept_named(name)
+        if concept_found and concept_found.type == "date":
+            return replace(self.date_concept(concept_found.name), name=name)
         if concept_found is None or concept_found.name not in holdings.concepts:
             return None
         return replace(self.concept(concept_found.name, sites), name=name)
@@ -130,6 +136,17 @@ class SiteVariables:
             derivation=(lambda name_of: self._derivation(name, name_of)) if is_derived else None,
             findings=findings,
         )
+
+    def date_concept(self, name: str) -> Variable:
+        concept, findings, adapters = concepts()[name], Findings(self.answers), {}
+        for site, offered in self.holdings.sites.items():
+            if sources := offered.known.get(name):
+                chosen = SiteAdapting(self.profiles[site], findings).choose(concept, sources)
+                adapters[site] = Adapter(column=chosen.column.name)
+        if not adapters:
+            raise Lacking(concept.label, "No site records it.")
+        described = Field(type="number", label=_within_a_sentence(concept.label), unit=DATE)
+        return Variable(name, described, f"concept {name}", adapters, findings=findings)
 
     def column(self, site: str, name: str) -> ColumnProfile | None:
         if name not in self._columns[site] and name in self.profiles[site].further_columns:
@@ -254,6 +271,10 @@ class SiteVariables:
         holdings = self.holdings
         if any(name in site.not_collected for site in holdings.sites.values()):
             return "It has a column, but was not collected."
+        if name == "age" and any(site.known.get("birth_date") for site in holdings.sites.values()):
+            return (
+                'Only a date of birth is recorded. Say when: "age on 1 January 2020", or age_at(as.Date("2020-01-01")).'
+            )
         parts = [holdings.concepts[part].label for part in holdings.inputs(name)]
         return f"No site records it, or {listed(parts)} to work it out from." if parts else "No site records it."
 

@@ -1,13 +1,15 @@
 """From adapters to the columns that they name."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from biobank_agent.study.model.fields import Adapter, Field, Lookup
+from biobank_agent.study.site.harmonising.dated_records import RecordsBinding
+from biobank_agent.study.site.harmonising.lookups import LookingUp, add_needs, has_one_row_each, search_of
 from biobank_agent.study.site.profiling.kinds import is_identifier_by_name
 from biobank_agent.study.site.readers.column import Codes, SiteColumn
 from biobank_agent.study.site.readers.folder import Folder
-from biobank_agent.study.site.readers.long_tables import LongTable
+from biobank_agent.study.site.readers.long_tables import LongTable, Search, Selection
 from biobank_agent.study.site.readers.spelling import key_list
 from biobank_agent.study.site.readers.table import Needs, Table
 
@@ -18,8 +20,10 @@ class Binding:
     def __init__(self, folder: Folder, name: str, field: Field, adapter: Adapter) -> None:
         self.name, self.field, self.adapter, self.people = name, field, adapter, folder.people
         self.faults = _misfits(field, adapter)
-        self.text = field.type == "category" or adapter.since is not None
+        self.text = field.type == "category" or field.is_date or adapter.since is not None
         self.long: LongTable | None = None
+        self.selection: Selection | None = None
+        """The rows of the long table, once they are loaded."""
         self.table = main = folder.people.table
         self.names: list[str] = []
         self.members: dict[str, str] = {}
@@ -40,11 +44,11 @@ class Binding:
     def columns(self, lookup: Lookup | None = None, missing: Codes | None = None) -> list[SiteColumn]:
         """One cell per person. The verifier passes a lookup and missing codes with their rare parts taken out."""
         lookup, missing = lookup or self.adapter.lookup, self.missing if missing is None else missing
-        if self.long is None or lookup is None:
+        if self.selection is None or lookup is None:
             return [self.people.column(name, self.text) for name in self.names]
         if lookup.take == "ever":
-            return [self.long.ever(lookup)]
-        return [self.long.pick(lookup, name, self.text, missing, self.name) for name in self.names]
+            return [LookingUp(self.selection, lookup).ever()]
+        return [LookingUp(self.selection, lookup).pick(name, self.text, missing, self.name) for name in self.names]
 
     def _find(self, table: Table, name: str) -> str:
         found = table.find(name)
@@ -77,7 +81,7 @@ class Binding:
             self._find(self.table, lookup.code_column or long.roles["code"])
         elif lookup.codes:
             self.faults.append(f"The table '{long.name}' has no usual code column. Name one as 'code_column'.")
-        if "date" not in long.roles and (lookup.near or (lookup.take != "ever" and not long.has_one_row_each)):
+        if "date" not in long.roles and (lookup.near or (lookup.take != "ever" and not has_one_row_each(long))):
             self.faults.append(
                 f"The table '{long.name}' has no date column to order a patient's rows by. "
                 f'The site can name it in catalog.json as "tables.{long.name}.date".'
@@ -107,6 +111,7 @@ def _misfits(field: Field, adapter: Adapter) -> list[str]:
             field.type == "category" and converts,
             "A category takes no 'multiplier', 'offset' or 'since'. To group a number, derive the field with 'cut'.",
         ),
+        (field.is_date and converts, "A date takes no 'multiplier', 'offset' or 'since'."),
         (field.type != "category" and levels, "'values' gives levels, but the field is not a category."),
         (len(meant) > len(dict(meant)), "'values' gives two levels for one code, in different spellings. Keep one."),
         (lookup and lookup.take == "ever" and field.type != "category", "'ever' gives yes and no: use a category."),
@@ -124,18 +129,30 @@ def _misfits(field: Field, adapter: Adapter) -> list[str]:
     return faults
 
 
-def load(folder: Folder, bindings: Iterable[Binding]) -> None:
+def load(folder: Folder, bindings: Sequence[Binding], records: Sequence[RecordsBinding]) -> None:
     """Read all that the bindings need, in one pass over each file."""
     main = Needs()
     others: dict[LongTable, Needs] = defaultdict(Needs)
+    searches: dict[LongTable, list[Search]] = defaultdict(list)
     for binding in bindings:
         main.text.update(filter(None, [binding.since, binding.near]))
         if binding.long and binding.adapter.lookup:
-            binding.long.needs(binding.adapter.lookup, binding.names, others[binding.long], binding.text)
+            add_needs(others[binding.long], binding.long, binding.adapter.lookup, binding.names, binding.text)
+            searches[binding.long].append(search_of(binding.long, binding.adapter.lookup))
         elif binding.members:
             main.panels.add(tuple(binding.members.values()))
         else:
             (main.text if binding.text else main.numbers).update(binding.names)
     folder.people.load(main)
-    for long, needs in others.items():
-        long.table.load(needs)
+
+    for vocabulary in {long.vocabulary for wanted in records for long in wanted.tables if long.vocabulary}:
+        vocabulary.prepare([(wanted.records.source, wanted.records.codes) for wanted in records])
+    for wanted in records:
+        for long in wanted.tables:
+            wanted.add_needs(others[long], long)
+            searches[long] += wanted.searches(long)
+    selections = {long: long.select(searches[long], needs) for long, needs in others.items()}
+    for binding in bindings:
+        binding.selection = selections[binding.long] if binding.long else None
+    for wanted in records:
+        wanted.selections = [selections[long] for long in wanted.tables]

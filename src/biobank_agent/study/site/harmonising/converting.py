@@ -6,19 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from biobank_agent.cohorts.evaluation import Categories, Column, Intervals, Mask, Numbers
+from biobank_agent.cohorts.evaluation import Categories, Column, Mask, Numbers
 from biobank_agent.cohorts.vocabulary import level_of, means_missing
-from biobank_agent.study.model.fields import Adapter, Field, StandIn
+from biobank_agent.study.model.fields import Adapter, Field
 from biobank_agent.study.model.rows import Rows
 from biobank_agent.study.site.harmonising.adapters import Binding
+from biobank_agent.study.site.harmonising.dated_records import DatedRecords
 from biobank_agent.study.site.harmonising.deriving import add_derived
+from biobank_agent.study.site.harmonising.stand_ins import intervals_of, with_stand_ins
 from biobank_agent.study.site.readers.column import Codes, SiteColumn, Values, rounded
-from biobank_agent.study.site.readers.limits import ABOVE, BELOW, Limits
+from biobank_agent.study.site.readers.limits import Limits
 from biobank_agent.study.site.readers.people import People
 from biobank_agent.study.site.readers.spelling import key_list, parse_numbers, texts
 
 _MISSING = -1
-_SHARE_OF_A_LOWER_LIMIT = {"half": 0.5, "root_2": 0.5**0.5}
 _CELLS_AT_ONCE = 2**15  # rounding makes several copies, which at this size stay in the processor's cache
 
 
@@ -31,10 +32,16 @@ class Harmonised:
     """For each field, the people whose value was present but unusable. It is missing in `rows`."""
     sources: dict[str, list[SiteColumn]]
     """For each number or category that is read from a table, its columns as they stood."""
+    records: dict[str, DatedRecords]
 
 
 def harmonise(
-    people: People, fields: Mapping[str, Field], bindings: Iterable[Binding], genotypes: Rows, site: str
+    people: People,
+    fields: Mapping[str, Field],
+    bindings: Iterable[Binding],
+    genotypes: Rows,
+    records: dict[str, DatedRecords],
+    site: str,
 ) -> Harmonised:
     columns: dict[str, Column] = dict(genotypes.columns)
     panels = dict(genotypes.panels)
@@ -50,16 +57,17 @@ def harmonise(
             values, beyond = _numbers(binding, sources[name])
             if beyond:
                 values = with_stand_ins(values, beyond, binding.adapter.limits)
-                limits[name] = _intervals(beyond, binding.adapter)
+                converted, _ = _converted(values._replace(numbers=beyond.numbers), binding.adapter)
+                limits[name] = intervals_of(beyond, converted, binding.adapter.multiplier, binding.adapter.offset)
             columns[name], invalid[name] = _converted(values, binding.adapter)
         else:
             panels[name], unusable = _converted(_panel(binding), binding.adapter)
             invalid[name] = np.logical_or.reduce(unusable, axis=1)
     read = set(invalid)
-    add_derived(fields, columns, invalid, people.size, site, limits)
+    add_derived(fields, columns, invalid, people.size, site, limits, records)
     faults = _where_faults_began(fields, invalid, read)
     rows = Rows(people.size, columns, panels, ploidy=genotypes.ploidy, limits=limits, unusable=faults)
-    return Harmonised(rows, people.ids, invalid, sources)
+    return Harmonised(rows, people.ids, invalid, sources, records)
 
 
 def _where_faults_began(fields: Mapping[str, Field], invalid: dict[str, Mask], read: set[str]) -> dict[str, Mask]:
@@ -68,7 +76,7 @@ def _where_faults_began(fields: Mapping[str, Field], invalid: dict[str, Mask], r
     for name, people in invalid.items():
         derive = None if name in read else fields[name].derive
         for source in derive.inputs() if derive else ():
-            people = people & ~invalid[source]
+            people = people & ~invalid.get(source, np.False_)
         if people.any():
             unusable[name] = people
     return unusable
@@ -113,6 +121,9 @@ def _categories(binding: Binding, columns: list[SiteColumn]) -> Categories:
 
 def raw_numbers(binding: Binding, column: SiteColumn, missing: Codes) -> Values:
     """Before conversion: the column's numbers or, with 'since', the days to its dates."""
+    if binding.field.is_date:
+        times = column.days(missing)
+        return times._replace(numbers=np.floor(times.numbers))
     if binding.since is None:
         return column.numbers(missing)
     end, start = column.days(missing), binding.people.column(binding.since, text=True).days(missing)
@@ -133,24 +144,6 @@ def _numbers(binding: Binding, columns: list[SiteColumn]) -> tuple[Values, Limit
             signs, at = limits or (np.int8(0), np.nan)
             limits = Limits(np.where(open_, further.signs, signs), np.where(open_, further.numbers, at))
     return Values(numbers, invalid), limits
-
-
-def with_stand_ins(values: Values, limits: Limits, stand_in: StandIn | None) -> Values:
-    numbers = np.full(len(limits.signs), np.nan) if stand_in == "missing" else limits.numbers
-    if stand_in in _SHARE_OF_A_LOWER_LIMIT:
-        numbers = np.where((limits.signs < 0) & (numbers > 0), numbers * _SHARE_OF_A_LOWER_LIMIT[stand_in], numbers)
-    is_limit = limits.signs != 0
-    return Values(np.where(is_limit, numbers, values.numbers), values.invalid & ~is_limit)
-
-
-def _intervals(limits: Limits, adapter: Adapter) -> Intervals:
-    """An amount that is too small to measure is not negative, so "<5" starts at 0."""
-    signs, no_faults = limits.signs, np.zeros(len(limits.signs), bool)
-    near, _ = _converted(Values(limits.numbers, no_faults), adapter)
-    outward = np.where(signs * np.sign(adapter.multiplier) < 0, -np.inf, np.inf)
-    near = np.where((signs == BELOW) | (signs == ABOVE), np.nextafter(near, outward), near)
-    far = np.where((signs < 0) & (limits.numbers > 0), adapter.offset, outward)
-    return Intervals(np.minimum(near, far), np.maximum(near, far))
 
 
 def _panel(binding: Binding) -> Values:

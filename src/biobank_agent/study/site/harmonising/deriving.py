@@ -7,11 +7,26 @@ from typing import assert_never
 import numpy as np
 from numpy.typing import NDArray
 
+from biobank_agent.cohorts.dates import day_number
 from biobank_agent.cohorts.evaluation import Categories, Column, Intervals, Mask, Numbers, evaluate, recorded
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation, operate
-from biobank_agent.study.model.fields import Cases, Computed, Cut, Field, FirstEvent, OwnSite, Product, Recode, Sum
+from biobank_agent.study.model.expressions import Day, IfElse, Level, Operand, Operation, operate
+from biobank_agent.study.model.fields import (
+    LOGICAL_LEVELS,
+    Cases,
+    Computed,
+    Cut,
+    Field,
+    FirstEvent,
+    FromRecords,
+    OwnSite,
+    Product,
+    Recode,
+    Sum,
+)
 from biobank_agent.study.model.rows import Rows
+from biobank_agent.study.site.harmonising.dated_records import DatedRecords
+from biobank_agent.study.site.harmonising.stand_ins import intervals_of
 from biobank_agent.study.site.readers.column import rounded
 
 
@@ -22,23 +37,45 @@ def add_derived(
     size: int,
     site: str,
     limits: dict[str, Intervals],
+    records: Mapping[str, DatedRecords],
 ) -> None:
     """Add each field that the site has no column for, but has all the inputs of."""
     rows = Rows(size, columns, site=site, limits=limits)
     waiting = {name: field for name, field in fields.items() if field.derive and name not in columns}
-    while ready := [name for name, field in waiting.items() if field.derive and {*field.derive.inputs()} <= {*columns}]:
+    while ready := [name for name, field in waiting.items() if _has_inputs(field, {*columns, *records})]:
         for name in ready:
             field = waiting.pop(name)
             assert field.derive is not None
-            inputs = field.derive.inputs()
-            with np.errstate(all="ignore"):
-                column = _derive(name, field, rows)
+            inputs = [each for each in field.derive.inputs() if each not in records]
             unusable = reduce(np.logical_or, (invalid[each] for each in inputs), np.zeros(size, bool))
+            with np.errstate(all="ignore"):
+                if isinstance(field.derive, FromRecords):
+                    column, unreadable = _from_records(name, field.derive, records[field.derive.records], rows)
+                    unusable |= unreadable
+                else:
+                    column = _derive(name, field, rows)
             if isinstance(field.derive, Product | Sum | Computed) and not isinstance(column, Categories):
                 column[np.isinf(column)] = np.nan  # as from a height of zero
                 if not field.derive.conditions():  # a choice may give a missing value on purpose
                     unusable |= np.logical_and.reduce([recorded(columns[each]) for each in inputs])
             columns[name], invalid[name] = column, unusable & ~recorded(column)
+
+
+def _has_inputs(field: Field, known: set[str]) -> bool:
+    return field.derive is not None and known.issuperset(field.derive.inputs())
+
+
+def _from_records(name: str, derive: FromRecords, records: DatedRecords, rows: Rows) -> tuple[Column, Mask]:
+    def day(operand: Operand, otherwise: float) -> Numbers:
+        return np.broadcast_to(otherwise if operand is None else _computed(operand, rows, []), rows.size)
+
+    start, end = (derive.start, derive.end) if derive.at is None else (derive.at, derive.at)
+    (values, unreadable), limits = records.per_person(derive.take, rows.size, day(start, -np.inf), day(end, np.inf))
+    if limits:
+        rows.limits[name] = intervals_of(limits, limits.numbers)
+    if derive.take == "has":
+        return Categories(np.nan_to_num(values, nan=-1).astype(np.int16), LOGICAL_LEVELS), unreadable
+    return values, unreadable
 
 
 def _derive(name: str, field: Field, rows: Rows) -> Column:
@@ -47,7 +84,7 @@ def _derive(name: str, field: Field, rows: Rows) -> Column:
             raise UserError(f"The field '{name}' is computed from '{source}', which must therefore be a number.")
         return rows.numbers(source)
 
-    assert field.derive is not None
+    assert field.derive is not None and not isinstance(field.derive, FromRecords)
     match field.derive:
         case Cut(field=source, edges=edges, right=right):
             codes = np.searchsorted(edges, numbers(source), side="left" if right else "right").astype(np.int16)
@@ -110,12 +147,14 @@ def _computed(operand: Operand, rows: Rows, levels: list[str]) -> Numbers:
             return rows.numbers(operand)
         case Level(level=level):
             return np.full(1, float(levels.index(level)))
+        case Day(date=date):
+            return np.full(1, day_number(date))
         case IfElse(when=when, then=then, otherwise=otherwise):
             choices = [_computed(each, rows, levels) for each in (then, otherwise)]
             return np.select(list(rows.truth(when)), choices, np.nan)
         case Operation(operation=operation, of=operands):
             values = [_computed(each, rows, levels) for each in operands]
-            result = np.array(operate(operation, values), float)
+            result = np.array(operate(operation, values, operand.skip_missing), float)
             result[~np.isfinite(result)] = np.nan
             if operation in ("+", "-"):
                 return rounded(result, beside=reduce(np.fmax, map(np.abs, values)))

@@ -15,10 +15,12 @@ from biobank_agent.cohorts.units import conversion, unit_named
 from biobank_agent.cohorts.vocabulary import level_of, means_missing, plausible_range
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.model.fields import Lookup, is_usual_missing_code
-from biobank_agent.study.model.limits import STAND_INS, question_id
+from biobank_agent.study.model.limits import needs_a_stand_in
 from biobank_agent.study.model.profile import FieldCheck, rounded_count
 from biobank_agent.study.site.harmonising.adapters import Binding, identifies
-from biobank_agent.study.site.harmonising.converting import level_positions, raw_numbers, with_stand_ins
+from biobank_agent.study.site.harmonising.converting import level_positions, raw_numbers
+from biobank_agent.study.site.harmonising.lookups import LookingUp
+from biobank_agent.study.site.harmonising.stand_ins import with_stand_ins
 from biobank_agent.study.site.profiling.describing import shared_meanings
 from biobank_agent.study.site.profiling.kinds import (
     Contents,
@@ -31,6 +33,7 @@ from biobank_agent.study.site.profiling.kinds import (
 )
 from biobank_agent.study.site.readers.column import Codes, SiteColumn
 from biobank_agent.study.site.readers.limits import Limits
+from biobank_agent.study.site.readers.long_tables import EVERY_ROW
 from biobank_agent.study.site.readers.spelling import (
     key_list,
     keys,
@@ -117,21 +120,23 @@ class _Verdict:
                 self.problems.append(identifies(column.heading.name))
             elif binding.field.type == "category":
                 self._check_category(column, found)
+            elif binding.field.is_date:
+                self._check_dates(column, found)
             elif found.kind != "empty" and (not binding.since or self._holds_dates(column, found)):
                 self._check_number(column, found)
 
     def _without_rare_parts(self, lookup: Lookup) -> Lookup | None:
-        long = self.binding.long
-        assert long is not None
-        matches = {code: long.matching(long.code_column(lookup), [code]) for code in lookup.codes}
-        codes = [code for code, rows in matches.items() if long.count_people(rows) >= self.min_cell]
+        long, selection = self.binding.long, self.binding.selection
+        assert long is not None and selection is not None
+        matches = {it: LookingUp(selection, lookup.model_copy(update={"codes": [it]})).rows for it in lookup.codes}
+        codes = [code for code, rows in matches.items() if selection.count_people(rows) >= self.min_cell]
         if lookup.near:
             near = self.binding.people.column(self.binding.near or "", text=True)
             if not self._holds_dates(near, contents(self.binding.people.table, near, self.min_cell)):
                 return None
-            near.days(), long.table.column(long.roles["date"], text=True).days()  # either may need a date order
+            near.days(), selection.table.column(long.roles["date"], text=True).days()  # either may need a date order
         if lookup.take == "ever":
-            self.collected = long.count_people(long.matching(None, [])) >= self.min_cell
+            self.collected = selection.count_people(selection.matching(EVERY_ROW)) >= self.min_cell
             if lookup.codes and not codes:
                 self.warnings.append(
                     f"Few or no people have {_listed(lookup.codes)} in '{long.name}', so nearly everyone counts as no. "
@@ -140,7 +145,8 @@ class _Verdict:
             self._check_mapping(long.name, {}, ["no", "yes"])
             return None
         if self.binding.names == [long.roles.get("value")]:
-            usual = filter(None, (long.usual_unit(matches[code]) for code in codes))
+            by_code = (selection.people_by_word("unit", matches[code]) for code in codes)
+            usual = (units.popitem() for units in by_code if units)
             units = sorted({unit_named(unit) or unit for unit, people in usual if people >= self.min_cell})
             self.unit_is_rare = not units
             if len(units) > 1:
@@ -157,6 +163,11 @@ class _Verdict:
             'spreadsheet does, have the site write "day_zero": "1899-12-30" for it in catalog.json.'
         )
         return False
+
+    def _check_dates(self, column: SiteColumn, found: Contents) -> None:
+        if self._holds_dates(column, found):
+            column.days()  # it may need a date order
+            self.collected = True
 
     def _check_category(self, column: SiteColumn, found: Contents) -> None:
         name, binding = column.heading.name, self.binding
@@ -242,11 +253,7 @@ class _Verdict:
 
     def _check_limits(self, name: str, limits: Limits) -> None:
         if self.as_number and not self.binding.adapter.limits and common_limits(limits, self.min_cell):
-            self.problems.append(
-                f"Some values of '{name}' are only known to be beyond a limit, and the study needs a number for them. "
-                f"Choose one of {', '.join(STAND_INS)}: as the adapter's 'limits', or as the answer to "
-                f"{question_id(self.binding.name)}."
-            )
+            self.problems.append(needs_a_stand_in(name, self.binding.name))
 
     def _frequent_missing(self, column: SiteColumn, found: Contents) -> Codes:
         held = set(key_list(found.frequent))

@@ -7,12 +7,15 @@ import numpy as np
 from biobank_agent.cohorts.concepts import concept_named
 from biobank_agent.cohorts.units import unit_named
 from biobank_agent.core.errors import UserError
+from biobank_agent.study.model.dated_records import PERIODS
 from biobank_agent.study.model.profile import ColumnProfile, Profile
 from biobank_agent.study.site.profiling.kinds import likely_sentinels
+from biobank_agent.study.site.profiling.long_tables import survey_of
 from biobank_agent.study.site.readers.catalog import unknown_keys
 from biobank_agent.study.site.readers.column import SiteColumn
 from biobank_agent.study.site.readers.folder import Folder
 from biobank_agent.study.site.readers.formats import described
+from biobank_agent.study.site.readers.long_tables import WHOLLY_SURVEYED_ROWS
 from biobank_agent.study.site.readers.redcap_rows import REPEATED_ROWS
 from biobank_agent.study.site.readers.spelling import name_words
 from biobank_agent.study.site.readers.table import Needs, Table
@@ -20,7 +23,7 @@ from biobank_agent.study.site.readers.table import Needs, Table
 _NAMES_LISTED = 15
 
 
-def how_it_was_read(folder: Folder, readable: bool) -> list[str]:
+def how_it_was_read(folder: Folder, min_cell: int, readable: bool) -> list[str]:
     people, table = folder.people, folder.people.table
     lines = [table.place, *table.source.notes]
     if table.patient:
@@ -31,9 +34,12 @@ def how_it_was_read(folder: Folder, readable: bool) -> list[str]:
             lines.append(f"{unknown:,} of the ids under opted_out match no patient. Check how they are spelt.")
         for name, long in folder.long_tables.items():
             roles = "".join(f"; {role.replace('_', ' ')} in '{column}'" for role, column in long.roles.items())
-            strangers = np.count_nonzero(long.owners < 0)
+            survey = survey_of(long, min_cell)
+            rows, strangers = f"{survey.table.size:,} rows", np.count_nonzero(survey.owners < 0)
+            if survey.table.size > WHOLLY_SURVEYED_ROWS:
+                rows = f"a sample of {rows}"
             left_out = f" {strangers:,} of them match no patient and are left out." if strangers else ""
-            lines.append(f"Table {name}: {long.table.size:,} rows{roles}.{left_out}")
+            lines.append(f"Table {name}: {rows}{roles}.{left_out}")
     return lines
 
 
@@ -46,7 +52,7 @@ def catalog_advice(folder: Folder, profile: Profile, min_cell: int) -> tuple[lis
     people.load(Needs(numbers={column.name for column in quantities}))
     read = [(column, people.column(column.name, column.kind == "date")) for column in quantities]
     for each in profile.tables:
-        long = folder.long_tables[each.name].table
+        long = survey_of(folder.long_tables[each.name], min_cell).table
         read += [(c, long.column(c.name, c.kind == "date")) for c in each.columns if c.kind in ("number", "date")]
     for shown, column in read:
         try:
@@ -84,8 +90,8 @@ def _about_files(folder: Folder) -> Iterator[str]:
     if unknown := unknown_keys(folder.catalog):
         yield f"These keys of catalog.json are not known, and are ignored: {_listed(unknown)}."
     for name, long in folder.long_tables.items():
-        needed = ("date",) if long.entry.description == REPEATED_ROWS else ("code", "date")
-        if lacking := [role for role in needed if role not in long.roles]:
+        needed = ["end"] if long.kind == PERIODS else [] if long.entry.description == REPEATED_ROWS else ["code"]
+        if lacking := [role for role in (*needed, "date") if role not in long.roles]:
             yield f'The table {name} has no plain {" or ".join(lacking)} column. Name it under "tables.{name}".'
         yield from _stray_entries(long.table)
 

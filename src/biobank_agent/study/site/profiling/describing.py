@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
-import numpy as np
-import polars as pl
-
 from biobank_agent.study.model.fields import MAX_LEVELS
-from biobank_agent.study.model.profile import ColumnProfile, LongTableProfile
+from biobank_agent.study.model.profile import ColumnProfile
 from biobank_agent.study.site.profiling.kinds import (
     common_limits,
     contents,
@@ -16,9 +13,7 @@ from biobank_agent.study.site.profiling.kinds import (
     readable_numbers,
     spread,
 )
-from biobank_agent.study.site.profiling.result_limits import limits_by_code
 from biobank_agent.study.site.readers.column import SiteColumn
-from biobank_agent.study.site.readers.long_tables import LongTable, comparable
 from biobank_agent.study.site.readers.people import People
 from biobank_agent.study.site.readers.spelling import (
     key_list,
@@ -26,16 +21,13 @@ from biobank_agent.study.site.readers.spelling import (
     looks_numeric,
     name_words,
     texts,
-    without_point_zero,
 )
 from biobank_agent.study.site.readers.table import MAX_CODES_OF_A_NUMBER, Needs, Table
 
 MAX_DESCRIBED = 500
-MAX_LONG_TABLE_CODES = 2000
 _NUMBERS_AT_EACH_END = 75
 _SAMPLED_ROWS = 30_000
 _MAX_NUMBER_CODES = 12
-_PREFIX_LENGTHS = {"icd10": (3,), "atc": (3, 4, 5)}
 
 
 def profile_columns(people: People, min_cell: int, words: Sequence[str]) -> tuple[list[ColumnProfile], list[str]]:
@@ -128,68 +120,3 @@ def shared_meanings(column: SiteColumn, frequent: Sequence[str]) -> dict[str, st
 
 def _share(filled: int, rows: int) -> Literal["few", "some", "most"]:
     return "most" if filled >= 0.7 * rows else "some" if filled >= 0.2 * rows else "few"
-
-
-def profile_long_table(long: LongTable, min_cell: int) -> LongTableProfile:
-    table, roles = long.table, long.roles
-    names = table.visible[:MAX_DESCRIBED]
-    if long.entry.code_system == "omop":  # the rest is bookkeeping
-        names = [name for name in names if name in roles.values() or name.lower() == "value_as_concept_id"]
-    names = [name for name in names if not is_identifier_by_name(table, name)]
-    text = {name for role, name in roles.items() if role != "value"} | set(filter(is_named_as_date, names))
-    table.load(Needs(numbers=set(names) - text, text=text))
-    columns = [describe(table, _one_row_each(long, table.column(name)), min_cell) for name in names]
-    usable = {column.name for column in columns if column.kind != "identifier"}
-    codes, units = _frequent_codes(long, min_cell) if roles.get("code") in usable else ({}, {})
-    for place, column in enumerate(columns):
-        if column.name == roles.get("code") and column.name in usable:  # its codes are listed once, below
-            columns[place] = column.model_copy(update={"kind": "category", "codes": [], "quartiles": None})
-    return LongTableProfile(
-        name=long.name,
-        description=long.entry.description,
-        code_system=long.code_system(roles["code"]) if "code" in roles else "other",
-        code_column=roles.get("code"),
-        date_column=roles.get("date"),
-        value_column=roles.get("value"),
-        columns=columns,
-        codes=codes,
-        units=units,
-        limits=limits_by_code(long, codes, min_cell) if roles.get("value") in usable else {},
-    )
-
-
-def _one_row_each(long: LongTable, column: SiteColumn) -> SiteColumn:
-    """A value that one person has many times is still rare."""
-    rows = np.flatnonzero((long.owners >= 0) & column.filled())
-    chosen = np.full(long.people.size, -1)
-    chosen[long.owners[rows]] = rows
-    return column.take(chosen)
-
-
-def _frequent_codes(long: LongTable, min_cell: int) -> tuple[dict[str, str], dict[str, str]]:
-    """Codes and groups of codes that k or more people have, with their names; and the codes' units."""
-    column = long.table.column(long.roles["code"], text=True)
-    system = long.code_system(long.roles["code"])
-    rows = np.flatnonzero((long.owners >= 0) & ~column.absent(["0"] if system == "omop" else [])[column.codes])
-    held = pl.DataFrame({"word": column.codes[rows].astype(np.int32), "person": long.owners[rows]})
-    words = pl.DataFrame({"code": column.words, "key": comparable(column.words), "rows": column.counts})
-    words = words.with_columns(word=pl.int_range(pl.len(), dtype=pl.Int32))
-    spelt = dict(words.sort("rows", "code").select("key", without_point_zero(pl.col("code"))).iter_rows())
-    groups = [words.with_columns(pl.col("key").str.head(length)) for length in _PREFIX_LENGTHS.get(system, ())]
-    pairs = held.unique().join(pl.concat([words, *groups]).select("word", "key").unique(), on="word")
-    people = pairs.group_by("key").agg(pl.col("person").n_unique()).filter(pl.col("person") >= min_cell)
-    frequent = people.sort("person", "key").tail(MAX_LONG_TABLE_CODES)["key"].sort()
-    codes = {key: spelt.get(key, key.upper()) for key in frequent}
-
-    def usual(role: str) -> dict[str, str]:
-        if role not in long.roles:
-            return {}
-        other = long.table.column(long.roles[role], text=True)
-        texts = other.words.zip_with(pl.Series(~other.absent()), other.words[:1]).gather(other.codes[rows])
-        stated = held.with_columns(text=texts).filter(pl.col("text") != "").join(words, on="word")
-        counted = stated.group_by("key", "text").agg(pl.col("person").n_unique()).filter(pl.col("person") >= min_cell)
-        return {codes[key]: text for key, text, _ in counted.sort("person", "text").iter_rows() if key in codes}
-
-    meanings = dict(zip(comparable(texts(column.heading.meanings)), column.heading.meanings.values(), strict=True))
-    names = usual("code_name") | dict(long.concept_names(codes.values()) if long.concept_names else {})
-    return {code: meanings.get(key) or names.get(code, "") for key, code in codes.items()}, usual("unit")

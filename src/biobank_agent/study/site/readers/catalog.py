@@ -9,6 +9,7 @@ from pydantic import Field as Key
 
 from biobank_agent.core.documents import Model, read_document, with_plain_keys
 from biobank_agent.core.errors import UserError
+from biobank_agent.study.model.dated_records import CodeSystem, Kind
 
 DateOrder = Literal["day_first", "month_first"]
 Decimal = Literal[".", ","]
@@ -75,10 +76,14 @@ class TableEntry(Spelling):
 
 class LongTableEntry(TableEntry):
     description: str | None = None
-    code_system: Literal["icd10", "atc", "omop", "other"] | None = None
+    kind: Kind | None = None
+    code_system: CodeSystem | None = None
     code: str | None = None
     code_name: str | None = None
     date: str | None = None
+    end: str | None = None
+    until: datetime.date | None = None
+    """The last date that the table covers, on which a period without an end is taken to end."""
     value: str | None = None
     unit: str | None = None
 

@@ -17,7 +17,7 @@ from biobank_agent.study.site.readers.formats import (
     stem,
     table_files,
 )
-from biobank_agent.study.site.readers.long_tables import LongTable
+from biobank_agent.study.site.readers.long_tables import USUAL_KINDS, LongTable
 from biobank_agent.study.site.readers.omop import Omop, find_omop
 from biobank_agent.study.site.readers.people import People
 from biobank_agent.study.site.readers.redcap import apply_dictionary, is_dictionary
@@ -28,8 +28,7 @@ from biobank_agent.study.site.readers.table import Table
 from biobank_agent.study.site.readers.ukb import is_ukb, read_ukb
 from biobank_agent.study.site.readers.ukb_fields import is_codebook
 
-# Any other file is read only if the catalog lists it: it could be the key that links ids to names.
-USUAL_LONG_TABLES = ("diagnoses", "conditions", "prescriptions", "medications", "labs", "measurements", "procedures")
+USUAL_LONG_TABLES = tuple(USUAL_KINDS)
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,11 @@ class Folder:
 
     def long_table(self, name: str) -> LongTable | None:
         return next((table for each, table in self.long_tables.items() if name_key(each) == name_key(name)), None)
+
+    def tables_of(self, source: str) -> list[LongTable]:
+        """All of one kind, or else the one of this name."""
+        of_kind = [table for table in self.long_tables.values() if table.kind == source]
+        return of_kind or list(filter(None, [self.long_table(source)]))
 
 
 def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collection[str]) -> Folder:
@@ -81,7 +85,7 @@ def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collecti
         entry = entry.model_copy(update=inherited)
         opener: Callable[[], Source]
         if file:
-            opener = partial(omop.open_long_table if omop else open_source, file, entry)
+            opener = partial(open_source, file, entry)
             used.append(file)
         elif name.lower() in derived:
             opener = derived[name.lower()].open
@@ -89,7 +93,9 @@ def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collecti
             raise UserError(f"{path / 'catalog.json'}: the table '{name}' needs \"file\", with the name of its file.")
         columns = _exposed_columns(name, _whole_table(name, people.table), exposed)
         if columns is None or columns:
-            long_tables[name] = LongTable(name, entry, opener, people, columns, omop.concept_names if omop else None)
+            long_tables[name] = LongTable(name, entry, opener, people, columns)
+            if omop:
+                omop.equip(long_tables[name])
     unread = [file.name for file in files if file not in used]
     every_table = [_whole_table(name, people.table) for name in entries]
     return Folder(path, catalog, people, long_tables, every_table, unread, _foreign(path, catalog, used))

@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -12,20 +12,23 @@ import polars as pl
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.readers.catalog import Catalog, LongTableEntry, TableEntry
 from biobank_agent.study.site.readers.formats import files_named, open_source, stem, table_files
-from biobank_agent.study.site.readers.omop_results import as_code, with_units
+from biobank_agent.study.site.readers.long_tables import LongTable
+from biobank_agent.study.site.readers.omop_results import with_units
+from biobank_agent.study.site.readers.omop_vocabulary import Vocabulary
 from biobank_agent.study.site.readers.source import Batch, File, Heading, Source, batch_of
 from biobank_agent.study.site.readers.spelling import texts
 from biobank_agent.study.site.readers.table import Needs, Table
 
 _DAYS_PER_YEAR = 365.25
 _LONG_TABLES = {
-    "condition_occurrence": ("Diagnoses", "condition", "condition_start_date"),
-    "drug_exposure": ("Prescriptions and other drug exposures", "drug", "drug_exposure_start_date"),
-    "measurement": ("Laboratory results and vital signs", "measurement", "measurement_date"),
-    "observation": ("Other observations", "observation", "observation_date"),
-    "procedure_occurrence": ("Procedures", "procedure", "procedure_date"),
+    "condition_occurrence": ("diagnoses", "Diagnoses", "condition", "condition_start_date"),
+    "drug_exposure": ("drugs", "Prescriptions and other drug exposures", "drug", "drug_exposure_start_date"),
+    "measurement": ("labs", "Laboratory results and vital signs", "measurement", "measurement_date"),
+    "observation": ("observations", "Other observations", "observation", "observation_date"),
+    "procedure_occurrence": ("procedures", "Procedures", "procedure", "procedure_date"),
 }
-_TABLES = {"person", "observation_period", "death", "concept", *_LONG_TABLES}
+_TABLES = {"person", "observation_period", "death", "concept", "concept_ancestor", *_LONG_TABLES}
+_PERIOD_START, _PERIOD_END = "observation_period_start_date", "observation_period_end_date"
 _RESULTS = ("measurement", "observation")
 # Exports often leave these standard concepts out of their CONCEPT table.
 _CONCEPTS = {
@@ -82,6 +85,7 @@ class Omop:
         self.files = files
         shared = {"encoding", "separator", "decimal", "date_order", "latest_year"}
         self._reading = catalog.model_dump(include=shared) | {"header_row": 1, "header_rows": 1}
+        self.vocabulary = Vocabulary(self._open_vocabulary)
 
     def person_source(self) -> Source:
         headings = [Heading(name, [], description, unit) for name, (description, unit) in _PERSON_COLUMNS.items()]
@@ -100,41 +104,29 @@ class Omop:
 
     def long_tables(self) -> dict[str, LongTableEntry]:
         entries = {}
-        for name, (description, prefix, date) in _LONG_TABLES.items():
+        for name, (kind, description, prefix, date) in _LONG_TABLES.items():
             roles = {"code": f"{prefix}_concept_id", "date": date, "patient": "person_id"}
             if name in _RESULTS:
                 roles |= {"value": "value_as_number", "unit": "unit"}
             if name in self.files:
-                stated = self._reading | roles | {"description": description, "code_system": "omop"}
+                stated = self._reading | roles | {"kind": kind, "description": description, "code_system": "omop"}
                 entries[name] = LongTableEntry.model_validate(stated)
+        if "observation_period" in self.files:
+            roles = {"date": _PERIOD_START, "end": _PERIOD_END, "patient": "person_id"}
+            entries["observation_period"] = LongTableEntry.model_validate(self._reading | roles)
         return entries
 
-    def open_long_table(self, file: File, entry: TableEntry) -> Source:
-        source = open_source(file, entry)
-        return with_units(source, lambda: self._units) if stem(file) in _RESULTS else source
+    def equip(self, long: LongTable) -> None:
+        """One of the CDM's own tables gets its vocabulary, and results get their units."""
+        if long.entry.code_system == "omop" or long.name == "observation_period":
+            long.vocabulary = self.vocabulary
+        if long.name in _RESULTS:
+            long.completed = lambda source: with_units(source, lambda: self.vocabulary.units)
 
-    def concept_names(self, ids: Collection[str]) -> dict[str, str]:
-        return self._concepts("concept_name", "concept_id", ids) if ids else {}
-
-    @cached_property
-    def _units(self) -> dict[str, str]:
-        """A unit's concept code is its spelling in UCUM."""
-        return self._concepts("concept_code", "domain_id", ["Unit"])
-
-    def _concepts(self, wanted: str, column: str, among: Collection[str]) -> dict[str, str]:
-        """Empty if the export has no such table or columns."""
-        if "concept" not in self.files:
-            return {}
+    def _open_vocabulary(self, name: str) -> Source | None:
         # Athena's files are separated by tabs, and their names hold quotation marks that enclose nothing.
-        source = open_source(self.files["concept"], TableEntry.model_validate(self._reading | {"quoted_tabs": False}))
-        names = [heading.name.lower() for heading in source.headings]
-        read = list(dict.fromkeys(["concept_id", wanted, column]))
-        if not set(read) <= set(names):
-            return {}
-        batches = (batch.columns for batch in source.batches([names.index(name) for name in read], []))
-        fits = as_code(pl.nth(read.index(column))).is_in(list(among))
-        found = (batch.filter(fits).select(as_code(pl.nth(0)), pl.nth(1)).drop_nulls() for batch in batches)
-        return {concept: str(text) for batch in found for concept, text in batch.iter_rows()}
+        entry = TableEntry.model_validate(self._reading | {"quoted_tabs": False})
+        return open_source(self.files[name], entry) if name in self.files else None
 
     def _read(self, name: str, text: Sequence[str] = (), dates: Sequence[str] = ()) -> pl.DataFrame:
         """A table or column that the export lacks is read as empty."""
@@ -161,14 +153,14 @@ class Omop:
     def _people(self) -> pl.DataFrame:
         birth = [f"{part}_of_birth" for part in ("year", "month", "day")]
         people = self._read("person", [*birth, *(f"{kind}_concept_id" for kind in _CONCEPTS)])
-        start, end = "observation_period_start_date", "observation_period_end_date"
+        start, end = _PERIOD_START, _PERIOD_END
         periods = self._read("observation_period", dates=[start, end]).group_by("person_id")
         deaths = self._read("death", dates=["death_date"]).group_by("person_id")
         for part in (periods.agg(pl.min(start), pl.max(end)), deaths.agg(pl.min("death_date"), died=pl.len() > 0)):
             people = people.join(part, on="person_id", how="left", maintain_order="left")
 
         held = {concept for kind in _CONCEPTS for concept in people[f"{kind}_concept_id"].drop_nulls().unique()}
-        names = self.concept_names(held.difference(["", "0"], *_CONCEPTS.values())) | {"0": ""}
+        names = self.vocabulary.names(held.difference(["", "0"], *_CONCEPTS.values())) | {"0": ""}
         sex, race, ethnicity = (pl.col(f"{kind}_concept_id").replace(names | own) for kind, own in _CONCEPTS.items())
         year, month, day = (pl.col(part).cast(pl.Int32, strict=False) for part in birth)
         day = pl.when(month.is_null()).then(1).otherwise(day.fill_null(15))

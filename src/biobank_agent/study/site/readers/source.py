@@ -63,6 +63,8 @@ class Source:
     """How the file was read, for the steward."""
     decimal: Decimal | None = "."
     """The decimal mark to assume where the values do not show it."""
+    rows_passed_over: Callable[[], int] = int
+    """Where only some rows of a long table are read: how many others it has."""
 
 
 def batch_of(read: Callable[[list[int]], pl.DataFrame], positions: Sequence[int], panel: Sequence[int]) -> Batch:

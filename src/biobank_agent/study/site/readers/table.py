@@ -83,6 +83,12 @@ class Table:
     def heading(self, name: str) -> Heading:
         return self.source.headings[self._positions[name]]
 
+    def position(self, name: str) -> int:
+        return self._positions[name]
+
+    def has_read(self, name: str) -> bool:
+        return name in self._columns
+
     def column_entry(self, name: str) -> ColumnEntry:
         return self._entries.get(name) or _NO_ENTRY
 

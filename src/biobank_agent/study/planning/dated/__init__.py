@@ -1,0 +1,1 @@
+"""Dates and dated records in a script."""
