@@ -47,7 +47,7 @@ def pages():
     reference += [
         "## Tools",
         "",
-        "Each has its [calls](script.md), then its parameters in a contract, where it also takes `cohorts` and `sites`.",
+        "Each has its [calls](script.md), then its parameters in a contract, beside `cohorts` and `sites`.",
         "",
     ]
     reference += [line for entry in METHODS.items() for line in tool_entry(*entry)]

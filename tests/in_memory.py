@@ -45,7 +45,9 @@ def results_of(contract, table, seed):
             columns[name] = Categories(pd.Categorical(table[name], levels).codes.astype(np.int16), levels)
         else:
             columns[name] = table[name].to_numpy(float)
-    add_derived(contract.fields, columns, {name: np.zeros(len(table), bool) for name in columns}, len(table), "s")
+    add_derived(
+        contract.fields, columns, {name: np.zeros(len(table), bool) for name in columns}, len(table), "s", {}, {}
+    )
     patients = Patients(Rows(len(table), columns, site="s"), None, {}, {}, "s")
     keys = patients.noise_keys(contract, b"%d" % seed)
     return run_alone(analyse(contract, settle(contract, {}), patients.rows, keys, lambda _, draw: draw())).results

@@ -193,8 +193,8 @@ def test_a_very_wide_contract_prints_and_plans_again(trial):
         {
             "question": "Wide",
             "purpose": "Short",
-            "fields": dict.fromkeys(names, {"type": "number"}),
-            "adapters": {"s0": dict.fromkeys(names, {"column": "age"})},
+            "fields": {name: {"type": "number"} for name in names},
+            "adapters": {"s0": {name: {"column": "age"} for name in names}},
             "cohorts": {"some": {"all": [*ages, some]}},
             "analyses": {"it": {"tool": "table_one", "cohorts": ["some"], "fields": names}},
         }

@@ -92,7 +92,7 @@ def read_variables(path: Path) -> dict[str, SavedVariable]:
 
 def script_text(request: Request, version: bool = True) -> str:
     plain = request.model_dump(mode="json", exclude_defaults=True)
-    listings = {key: plain.pop(key) for key in ("codelists", "variables") if key in plain}
+    listings: dict[str, Any] = {key: plain.pop(key) for key in ("codelists", "variables") if key in plain}
     text = _dumped({"version": request.schema_version} | plain if version else plain, flow=False)
     return text + _dumped(listings, flow=None) if listings else text
 

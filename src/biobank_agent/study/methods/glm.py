@@ -98,7 +98,7 @@ class Glm(Regression):
         "glm(size > 20 ~ arm + rcs(age, c(40, 55, 70)), family = binomial)",
         "glm(visits ~ arm + offset(log(months)), family = poisson)",
     )
-    keywords = ("model", "regression", "regress", "multivariable", "multivariate", "glm")
+    keywords: ClassVar[tuple[str, ...]] = ("model", "regression", "regress", "multivariable", "multivariate", "glm")
     calls: ClassVar[Sequence[Signature]] = (
         Signature("lm", formula=OutcomeOnTerms(), sets={"family": "gaussian"}),
         Signature("glm", formula=OutcomeOnTerms(), family=ModelFamily(), defaults={"family": "gaussian"}),

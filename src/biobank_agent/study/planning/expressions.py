@@ -14,7 +14,6 @@ from biobank_agent.cohorts.predicates import EVERYONE, AnyOf, Comparison, Predic
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.language import binding
 from biobank_agent.study.language.cohort_names import (
-    LOGICAL_LEVELS,
     condition_of,
     is_logical,
     is_true_or_false,
@@ -39,7 +38,7 @@ from biobank_agent.study.language.printing import printed
 from biobank_agent.study.language.signatures import Kind
 from biobank_agent.study.model.dated_records import Code
 from biobank_agent.study.model.expressions import IfElse, Level, Operand, Operation, levels_of, operate
-from biobank_agent.study.model.fields import Computed, Endpoint, Field, FirstEvent, OwnSite
+from biobank_agent.study.model.fields import LOGICAL_LEVELS, Computed, Endpoint, Field, FirstEvent, OwnSite
 from biobank_agent.study.planning import comparing, events, factors
 from biobank_agent.study.planning.columns.matching import is_numeral
 from biobank_agent.study.planning.columns.variables import Variable

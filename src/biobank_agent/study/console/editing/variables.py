@@ -31,7 +31,7 @@ class Variables:
                 self.scope.define(name, node)
 
     def new_scope(self) -> Expressions:
-        return Expressions(Draft(self.at_sites, Findings(self.request.answers)), set())
+        return Expressions(Draft(self.at_sites, Findings(self.request.answers)), set(), self.request.codelists)
 
     def find(self, node: Node, scope: Expressions | None = None) -> Variable | None:
         """None for a fault, which the compiler reports when the edit is submitted."""

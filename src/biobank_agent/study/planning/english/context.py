@@ -20,8 +20,8 @@ def in_context(spans: list[Span], sentence: Sentence) -> list[Span]:
         said = sentence.stems_in(span) - listed_stems("link")
         before = _beside(kept, len(kept), -1, ())
         if span.cue == "trailing":
-            is_idle = before.entry or before.cue in ("filler", "person", "people") or said <= known
-            is_idle = is_idle or _beside(spans, at, 1, ("of",)).entry
+            is_idle = bool(before.entry) or before.cue in ("filler", "person", "people") or said <= known
+            is_idle = is_idle or bool(_beside(spans, at, 1, ("of",)).entry)
             span = replace(span, cue="filler" if is_idle else "unknown")
         elif said <= known and _only_repeats(spans, at, sentence):
             span = Span(span.start, span.end, cue="person" if said <= listed_stems("sexes") else "filler")

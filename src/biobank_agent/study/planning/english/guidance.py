@@ -207,9 +207,9 @@ class _Revision:
             columns = self.lexicon.variables.columns_of(variable) if variable else {}
             if name.name == entry.name or any(entry.columns.get(site) == it for site, it in columns.items()):
                 names.add(name)
-        for name, node in self.request.define.items():
+        for defined, node in self.request.define.items():
             if (inputs := {it for it in walk(node) if isinstance(it, Name)}) and inputs <= names:
-                names.add(Name(name))
+                names.add(Name(defined))
         return names
 
     def _variable(self, name: str) -> Variable | None:

@@ -135,7 +135,7 @@ def is_plausible(entry: Entry, limit: Limit) -> bool:
 
 
 def condition_on(entry: Entry, bounds: list[tuple[str, float]]) -> Node:
-    return joined("&", (Binary(SIGNS[operator], entry.node, constant(value)) for operator, value in bounds))  # type: ignore[index]
+    return joined("&", (Binary(SIGNS[operator], entry.node, constant(value)) for operator, value in bounds))
 
 
 def levels_within(entry: Entry, limit: Limit) -> tuple[str, ...]:
@@ -150,7 +150,7 @@ def levels_within(entry: Entry, limit: Limit) -> tuple[str, ...]:
     for level, (low, high) in bands.items():
         # "Over 60" takes in the band that starts at 60.
         inner = (low + 1e-9, high - 1e-9) if high > low else (low, high)
-        meets = [all(OPERATIONS[op](end, value) for op, value in limit.bounds) for end in inner]  # type: ignore[index]
+        meets = [all(OPERATIONS[op](end, value) for op, value in limit.bounds) for end in inner]
         if meets[0] != meets[1]:
             return ()
         if meets[0]:

@@ -79,7 +79,7 @@ def _cases(entry: Entry, design: Design) -> Node | None:
     """Of an outcome with several levels."""
     if not entry.levels:
         return None
-    options = {level: (level,) for level in reversed(entry.levels)}
+    options: dict[str, tuple[str, ...]] = {level: (level,) for level in reversed(entry.levels)}
     if entry.present:
         options = {"any": entry.present} | options
     labels = {id: " or ".join(levels) for id, levels in options.items()}

@@ -21,7 +21,8 @@ _WORDINGS = (
     ("variants", rf"(?:(?:variants|SNPs) {_IN})?\b(?P<target>{_REGION})"),
     (
         "carrier",
-        rf"\b(?P<both>carriers (?:and|vs\.?|versus) )?(?P<non>{_NON})?carriers? of {_KIND}(?:{_CHANGE} in )?{_TARGET}(?: {_CHANGE})?\b",
+        rf"\b(?P<both>carriers (?:and|vs\.?|versus) )?(?P<non>{_NON})?carriers? of "
+        rf"{_KIND}(?:{_CHANGE} in )?{_TARGET}(?: {_CHANGE})?\b",
     ),
     ("carrier", rf"\b{_TARGET}[ -]{_KIND}(?:{_CHANGE} )?(?P<non>{_NON})?carriers?(?: status)?\b"),
     ("carrier", rf"\b{_TARGET}(?= (?:and|vs\.?|versus) {_GENE} (?:mutation )?carriers)"),

@@ -93,7 +93,7 @@ def positions_of(names: Sequence[str], fields: Mapping[str, UkbField]) -> list[P
     positions = []
     for name in names:
         if found := _numbered(name):
-            number = found["field"]
+            number: str | None = found["field"]
         elif found := re.fullmatch(_TITLED, name_key(name)):
             numbers = by_title.get(found["title"], [])
             number = numbers[0] if len(numbers) == 1 else usual.get(found["title"])
