@@ -87,13 +87,14 @@ def is_marked_as_a_field(name: str) -> bool:
 
 def positions_of(names: Sequence[str], fields: Mapping[str, UkbField]) -> list[Position]:
     by_title = defaultdict(list)
-    for number, known in fields.items():
-        by_title[name_key(known.title)].append(number)
+    for id, known in fields.items():
+        by_title[name_key(known.title)].append(id)
     usual = {name_key(known.title): number for number, known in USUAL_FIELDS.items()}
     positions = []
+    number: str | None
     for name in names:
         if found := _numbered(name):
-            number: str | None = found["field"]
+            number = found["field"]
         elif found := re.fullmatch(_TITLED, name_key(name)):
             numbers = by_title.get(found["title"], [])
             number = numbers[0] if len(numbers) == 1 else usual.get(found["title"])
