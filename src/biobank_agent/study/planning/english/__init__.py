@@ -1,7 +1,8 @@
 """The built-in planner: from a question in English, and guidance on it, to a Request. No model and no network.
 
 A question passes through `spans` (which words name what), `mentions` (doubts and negations), `roles`
-(outcome, exposure and so on) and `analyses` (the calls). `guidance` then changes the Request itself.
+(outcome, exposure and so on) and `analyses` (the calls), and `choosing` weighs the ways through.
+`guidance` then changes the Request itself.
 """
 
 from biobank_agent.study.language.request import Request

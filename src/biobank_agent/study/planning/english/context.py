@@ -79,6 +79,8 @@ def _only_repeats(spans: list[Span], at: int, sentence: Sentence) -> bool:
         return span.cue == "unknown" or (span.cue == "unsupported" and span.end == span.start + 1)
     if span.entry.is_absent:
         return not span.is_timed
+    if before.cue == "of" and any(sentence.lexicon.endpoints.get(it.entry) is span.entry for it in spans if it.entry):
+        return not span.condition  # As in "deaths per year of follow-up".
     if span.condition:
         return span.is_doubtful and not span.is_exact and not span.test
     others = [it.entry for it in spans if it.entry and it.entry is not span.entry and not it.is_doubtful]

@@ -109,6 +109,17 @@ def _is_the_other_side(around: _Around) -> bool:
     return around.next == "person" or not (is_qualified or around.follows("by", "in", "among", "versus"))
 
 
+def _balanced(sense: Callable[[_Around], str]) -> Callable[[_Around], str]:
+    """What weights are "for" or built "from" is adjusted for."""
+
+    def sense_of(around: _Around) -> str:
+        is_of_weights = around.last == "propensity_weighting" and around.next == _MENTION
+        is_a_list = around.later[1:2] in (["comma"], ["and"])
+        return "adjusted" if is_of_weights and is_a_list else sense(around)
+
+    return sense_of
+
+
 def _colon(around: _Around) -> str:
     return "on" if around.follows("table_one", "compare") and around.follows(_MENTION) else "colon"
 
@@ -152,11 +163,13 @@ def _rate(around: _Around) -> str:
 _SENSES: dict[str, Callable[[_Around], str]] = {
     "differ": _differ,
     "depends": _depends,
-    "on": _on,
-    "from": _from,
+    "on": _balanced(_on),
+    "for": _balanced(lambda around: around.cue),
+    "using": _balanced(lambda around: around.cue),
+    "from": _balanced(_from),
     "between": _between,
     "and": _and,
-    "with": _with,
+    "with": _balanced(_with),
     "to": _with,
     "colon": _colon,
     "open": _open,

@@ -30,7 +30,8 @@ from biobank_agent.study.planning.english.lexicon import Entry, Lexicon
 from biobank_agent.study.planning.english.mentions import Mentions
 from biobank_agent.study.planning.english.people import included
 from biobank_agent.study.planning.english.question import with_analyses, with_definitions
-from biobank_agent.study.planning.english.sentence import Span
+from biobank_agent.study.planning.english.sentence import Sentence, Span
+from biobank_agent.study.planning.english.spans import covers_of
 from biobank_agent.study.planning.findings import LEAVE_OUT, Findings, Lacking, leave_out_id
 
 _DROP = r"(?:drop|exclude|excluding|remove|omit|skip|without|leave out|(?:do not|don't) (?:use|include))"
@@ -159,7 +160,8 @@ class _Revision:
     def _parts(self, text: str) -> tuple[list[Part], Mentions]:
         """No parts, unless every word is understood."""
         findings = Findings(self.request.answers)
-        mentions = Mentions(text, self.lexicon, findings)
+        sentence = Sentence(text, self.lexicon)
+        mentions = Mentions(sentence, next(covers_of(sentence)).spans, findings)
         parts: list[Part] = []
         cues: list[str] = []
         for span in mentions.spans:

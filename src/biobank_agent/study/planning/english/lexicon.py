@@ -62,6 +62,11 @@ class Entry:
     def is_number(self) -> bool:
         return not (self.levels or self.is_panel or self.is_absent)
 
+    @property
+    def definition(self) -> str:
+        """In the vocabulary's words, if it is worked out from other variables."""
+        return (self.concept and self.concept.definition) or ""
+
     @cached_property
     def is_given(self) -> bool:
         """Whether it tends to come before an outcome, as age, a treatment and smoking do."""
@@ -194,7 +199,7 @@ class Lexicon:
         if len(entry.levels) == 1:
             return
         names = _names(entry)
-        events = [event for event, time in self.endpoints.items() if time is entry]
+        events = [event for event, time in self.endpoints.items() if _reads_as(entry, time)]
         if events:  # A censored time is never averaged: to name it is to ask for its event's survival.
             event = min(events, key=lambda event: (event.name != "vital_status", not event.dead))
             until = [name for name in names if stems_of("follow")[0] not in name]
@@ -216,7 +221,11 @@ class Lexicon:
             yield _sense(entry, word_list("death"), entry.dead, further=entry.stems - listed_stems("alive"))
             yield _sense(entry, word_list("alive"), living, further=entry.stems - {DEATH})
             is_timed = bool(self.times_of(entry))
-            yield _sense(entry, items(ENDPOINTS["os"]["phrases"]), entry.dead if is_timed else living, is_timed)
+            survival = items(ENDPOINTS["os"]["phrases"])
+            if is_timed:
+                yield _sense(entry, survival, entry.dead, is_timed=True)
+            else:
+                yield _sense(entry, [it for it in survival if DEATH not in stems_of(it)], living)
         for entry in fates:
             for level in entry.dead if len(entry.dead) > 1 else ():
                 cause = {*stems_of(level)} - {DEATH} - listed_stems("link")
@@ -251,7 +260,8 @@ def _entries(variables: SiteVariables) -> list[Entry]:
     entries = [_entry(name, variables.find(name), Name(name), variables) for name in variables.saved]
     holdings = variables.holdings
     for name, concept in holdings.concepts.items():
-        if name in variables.saved or not holdings.sites_with(name):
+        is_a_guess = name.startswith("time_to_") and name.removeprefix("time_to_") in holdings.doubtful_times
+        if name in variables.saved or is_a_guess or not holdings.sites_with(name):
             continue
         entry = _from_concept(concept, variables)
         is_plain = name in holdings.sources and not holdings.is_only_near(name)
@@ -271,6 +281,10 @@ def _entries(variables: SiteVariables) -> list[Entry]:
                 read[column.name].append(True)
                 entries += filter(None, [_from_column(column.name, variables)])
     return entries
+
+
+def _reads_as(one: Entry, other: Entry) -> bool:
+    return one is other or (bool(one.columns) and one.columns == other.columns)
 
 
 def _from_concept(concept: Concept, variables: SiteVariables) -> Entry:

@@ -9,9 +9,9 @@ from rapidfuzz import fuzz
 from biobank_agent.study.language.printing import printed
 from biobank_agent.study.planning.english.conditions import as_condition, described, merged, narrower, negated
 from biobank_agent.study.planning.english.context import in_context
-from biobank_agent.study.planning.english.lexicon import Entry, Lexicon
+from biobank_agent.study.planning.english.lexicon import Entry
 from biobank_agent.study.planning.english.sentence import Sentence, Span
-from biobank_agent.study.planning.english.spans import spans_of
+from biobank_agent.study.planning.english.spans import covers_of
 from biobank_agent.study.planning.english.wording import opposites, telling
 from biobank_agent.study.planning.findings import LEAVE_OUT, Findings, leave_out_id
 
@@ -22,11 +22,10 @@ _SILENT = ("filler", "person", "people", "have", "does", "who", "with", "of", "o
 class Mentions:
     """One question or piece of guidance. `unread` gathers the words that come to nothing."""
 
-    def __init__(self, text: str, lexicon: Lexicon, findings: Findings) -> None:
-        self.sentence = Sentence(text.replace("—", ", ").replace(" – ", ", "), lexicon)
-        self.lexicon, self.findings = lexicon, findings
+    def __init__(self, sentence: Sentence, spans: list[Span], findings: Findings) -> None:
+        self.sentence, self.lexicon, self.findings = sentence, sentence.lexicon, findings
         self.unread: list[str] = []
-        self.spans = in_context(spans_of(self.sentence), self.sentence)
+        self.spans = in_context(spans, sentence)
         for step in (self._without_glossed, self._settled, self._negated, self._with_ranges):
             self.spans = step(self.spans)
         for typed, meant in self.sentence.mended.items():
@@ -135,7 +134,7 @@ class Mentions:
         bare = opposites().get(word) or re.sub("^(un|non|in)", "", word)
         if bare == word or len(bare) < 4:
             return None
-        denied, *more = spans_of(Sentence(bare, self.lexicon))
+        denied, *more = next(covers_of(Sentence(bare, self.lexicon))).spans
         if more or denied.rivals or denied.is_doubtful or not as_condition(denied):
             return None
         return negated(replace(denied, start=span.start, end=span.end))

@@ -70,7 +70,7 @@ def scan(panel: Entry, design: Design) -> Calls:
 def _take_usual_predictors(outcome: Outcome, design: Design) -> None:
     usual = (design.lexicon.named.get(name) for name in word_list("usual_predictors"))
     design.variables = [Span(0, 0, entry=entry) for entry in usual if entry and entry is not outcome.entry]
-    if not design.variables or not design.clause.has("predictors_of", "affects"):
+    if not design.variables or not design.clause.has("predictors_of"):
         raise Lacking(f"A model of {outcome.entry.label}", "Name its predictors.")
     design.findings.assume("No predictors were named, so the usual ones that the sites record were taken.")
 

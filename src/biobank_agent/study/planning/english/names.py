@@ -51,7 +51,7 @@ class _Match:
         self.words = sentence.words[self.start : self.end]
         self.before, self.after = sentence.word(self.start - 1), sentence.word(self.end)
         self.heard = {stem for at in said for stem in sentence.stems[at]}
-        self.name = max(sense.names, key=self._fit_of, default=())
+        self.name = max(sense.names, key=lambda name: (self._fit_of(name), len(name)), default=())
         self.fit = self._fit_of(self.name) if self.name else 0
         self.unsaid = set(self.name) - self.heard
         self.is_whole = self.fit > _WHOLE_FIT
@@ -75,6 +75,8 @@ class _Match:
         sentence = self.sentence
         if self.words[0] in word_list("link") or self.words[-1] in word_list("link"):
             return bool(self.sense.levels) and stems(self.words) == self.name
+        if self.words[-1] == ".":
+            return False
         if self.words[0] in word_list("period") and sentence.is_numeral(self.start - 1):
             return bool(self.sense.levels and self.is_exact)
         if self.words[-1] in comparatives() and self.after == "than" and sentence.is_numeral(self.end + 1):
@@ -133,7 +135,7 @@ class _Match:
         entry = self.entry
         if entry.is_absent:
             rate = WHOLE_NAME if self.sense.is_timed and len(self.said) > 1 else ABSENT
-        elif entry.concept and entry.concept.definition and not entry.columns:
+        elif entry.definition and not entry.columns:
             rate = 1.1
         else:
             rate = WHOLE_NAME if self.is_whole else PART_OF_NAME + 0.5 * self.fit

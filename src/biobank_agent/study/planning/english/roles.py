@@ -12,6 +12,7 @@ from biobank_agent.study.planning.english.clauses import LISTS, QUALIFIES, Claus
 from biobank_agent.study.planning.english.conditions import as_condition
 from biobank_agent.study.planning.english.cues import with_their_senses
 from biobank_agent.study.planning.english.lexicon import Lexicon
+from biobank_agent.study.planning.english.oddities import is_odd
 from biobank_agent.study.planning.english.sentence import Sentence, Span
 from biobank_agent.study.planning.english.wording import comparatives, cue_weights, word_list
 
@@ -27,7 +28,7 @@ class Reading(NamedTuple):
     score: float
     clause: Clause
     is_odd: bool
-    """It has two outcomes or exposures that nothing joins."""
+    """It does not hang together, so it is never taken unasked."""
 
 
 def readings_of(clause: Clause, sentence: Sentence) -> list[Reading]:
@@ -45,8 +46,8 @@ def readings_of(clause: Clause, sentence: Sentence) -> list[Reading]:
     readings = []
     for score, roles in beam:
         read = Clause(clause.spans, [replace(part, role=role) for part, role in zip(parts, roles, strict=True)])
-        is_odd = any(_agreement(parts, roles[: at + 1]) <= _UNJOINED for at in range(len(roles)))
-        readings.append(Reading(score + _wholeness(read), read, is_odd))
+        is_unjoined = any(_agreement(parts, roles[: at + 1]) <= _UNJOINED for at in range(len(roles)))
+        readings.append(Reading(score + _wholeness(read), read, is_unjoined or is_odd(read)))
     return sorted(readings, key=lambda reading: -reading.score)
 
 
@@ -90,7 +91,7 @@ def _part(span: Span, cues: list[str], earlier: list[Part]) -> Part:
         elif cue in METHODS:
             part.favour({Role.OUTCOME: 1.5})
     # In "adjusting for age and sex, smoking …", the "and" has closed the list.
-    is_closed = bool(earlier) and earlier[-1].is_listed and "and" in earlier[-1].joint
+    is_closed = len(earlier) > 1 and earlier[-1].is_listed and "and" in earlier[-1].joint
     part.starts_anew = part.joint == {"comma"} and is_closed and not as_condition(earlier[-1].span)
     return part
 

@@ -56,6 +56,7 @@ class Span:
 
 class Sentence:
     def __init__(self, text: str, lexicon: Lexicon) -> None:
+        text = text.replace("—", ", ").replace(" – ", ", ")
         self.text, self.lexicon = text, lexicon
         self.tokens = tokens_of(text)
         self.words = tuple(token.word for token in self.tokens)

@@ -1,7 +1,8 @@
-"""From a sentence to its spans. Every way to read each stretch is scored, and the best set that covers it is kept."""
+"""From a sentence to its spans. Each way to read a stretch is scored, and a *cover* reads every word once."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from biobank_agent.cohorts.units import is_duration
 from biobank_agent.study.language.nodes import Node, call
@@ -19,12 +20,24 @@ _CLEAR_LEAD = 0.25
 """By how much of its name one variable must fit better than another, for it to be chosen unasked."""
 
 
-def spans_of(sentence: Sentence) -> list[Span]:
-    """In order, with every word in one. Those that are not known have the cue unknown."""
+class Cover(NamedTuple):
+    """Spans in order, with every word in one. Those that are not known have the cue unknown."""
+
+    score: float
+    spans: list[Span]
+
+
+def covers_of(sentence: Sentence) -> Iterator[Cover]:
+    """The best first, and then the best that holds each other span."""
     cues = list(_cues(sentence))
     mentions = _mentions(sentence) + list(_genotypes(sentence, cues))
-    chosen = _best_cover([*cues, *_amounts(sentence), *mentions], len(sentence.words))
-    return [_with_rivals(span, mentions, chosen, sentence) if span.entry else span for span in chosen]
+    seen = set()
+    for score, spans in _covers([*cues, *_amounts(sentence), *mentions], len(sentence.words)):
+        # Variables that fit the same words are rivals within one cover.
+        outline = tuple((span.start, span.cue) for span in spans)
+        if outline not in seen:
+            seen.add(outline)
+            yield Cover(score, [_with_rivals(it, mentions, spans, sentence) if it.entry else it for it in spans])
 
 
 def _mentions(sentence: Sentence) -> list[Span]:
@@ -64,6 +77,8 @@ def _cues(sentence: Sentence) -> Iterator[Span]:
                     yield Span(start, end, (WHOLE_NAME + 0.2) * size, cue)
             elif cue == "unsupported" and size > 1:
                 yield Span(start, end, VALUE * size, cue)
+            elif cue == "extent":  # By itself it says too little: how high is "high"?
+                yield Span(start, end, EVERYDAY / 2, cue)
             elif cue:
                 yield Span(start, end, CUE * size + 0.15 * (size - 1), cue)
 
@@ -106,14 +121,25 @@ def _genotypes(sentence: Sentence, cues: list[Span]) -> Iterator[Span]:
             yield replace(span, score=span.score + 0.1, cue="", entry=panel, is_exact=True)
 
 
-def _best_cover(spans: list[Span], size: int) -> list[Span]:
-    best: dict[int, tuple[float, list[Span]]] = {0: (0, [])}
+def _covers(spans: list[Span], size: int) -> list[Cover]:
+    def gain(span: Span) -> float:
+        return span.score - _SPAN_COST + (0.01 * span.fit if span.entry else 0)
+
+    up_to, onward = {0: Cover(0, [])}, {size: Cover(0, [])}
     for span in sorted(spans, key=lambda span: span.end):
-        score, before = best[span.start]
-        score += span.score - _SPAN_COST + (0.01 * span.fit if span.entry else 0)
-        if span.end not in best or score > best[span.end][0]:
-            best[span.end] = score, [*before, span]
-    return best[size][1]
+        score, before = up_to[span.start]
+        if span.end not in up_to or score + gain(span) > up_to[span.end].score:
+            up_to[span.end] = Cover(score + gain(span), [*before, span])
+    for span in sorted(spans, key=lambda span: -span.start):
+        score, after = onward[span.end]
+        if span.start not in onward or score + gain(span) > onward[span.start].score:
+            onward[span.start] = Cover(score + gain(span), [span, *after])
+    others = []
+    for span in spans:
+        head, tail = up_to[span.start], onward[span.end]
+        if span.cue != "unknown":
+            others.append(Cover(head.score + gain(span) + tail.score, [*head.spans, span, *tail.spans]))
+    return [up_to[size], *sorted(others, key=lambda cover: -cover.score)]
 
 
 def _with_rivals(span: Span, mentions: list[Span], chosen: list[Span], sentence: Sentence) -> Span:
@@ -145,6 +171,7 @@ def _is_the_same(rival: Span, best: Span) -> bool:
     if one is other:
         is_part_of_it = not (rival.levels and best.levels) or set(rival.levels) <= set(best.levels)
         return is_part_of_it or rival.is_timed != best.is_timed
-    if one.is_absent or (best.is_timed and not rival.is_timed):
+    is_derived_from_it = bool(rival.levels and best.levels) and other.name in one.definition.split()
+    if one.is_absent or is_derived_from_it or (best.is_timed and not rival.is_timed):
         return True
     return bool(one.dead and other.name == "vital_status" and not rival.is_timed)

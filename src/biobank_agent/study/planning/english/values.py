@@ -60,7 +60,7 @@ def _is_of(entry: Entry, limit: Limit, sentence: Sentence, follows_a_condition: 
     if limit.unit in (None, "year") and not limit.measure:
         before = limit.start - 1
         is_of_people = follows_a_condition or sentence.cue_at(before) in _BEFORE_AN_AGE
-        is_of_people = is_of_people or sentence.word(before) in ("", "the", "child")
+        is_of_people = is_of_people or sentence.word(before) in ("", "the", "child", *word_list("sexes"))
         return is_age and is_of_people and is_plausible(entry, limit)
     if limit.unit and entry.unit:
         return entry not in lexicon.clocks and not is_age and bool(conversion(limit.unit, entry.unit))
