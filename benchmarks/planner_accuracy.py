@@ -15,6 +15,7 @@ from pathlib import Path
 import pandas as pd
 from planner_judge import Judge
 
+from biobank_agent.cohorts.vocabulary import means_missing
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.language.printing import printed
 from biobank_agent.study.language.request import Request
@@ -33,7 +34,7 @@ class Table:
         folders = sorted(folder for folder in root.iterdir() if folder.is_dir())
         self.sites = {folder.name: open_site(folder) for folder in folders}
         self.profiles = [site.profile(5) for site in self.sites.values()]
-        self.frames = {folder.name: pd.read_csv(folder / "data.csv") for folder in folders}
+        self.frames = {folder.name: read_rows(folder) for folder in folders}
 
     def plan(self, request):
         return propose(PlannerInputs(request, self.profiles))
@@ -51,6 +52,16 @@ class Table:
             for check in self.sites[site].verify(contract.fields, adapters, 5).values()
         )
         return bool(contract.questions or contract.not_understood or any(check.problems for check in checks))
+
+
+def read_rows(folder):
+    """A code that the catalog explains as "not known" is no level."""
+    frame, catalog = pd.read_csv(folder / "data.csv"), folder / "catalog.json"
+    columns = json.loads(catalog.read_text()).get("columns", {}) if catalog.exists() else {}
+    for name in frame.columns.intersection(list(columns)):
+        unknown = [code for code, meaning in columns[name].get("values", {}).items() if means_missing(meaning)]
+        frame[name] = frame[name].mask(frame[name].astype(str).isin(unknown))
+    return frame
 
 
 def deal(table, root):

@@ -48,7 +48,7 @@ def results_of(contract, table, seed):
     add_derived(
         contract.fields, columns, {name: np.zeros(len(table), bool) for name in columns}, len(table), "s", {}, {}
     )
-    patients = Patients(Rows(len(table), columns, site="s"), None, {}, {}, "s")
+    patients = Patients(Rows(len(table), columns, site="s"), None, {}, {}, {}, "s")
     keys = patients.noise_keys(contract, b"%d" % seed)
     return run_alone(analyse(contract, settle(contract, {}), patients.rows, keys, lambda _, draw: draw())).results
 

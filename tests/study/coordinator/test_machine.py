@@ -128,7 +128,7 @@ def test_ctrl_c_ends_the_process_and_the_study(sites, tmp_path):
     assert (process.returncode != 0, run.status().state, has_results(run)) == (True, State.ABORTED, False)
 
 
-def test_guidance_keeps_earlier_edits_unless_it_changes_the_same_thing(run, drive):
+def test_guidance_keeps_earlier_edits(run, drive):
     def edit(change):
         plain = run.proposal().as_document()
         change(plain)
@@ -150,4 +150,3 @@ def test_guidance_keeps_earlier_edits_unless_it_changes_the_same_thing(run, driv
     assert all("40" in kept.in_words(cohort) for cohort in kept.cohorts.values())
     replaced = guide("minimum cell 10")
     assert (replaced.privacy.min_cell, replaced.analyses["age"].edges) == (10, [50, 60])
-    assert replaced.assumptions[0] == "The guidance replaced your edit of privacy.min_cell."

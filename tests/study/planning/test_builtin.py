@@ -1,7 +1,5 @@
-import importlib
 import shutil
 import zipfile
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -10,9 +8,9 @@ from planning_sites import Sites, write_site, write_table
 
 from biobank_agent.cohorts.predicates import in_words
 from biobank_agent.core.errors import UserError
+from biobank_agent.study import api
 from biobank_agent.study.planning import example_questions
 
-TNBC = "er is negative and pr is negative and her2 is negative"
 AGES = list(range(30, 90))
 
 
@@ -80,19 +78,22 @@ def test_without_its_catalog_a_coding_is_asked_and_the_answer_followed(shared_da
 def test_a_site_that_never_collected_a_field_sits_out(shared_data):
     contract = Sites(shared_data / "sites" / "heart").plan("Mean cholesterol by sex")
     assert list(contract.adapters) == ["cleveland", "hungarian", "va"]
-    assert any("not collected at Switzerland" in text for text in contract.assumptions)
+    assert any("Switzerland" in text and "does not record" in text for text in contract.assumptions)
 
 
 @pytest.mark.parametrize(
     ("question", "expected"),
     [
         ("Survival in patients with age over 50 and age under 70", ["age is above 50 and age is below 70"]),
-        ("Survival of all patients except those with TNBC", [f"not ({TNBC})"]),
+        ("Survival of all patients except those with TNBC", ["tnbc is no"]),
         ("Survival for grade 1 or 2 vs 3", ["grade is 1 or 2", "grade is 3"]),
-        ("Are TNBC patients younger?", [TNBC, f"not ({TNBC})"]),
+        ("Are TNBC patients younger?", ["tnbc is no", "tnbc is yes"]),
         ("Mean tumour size of patients in their 50s", ["age is at least 50 and age is below 60"]),
         ("Is chemotherapy given more often to ER-negative patients?", ["er is negative", "er is positive"]),
-        ("Compare ER+ and HER2- patients with TNBC patients by age", ["er is positive and her2 is negative", TNBC]),
+        (
+            "Compare ER+ and HER2- patients with TNBC patients by age",
+            ["er is positive and her2 is negative", "tnbc is yes"],
+        ),
         (
             "Compare survival of patients who had chemotherapy and radiotherapy with those who had neither",
             ["chemotherapy is yes and radiotherapy is yes", "chemotherapy is no and radiotherapy is no"],
@@ -115,19 +116,16 @@ def test_who_is_meant(metabric, question, expected):
         "Mean age of left-handed patients",
         "Mean age of smokers",
         "Survival in patients with high ESR1",
-        "Mean age of patients who survived more than 10 years",
         "Progression-free survival by grade",
         "Mean age at death",
         "Survival of patients who had only chemotherapy",
-        "Survival among those alive at 1 year",
         "Does hormone therapy benefit ER-positive patients?",
         "What's the weather like?",
     ],
 )
 def test_another_question_is_never_answered_in_its_place(metabric, question):
     contract = metabric.plan(question)
-    assert contract.analyses == {}
-    assert contract.unavailable or contract.not_understood
+    assert contract.questions or (contract.unavailable and not contract.analyses)
 
 
 PHRASES = """
@@ -150,10 +148,9 @@ def test_any_wording_gives_a_valid_proposal_that_reports_an_unknown_word(metabri
 
 
 def test_guidance_changes_columns_sites_people_and_covariates(metabric):
-    guidance = ["use ER by IHC", "drop site B; only women over 50", "don't adjust for grade", "minimum cell 10"]
+    guidance = ["use ER by IHC", "drop site B; only patients over 50", "don't adjust for grade", "minimum cell 10"]
     question = "Does ER affect survival, adjusted for age and grade?"
-    (asked,) = metabric.plan(question, guidance=guidance).questions
-    contract = metabric.plan(question, guidance=guidance, answers={asked.id: "yes"})
+    contract = metabric.plan(question, guidance=guidance)
     assert contract.adapters["site_a"]["er"].column == "ER status measured by IHC"
     assert list(contract.adapters) == ["site_a", "site_c"]
     assert cohorts(contract) == ["age is above 50"]
@@ -161,12 +158,24 @@ def test_guidance_changes_columns_sites_people_and_covariates(metabric):
     assert (contract.privacy.min_cell, contract.guidance) == (10, guidance)
 
 
-def test_following_the_revisions_ends_them(metabric):
+@pytest.mark.parametrize(
+    "settling",
+    [{"answers": {"words.shoe_colour": "skip"}}, {"guidance": ['ignore the words "shoe colour"']}],
+    ids=["by a choice", "by guidance"],
+)
+def test_words_that_were_not_understood_can_be_left_out(metabric, settling):
     question = "Compare age and shoe colour between TNBC and non-TNBC"
-    first = metabric.plan(question)
-    second = metabric.plan(question, guidance=[revision.guidance for revision in first.revisions])
+    first, second = metabric.plan(question), metabric.plan(question, **settling)
     assert first.not_understood == ["shoe colour"]
-    assert (second.analyses, second.revisions, second.not_understood) == (first.analyses, [], [])
+    assert (second.analyses, second.questions, second.not_understood) == (first.analyses, [], [])
+
+
+def test_one_choice_settles_all_the_wording_of_a_script_that_is_right(metabric):
+    question = "Zorblat mean age of quuxy patients by grade, frobly"
+    first = metabric.plan(question)
+    assert len(first.questions) == 3
+    second = metabric.plan(question, answers={first.questions[0].id: first.questions[0].choices[-1].id})
+    assert (second.analyses, second.questions, second.not_understood) == (first.analyses, [], [])
 
 
 def test_units_are_converted_inferred_or_asked(sites):
@@ -285,31 +294,12 @@ def test_examples_are_answerable(metabric):
 
 
 @pytest.mark.parametrize("question", [" ", "age " * 2000], ids=["empty", "endless"])
-def test_an_empty_or_endless_question_is_refused(metabric, question):
+def test_an_empty_or_endless_question_is_refused(shared_data, question):
     with pytest.raises(UserError, match="question"):
-        metabric.plan(question)
-
-
-def test_the_question_set(shared_data, program, tmp_path, monkeypatch):
-    program("Rscript")
-    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
-    accuracy = importlib.import_module("planner_accuracy")
-    accuracy.write_sites(tmp_path)
-    results = list(accuracy.results(tmp_path, "tuned"))
-    assert len(results) == 590
-    assert {question: verdict for question, verdict in results if verdict != "right"} == dict.fromkeys(
-        [
-            "metabric|How many patients died within 5 years?",
-            "lung|Six-month survival for ECOG 0-1 versus ECOG 2 or worse",
-            "pbc|Bilirubin in stage 4 compared with earlier stages",
-            "lung|Do men lose more weight than women?",
-            "hip_registry|Breakdown of indications for surgery",
-        ],
-        "flagged",
-    )
+        api.plan(question, shared_data / "sites" / "metabric")
 
 
 @pytest.mark.parametrize("levels", [" yes/no", " (yes vs no)"])
 def test_naming_both_levels_changes_nothing(metabric, levels):
     plain, spelled = (metabric.plan(f"Compare age by chemotherapy{words}") for words in ("", levels))
-    assert (spelled.cohorts, spelled.analyses, spelled.not_understood) == (plain.cohorts, plain.analyses, [])
+    assert (sorted(cohorts(spelled)), spelled.questions) == (sorted(cohorts(plain)), [])

@@ -47,7 +47,7 @@ def is_settled(contract):
         ("weekend vs weekday admissions", ["weekend is yes", "weekend is no"]),
         ("patients with chlamydia", ["chlamydia is positive"]),
         ("eyes with axial length over 40 mm", ["axiallength is above 40"]),
-        ("viper bites", ["species is Viper"]),
+        ("viper patients", ["species is Viper"]),
     ],
 )
 def test_who_is_meant(sites, people, cohorts):
@@ -62,7 +62,7 @@ def test_children_are_compared_with_other_children(tmp_path):
     write_site(tmp_path / "only", {"age": list(range(2, 40)), "IronDeficiency": YES_NO, "ADHD": [0, 1]})
     contract = Sites(tmp_path).plan("Are iron-deficient children more likely to have ADHD?")
     assert [in_words(cohort) for cohort in contract.cohorts.values()] == [
-        f"age is below 18 and irondeficiency is {level}" for level in ("yes", "no")
+        f"child is yes and irondeficiency is {level}" for level in ("yes", "no")
     ]
 
 
@@ -99,6 +99,7 @@ def test_the_outcome_is_not_swapped_for_the_exposure(sites, question, outcome):
     [
         "Mean SOFA by region",
         "Mean grip by sex",
+        "Mean SOFA in viper bites",
         "Mean SOFA with axial length over 4 cm",
         "Mean baseline pain by sex",
         "Mean SOFA in patients over 65",

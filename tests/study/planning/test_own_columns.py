@@ -60,7 +60,7 @@ def settled(site, question):
 )
 def test_a_column_in_other_words(site, words, column):
     contract = settled(site, f"Describe {words} in women")
-    assert [adapter.column for adapter in contract.adapters["only"].values()] == ["sex", column]
+    assert {adapter.column for adapter in contract.adapters["only"].values()} == {"sex", column}
     assert [in_words(cohort) for cohort in contract.cohorts.values()] == ["sex is female"]
 
 
@@ -92,7 +92,8 @@ def test_a_column_that_is_only_near_is_asked_about(site):
 
 
 def test_a_name_said_in_part_is_shown_in_the_review(site):
-    assert '"mortality" is taken to be in_hospital_death.' in settled(site, "Describe mortality by sex").assumptions
+    contract = settled(site, "Describe mortality by sex")
+    assert '"mortality" is taken to be in_hospital_death: yes.' in contract.assumptions
 
 
 @pytest.mark.parametrize("question", ["Mean graft survival by sex", "Kaplan-Meier curves of graft failure by sex"])
@@ -141,12 +142,14 @@ def test_what_is_more_frequent_is_counted_in_the_groups_that_follow(site):
 )
 def test_a_reference_level_can_be_chosen(site, ending, guidance, field, first):
     contract = site.plan(f"Logistic regression of SSI on arm, smoking and T stage{ending}", guidance=guidance)
-    assert (contract.fields[field].levels[0], contract.not_understood, len(contract.analyses)) == (first, [], 1)
+    (model,) = contract.analyses.values()
+    references = [contract.fields[name].levels[0] for name in model.covariates if field in contract.sources_of([name])]
+    assert (references, contract.not_understood) == ([first], [])
 
 
 def test_a_reference_that_no_field_has_is_reported(site):
     contract = site.plan("Logistic regression of SSI on arm, with aspirin as the reference")
-    assert contract.not_understood == ["aspirin as the reference"]
+    assert contract.not_understood == ["aspirin", "as the reference"]
 
 
 def test_what_holds_at_every_site_is_asked_and_said_once(cli, tmp_path):

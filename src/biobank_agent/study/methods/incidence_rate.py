@@ -40,6 +40,8 @@ class IncidenceRate(FollowUp):
     examples = ('incidence_rate(Surv(months, status == "dead") ~ arm, per = 1200)',)
     keywords = (
         "incidence rate",
+        "incidence density",
+        "incidence rate ratio",
         "person year",
         "person years",
         "person time",

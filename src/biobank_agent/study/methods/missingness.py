@@ -26,6 +26,10 @@ class Missingness(Method):
         "incomplete",
         "data quality",
         "unrecorded",
+        "gaps in the data",
+        "are we lacking",
+        "do we lack",
+        "blank",
         "not recorded",
     )
     calls = (Signature("missingness", x=Variables("fields", ("number", "category"), form="formula")),)

@@ -124,6 +124,7 @@ class PropensityWeighting(Regression):
         "inverse probability weighted",
         "inverse probability weights",
         "inverse probability of treatment weighting",
+        "weighting by the propensity",
         "iptw",
         "ipw",
     )

@@ -54,6 +54,8 @@ class TableOne(Method):
         "summary table",
         "demographics",
         "overview",
+        "balance between",
+        "baseline balance",
         "describe the cohort",
         "describe the patients",
         "describe the population",

@@ -28,7 +28,6 @@ def propose(inputs: PlannerInputs, planner: str = "builtin") -> Plan:
     """`planner` is builtin, codex or provider:model. One that fails is reported, never replaced by another."""
     from biobank_agent.study.planning.compile import compile_request
     from biobank_agent.study.planning.dated.confirming import confirmed
-    from biobank_agent.study.planning.findings import Findings
 
     request = inputs.request
     if not (request.analyses or request.question.strip()):
@@ -47,11 +46,9 @@ def propose(inputs: PlannerInputs, planner: str = "builtin") -> Plan:
         contract = plan_feasibility(inputs, trials[0])
         request = as_understood(contract)
     elif planner == "builtin":
-        from biobank_agent.study.planning.english import write_request
+        from biobank_agent.study.planning.english import plan_from_english
 
-        findings = Findings(request.answers)
-        request = write_request(inputs, findings)
-        contract = compile_request(request, inputs.profiles, findings)
+        request, contract = plan_from_english(inputs)
     else:
         from biobank_agent.study.planning.models.server_agent import plan_with_model
 

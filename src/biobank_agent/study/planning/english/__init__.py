@@ -5,17 +5,27 @@ A question passes through `spans` (which words name what), `mentions` (doubts an
 `guidance` then changes the Request itself.
 """
 
+from biobank_agent.study.contract import Contract
 from biobank_agent.study.language.request import Request
-from biobank_agent.study.planning.compile import site_variables
+from biobank_agent.study.planning.compile import compile_request, site_variables
 from biobank_agent.study.planning.english import guidance
 from biobank_agent.study.planning.english.lexicon import Lexicon
 from biobank_agent.study.planning.english.question import with_analyses, with_definitions
+from biobank_agent.study.planning.english.settling import settled_at_once
 from biobank_agent.study.planning.findings import Findings
 from biobank_agent.study.planning.inputs import PlannerInputs
 
 
-def write_request(inputs: PlannerInputs, findings: Findings) -> Request:
-    request = inputs.request
+def plan_from_english(inputs: PlannerInputs) -> tuple[Request, Contract]:
+    def plan(request: Request) -> tuple[Request, Contract]:
+        findings = Findings(request.answers)
+        request = _written(request, inputs, findings)
+        return request, compile_request(request, inputs.profiles, findings)
+
+    return settled_at_once(inputs.request, plan)
+
+
+def _written(request: Request, inputs: PlannerInputs, findings: Findings) -> Request:
     if not request.analyses:
         lexicon = Lexicon(site_variables(request, inputs.profiles))
         request = with_definitions(

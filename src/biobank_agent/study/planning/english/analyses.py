@@ -71,11 +71,13 @@ def _of_outcomes(outcomes: list[Outcome], design: Design) -> Calls:
 
 
 def _is_a_table_one(outcomes: list[Outcome], design: Design) -> bool:
-    """Several variables of both kinds, with no summary named."""
+    """Several variables, with no summary named."""
     clause = design.clause
-    if len(outcomes) < 3 or clause.is_of_kind("summary") or clause.is_a_model or design.lacks_outcome:
+    summaries = set(word_list("summary_cues")) - {"categorical_contingency"}
+    if len(outcomes) < 3 or clause.has(*summaries) or clause.is_a_model or design.lacks_outcome:
         return False
-    return not any(it.follow_up for it in outcomes) and len({it.entry.is_number for it in outcomes}) > 1
+    is_mixed = len({it.entry.is_number for it in outcomes}) > 1
+    return not any(it.follow_up for it in outcomes) and (is_mixed or (design.is_compared and not clause.is_symmetric))
 
 
 def _has_a_direction(design: Design) -> bool:

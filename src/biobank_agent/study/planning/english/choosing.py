@@ -18,8 +18,8 @@ from biobank_agent.study.planning.findings import Findings, leave_out_id
 _CLOSE_ROLES, _ROLES_IN_REACH = 0.9, 6.0
 """A reading this close to the best raises a question. Those in reach are then offered too."""
 _CLOSE_COVER, _COVER_IN_REACH = 0.1, 2.0
-_DOUBT = 0.6
-"""What a cover loses for each question that it raises."""
+_DOUBT = 0.2
+"""What a cover loses for each question that it raises. It is little, since a plan with no doubts may still be wrong."""
 _MOST_TRIED, _MOST_OFFERED = 12, 6
 _NONE = "none"
 _HEADINGS = {
@@ -107,20 +107,24 @@ def _add_implied_endpoint(clause: Clause, mentions: Mentions) -> None:
 
 def _chosen_reading(clause: Clause, mentions: Mentions, earlier: Design | None) -> Clause | None:
     best, *others = readings_of(clause, mentions.sentence)[:_MOST_TRIED]
-    if not best.is_odd and all(best.score - it.score >= _CLOSE_ROLES for it in others):
+    if _is_clear(best, others):
         return best.clause
     plans = {_plan_of(best, mentions.on_trial(), earlier): best}
     for reading in others:
         if best.score - reading.score < _ROLES_IN_REACH and (plan := _plan_of(reading, mentions.on_trial(), earlier)):
             plans.setdefault(plan, reading)
     readings = list(plans.values())[:_MOST_OFFERED]
-    if not best.is_odd and all(best.score - it.score >= _CLOSE_ROLES for it in readings[1:]):
+    if _is_clear(best, readings[1:]):
         return best.clause
     options = {"".join(part.role[0] for part in it.clause.parts): it.clause for it in readings}
     outcomes = {tuple(part.span for part in it.clause.playing(Role.OUTCOME)) for it in readings[:2]}
     text = "Which is the outcome?" if len(outcomes) > 1 else "Who is compared, and who is included?"
     labels = {id: _in_words(it) for id, it in options.items()} | {_NONE: "None of these"}
     return options.get(mentions.choose(f"{'odd' if best.is_odd else 'roles'}.{clause.spans[0].start}", text, labels))
+
+
+def _is_clear(best: Reading, others: list[Reading]) -> bool:
+    return not best.is_odd and all(it.is_odd or best.score - it.score >= _CLOSE_ROLES for it in others)
 
 
 def _plan_of(reading: Reading, trial: Mentions, earlier: Design | None) -> frozenset[object]:
@@ -134,10 +138,17 @@ def _plan_of(reading: Reading, trial: Mentions, earlier: Design | None) -> froze
     return calls
 
 
+def _has_every_level(span: Span, spans: list[Span]) -> bool:
+    said = [level for it in spans if it.entry is span.entry for level in it.levels]
+    return bool(said) and sorted(said) == sorted(span.variable.levels)
+
+
 def _in_words(clause: Clause) -> str:
     sections = []
     for role, heading in _HEADINGS.items():
-        if named := [described(part.span) for part in clause.playing(role)]:
+        spans = [part.span for part in clause.playing(role)]
+        named = dict.fromkeys(it.variable.label if _has_every_level(it, spans) else described(it) for it in spans)
+        if named:
             sections.append(f"{heading} {' and '.join(named)}")
     text = "; ".join(sections)
     return text[:1].upper() + text[1:]

@@ -19,7 +19,10 @@ def as_condition(span: Span) -> Span | None:
         return span
     if entry.present or entry.dead:
         return replace(span, levels=entry.present or entry.dead)
-    is_count = entry.values[:1] == [0] or (not entry.unit and bool(entry.stems & listed_stems("counted")))
+    is_often_zero = any(column.quartiles and column.quartiles[0] == 0 for column in entry.columns.values())
+    is_count = (
+        entry.values[:1] == [0] or is_often_zero or not (entry.unit or entry.stems.isdisjoint(listed_stems("counted")))
+    )
     if entry.is_number and is_count:
         return replace(span, test=Binary(">", entry.node, constant(0)))
     return None

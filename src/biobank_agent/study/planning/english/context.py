@@ -27,6 +27,8 @@ def in_context(spans: list[Span], sentence: Sentence) -> list[Span]:
             span = Span(span.start, span.end, cue="person" if said <= listed_stems("sexes") else "filler")
         elif not said <= known and _fills_a_slot(spans, at, sentence):
             span = replace(span, cue="unknown")
+        elif _says_who_is_censored(spans, at):
+            span = Span(span.start, span.end, cue="filler")
         elif _is_a_stray_noun(spans, at):
             span = replace(span, is_doubtful=True)
         if span.cue == before.cue == "unknown":
@@ -74,7 +76,9 @@ def _only_repeats(spans: list[Span], at: int, sentence: Sentence) -> bool:
     if is_an_item and not said <= listed_stems("sexes"):
         return False
     if span.cue == "amount":
-        return not any(it.is_timed for it in spans)
+        return bool(span.limit and span.limit.unit) and not any(it.is_timed for it in spans)
+    if before.is_number and sentence.word(span.start) in word_list("vague"):
+        return False  # "Positive" asks for a limit.
     if span.entry is None:
         return span.cue == "unknown" or (span.cue == "unsupported" and span.end == span.start + 1)
     if span.entry.is_absent:
@@ -94,6 +98,8 @@ def _fills_a_slot(spans: list[Span], at: int, sentence: Sentence) -> bool:
     words = " ".join(sentence.words[span.start : span.end])
     if span.cue != "people" and words not in word_list("may_be_a_variable"):
         return False
+    if span.cue == "people" and sentence.word(span.end) == "survival":  # An implant's is not its patient's.
+        return words in word_list("outlived")
     before, after = _beside(spans, at, -1), _beside(spans, at, 1)
     if after.cue not in ("stop", "and", "comma", "by", "versus", "have"):
         return False
@@ -102,6 +108,18 @@ def _fills_a_slot(spans: list[Span], at: int, sentence: Sentence) -> bool:
     if before.cue in ("with", "not"):
         return span.cue == "people"
     return before.cue in ("by", "adjusted")
+
+
+def _says_who_is_censored(spans: list[Span], at: int) -> bool:
+    """As "censoring at transplant" does. Any end but the event is censored in any case."""
+    passing = ("filler", "have", "in", "with", "who", "person")
+    for other in (_beside(spans, at, -1, passing), _beside(spans, at, 1, passing)):
+        cue, level = sorted((spans[at], other), key=lambda it: bool(it.entry))
+        if cue.cue in ("horizon", "censored") and level.levels and not level.is_timed:
+            events = [it for it in spans if it.entry is level.entry and it is not level]
+            if events and all(set(it.levels).isdisjoint(level.levels) or not it.is_timed for it in events):
+                return True
+    return False
 
 
 def _is_a_stray_noun(spans: list[Span], at: int) -> bool:

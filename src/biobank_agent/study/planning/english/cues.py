@@ -86,6 +86,11 @@ def _and(around: _Around) -> str:
 
 def _with(around: _Around) -> str:
     is_of_people = around.last in ("person", "people")
+    is_a_list = around.cue == "with" and around.later[:2] in ([_MENTION, "comma"], [_MENTION, "and"])
+    if around.cue == "with" and not is_of_people and _leads_to(around, "adjusted_for_these", "as_outcome"):
+        return "filler"  # As in "taking age into account".
+    if is_a_list and around.follows("table_one") and not is_of_people:
+        return "on"
     is_open = not around.follows("pair", "associated_with") and around.last == _MENTION
     if around.follows("correlation") and not around.follows("pair") and not is_of_people:
         return "and"
@@ -96,6 +101,10 @@ def _with(around: _Around) -> str:
         return "versus"
     is_of_a_model = around.follows("glm", "model") and not is_of_people and not around.follows("among")
     return "using" if is_of_a_model and around.cue == "with" and around.next != "interaction" else around.cue
+
+
+def _leads_to(around: _Around, *cues: str) -> bool:
+    return next((it for it in around.later if it not in (_MENTION, "and", "comma")), "") in cues
 
 
 def _is_the_other_side(around: _Around) -> bool:
@@ -140,6 +149,11 @@ def _strata(around: _Around) -> str:
     return "strata" if is_a_cox_model else "by"
 
 
+def _given(around: _Around) -> str:
+    """It is people who are given a drug, and an effect that is "given age and sex"."""
+    return "adjusted" if around.last == "comma" and around.later[1:2] in (["comma"], ["and"]) else "with"
+
+
 def _affects(around: _Around) -> str:
     return "model" if around.last in word_list("model_cues") else "affects"
 
@@ -151,7 +165,8 @@ def _only(around: _Around) -> str:
 def _how_many(around: _Around) -> str:
     """The "number of visits" is a variable, and no count of people."""
     is_an_amount = around.next == _MENTION and around.next_mention and around.next_mention.is_number
-    return "filler" if is_an_amount else "cohort_sizes"
+    is_its_name = around.last == _MENTION and around.last_mention and around.last_mention.is_number
+    return "filler" if is_an_amount or is_its_name else "cohort_sizes"
 
 
 def _rate(around: _Around) -> str:
@@ -171,6 +186,7 @@ _SENSES: dict[str, Callable[[_Around], str]] = {
     "and": _and,
     "with": _balanced(_with),
     "to": _with,
+    "given": _given,
     "colon": _colon,
     "open": _open,
     "by": _by,

@@ -34,6 +34,8 @@ from biobank_agent.study.planning.findings import Lacking
 
 (DEATH,) = stems_of("death")
 _DOSE = re.compile(r"^\d+[_:]|(?<=\w) [\d.]+ ?[a-z]{1,3}\b.*")
+_HEADED = re.compile(r"([^:(]+): ([^:;,()]+)")
+"""As in "Burn site: head", where the name is in what follows."""
 _ASIDE = re.compile(r"\(.*?\)|[,;:].*")
 
 
@@ -150,6 +152,21 @@ class Lexicon:
     def spellings(self) -> set[str]:
         return {word for entry in self.entries for text in entry.texts for word in name_words(text)}
 
+    def spelt_out(self, initials: str) -> Words:
+        """The one run of words in a description that begins with these letters."""
+        found = set()
+        for text in {text for entry in self.entries for text in entry.texts}:
+            words = [word for word in name_words(text) if word not in word_list("link")]
+            start = "".join(word[0] for word in words).find(initials)
+            if start >= 0:
+                found.add(tuple(words[start : start + len(initials)]))
+        return found.pop() if len(found) == 1 else ()
+
+    def other_form_of(self, stem: str) -> Words:
+        """The one stem that starts with this one, or that this one starts with: urinary and urine."""
+        found = {it for it in self._entries_with if _is_a_start(it, stem) or _is_a_start(stem, it)}
+        return tuple(found) if len(found) == 1 else ()
+
     @cached_property
     def words_of_undescribed_columns(self) -> set[str]:
         columns = [column for entry in self.entries for column in entry.columns.values()]
@@ -193,7 +210,10 @@ class Lexicon:
         is_named = best and (event.dead or shared[best[0]] >= len(own) - 1) and not event.is_one_of("earlier")
         if len(best) == 1 and is_named and best[0].stems & listed_stems("until"):
             return best
-        return [] if sure else best or self.clocks
+        if sure:
+            return []
+        taken = [time for other, time in self.endpoints.items() if event.dead and not other.dead]
+        return best or [clock for clock in self.clocks if not any(_reads_as(clock, it) for it in taken)]
 
     def _senses(self, entry: Entry) -> Iterator[Sense]:
         if len(entry.levels) == 1:
@@ -266,6 +286,7 @@ def _entries(variables: SiteVariables) -> list[Entry]:
         entry = _from_concept(concept, variables)
         is_plain = name in holdings.sources and not holdings.is_only_near(name)
         twins = (it for it in entries if (it.columns, len(it.levels)) == (entry.columns, len(entry.levels)))
+        twins = (it for it in twins if not holdings.is_only_near(it.name))
         if entry.columns and is_plain and not name.startswith("time_to_") and (twin := next(twins, None)):
             twin.texts += entry.texts
         else:
@@ -387,6 +408,8 @@ def _names(entry: Entry) -> list[Words]:
     for text in dict.fromkeys(entry.texts):
         words = name_words(_ASIDE.sub("", text))
         names += [stems(words), *(stems_of(short) for short in re.findall(r"\(([A-Z][\w-]{1,9})\)", text))]
+        if (parts := _HEADED.fullmatch(text)) and len(name_words(parts[2])) < 4:
+            names[-1:] = [stems_of(parts[2]), stems_of(text)]
         if " " not in text:
             names.append(stems(words_of(text)))
         initials = "".join(word[0] for word in words if word not in word_list("link"))
@@ -418,6 +441,11 @@ def _with_synonyms(names: list[Words], entry: Entry | None = None) -> list[Words
 
 def _stemmed(phrases: Iterable[str]) -> list[Words]:
     return list(dict.fromkeys(map(stems_of, phrases)))
+
+
+def _is_a_start(short: str, long: str) -> bool:
+    is_telling = len(short) > 4 or (len(short) == 4 and len(long) < 8)
+    return is_telling and long.startswith(short) and short not in word_list("prefix") and not _says_little(short)
 
 
 def _says_no(level: str) -> bool:

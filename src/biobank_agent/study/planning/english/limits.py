@@ -62,6 +62,8 @@ def limits_in(text: str, tokens: Sequence[Token]) -> Iterator[Limit]:
         if (value := 1 if is_one and words[at - 1] != "per" else _number(token)) is None:
             continue
         cores = [Limit(at, at + 1, (("eq", value),))]
+        if words[at - 1 : at] in (("day",), ("week",), ("month",), ("year",)) and not is_one:
+            yield Limit(at - 1, at + 1, (("eq", value),), unit_named(words[at - 1]))
         if words[at + 1 : at + 2] == ("s",) and words[at - 1 : at] == ("their",):
             yield Limit(at - 1, at + 2, (("ge", value), ("lt", value + 10)), measure="age")
         for core in _with_units(text, tokens, cores[0]):
@@ -129,7 +131,7 @@ def is_plausible(entry: Entry, limit: Limit) -> bool:
         change = conversion(limit.unit, unit, entry.name) if limit.unit and unit else None
         value = change.apply(limit.bounds[-1][1]) if change else limit.bounds[-1][1]
         low, _, high = column.quartiles
-        if min(low / 8, low * 8) <= value <= max(10, high * 10):
+        if min(low / 8, low * 8, 0 if not limit.unit else low) <= value <= max(10, high * 10):
             return True
     return not entry.columns
 
@@ -155,7 +157,7 @@ def levels_within(entry: Entry, limit: Limit) -> tuple[str, ...]:
             return ()
         if meets[0]:
             within.append(level)
-    return tuple(within)
+    return tuple(within) if len(within) < len(bands) else ()
 
 
 def _band(level: str) -> tuple[float, float] | None:

@@ -101,7 +101,9 @@ class Mentions:
     def _settled(self, spans: list[Span]) -> list[Span]:
         kept: list[Span] = []
         for span in map(self._settle, spans):
-            earlier = next((it for it in reversed(kept) if it.cue not in ("filler", "person", "of", "have")), None)
+            # In "mean age of those over 50", age is both asked about and a limit.
+            passing = ("filler", "of", "have") if span.test else ("filler", "person", "of", "have")
+            earlier = next((it for it in reversed(kept) if it.cue not in passing), None)
             if span.entry and earlier and earlier.entry is span.entry and (fuller := narrower(earlier, span)):
                 kept[kept.index(earlier)] = fuller
             else:
@@ -137,6 +139,8 @@ class Mentions:
         denied, *more = next(covers_of(Sentence(bare, self.lexicon))).spans
         if more or denied.rivals or denied.is_doubtful or not as_condition(denied):
             return None
+        if word in opposites() and len(denied.variable.levels) > 2:  # Not everyone who is no twin is a singleton.
+            return None
         return negated(replace(denied, start=span.start, end=span.end))
 
     def _negated(self, spans: list[Span]) -> list[Span]:
@@ -162,12 +166,12 @@ class Mentions:
         self, word: Span, condition: Span, between: list[Span], waiting: list[Span], kept: list[Span]
     ) -> list[Span]:
         """Adds to `kept`, and gives what is still waiting."""
-        target, later = waiting[len(between)], waiting[len(between) + 1 :]
+        later = waiting[len(between) + 1 :]
         kept += [span for span in between if span.cue != "any"]
         if word.cue == "both_ways":
             kept += [word, condition, replace(word, cue="versus"), negated(condition)]
         elif word.cue == "any":
-            kept.append(target if target.variable.is_number and target.variable.unit else condition)
+            kept.append(condition)
         else:
             kept.append(negated(condition))
             if later and later[0].cue == "or" and self.sentence.word(word.start) != "non":
@@ -199,7 +203,7 @@ def _has_a_contrast(spans: list[Span]) -> bool:
 def _can_be_glossed(span: Span, gloss: Span, in_brackets: bool) -> bool:
     if span.entry is None:
         is_an_adjective = span.cue == "differ" and in_brackets
-        return is_an_adjective or span.cue in ("unknown", "extent", "person", "people", "filler")
+        return is_an_adjective or span.cue in ("unknown", "extent", "person", "people", "filler", "comma")
     if span.entry.is_absent or span.is_doubtful:
         return True
     if not (in_brackets and gloss.limit):

@@ -66,16 +66,23 @@ class _Match:
             return False
         if self.sense.needs_variable:
             return self.is_exact
+        if self._takes_in_a_value():
+            return False
         if self.sense.levels and not self._can_be_the_level():
             return False
         return self.is_whole or bool(self.entry.columns)
+
+    def _takes_in_a_value(self) -> bool:
+        """A description such as "Grade, 1 to 3" does not make "grade 3" a name."""
+        numerals = {self.sentence.stems[at][0] for at in self.said if self.sentence.is_numeral(at)}
+        return bool(numerals.intersection(self.entry.levels) - set(self.name))
 
     def _has_clean_edges(self) -> bool:
         """It must not take in a word that belongs to its neighbour."""
         sentence = self.sentence
         if self.words[0] in word_list("link") or self.words[-1] in word_list("link"):
             return bool(self.sense.levels) and stems(self.words) == self.name
-        if self.words[-1] == ".":
+        if self.words[-1] in (".", "any"):
             return False
         if self.words[0] in word_list("period") and sentence.is_numeral(self.start - 1):
             return bool(self.sense.levels and self.is_exact)
@@ -125,7 +132,7 @@ class _Match:
             fit += 0.3
         if not entry.columns or self.lexicon.variables.holdings.is_only_near(entry.name):
             fit -= 0.3
-        if sense.levels and entry.name not in concepts():
+        if sense.levels and not sense.is_timed and entry.name not in concepts():
             fit -= 0.26
         span = Span(self.start, self.end, self._score(), entry=entry, levels=sense.levels, is_timed=sense.is_timed)
         span.fit, span.is_exact, span.is_doubtful = fit, self.is_exact, self._is_doubtful()
@@ -147,8 +154,11 @@ class _Match:
         return _head(self.name) in self.heard or (first in self.heard and len(self.lexicon.entries_with(first)) == 1)
 
     def _is_doubtful(self) -> bool:
-        if self.is_whole:
-            return False
+        if self.sentence.guessed.issuperset(self.said):
+            return True
+        if self.is_whole:  # "Burn" is not "type of burn" where many variables are about burns.
+            is_shared = all(len(self.lexicon.entries_with(stem)) > 3 for stem in self.heard)
+            return is_shared and bool(self.unsaid) and len(self.heard) == 1 and not self.sense.levels
         if self.unsaid & listed_stems("changing"):
             return True
         if self.words == ("age",):  # Age at menarche is not age.

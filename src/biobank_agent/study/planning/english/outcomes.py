@@ -92,6 +92,7 @@ def _outcome(run: list[Part], design: Design) -> Outcome:
         return _with_its_event(span, design)
     outcome = Outcome(slug(entry.name), span)
     is_counted = clause.has("share", "prevalence", "logistic", "incidence_rate", "incidence") or len(run) > 1
+    is_counted = is_counted and not clause.has("poisson")
     is_yes_or_no = len(entry.levels) == 2 or entry.dead
     if span.condition or (as_condition(span) and (is_counted or is_yes_or_no)):
         events = [replace(part, span=replace(part.span, is_timed=False)) for part in run]

@@ -128,11 +128,12 @@ def _weigh_comparatives(clause: Clause, sentence: Sentence) -> None:
 def _weigh_its_kind(part: Part, clause: Clause, lexicon: Lexicon) -> None:
     """What a variable tends to be, whatever is said around it."""
     entry, span = part.entry, part.span
+    goes_with_a_number = clause.has("associated_with", "pair") and any(it.span.is_number for it in clause.parts)
     if entry.dead or entry in lexicon.endpoints or entry.is_one_of("result"):
         part.favour({Role.OUTCOME: 2})
     elif entry.is_given:
         part.favour({Role.OUTCOME: -0.7 if span.is_number else -1.2, Role.EXPOSURE: 0.3})
-    elif entry.concept and "condition" in entry.concept.traits:
+    elif (entry.concept and "condition" in entry.concept.traits) or (len(entry.levels) == 2 and goes_with_a_number):
         part.favour({Role.OUTCOME: 0.7})
     if span.is_number and not clause.has("adjusted") and not clause.is_of_kind("model"):
         part.favour({Role.OUTCOME: 0.5})
@@ -152,11 +153,17 @@ def _weigh_its_people(part: Part, clause: Clause) -> None:
     others = [it.span for it in clause.parts if it.entry is span.entry and it.span.condition != span.condition]
     if others and all(map(as_condition, others)):
         part.favour({Role.EXPOSURE: 1.6})
-    elif not (clause.is_of_kind("relation") or clause.is_of_kind("model") or set(part.cues) & _DIVIDES):
+    elif not (clause.is_of_kind("relation") or clause.is_of_kind("model") or _is_said_to_divide(part, clause)):
         part.favour({Role.EXPOSURE: -1.2 if clause.has(*_DIVIDES, "categorical_contingency", "table_one") else -2.5})
 
 
 _DIVIDES = {"by", "between", "both_ways", "also_overall", "log_rank"}
+
+
+def _is_said_to_divide(part: Part, clause: Clause) -> bool:
+    """Itself, or the list that it is in."""
+    head = next((it for it in clause.parts[clause.parts.index(part) :: -1] if not it.is_listed), part)
+    return not _DIVIDES.isdisjoint([*part.cues, *head.cues])
 
 
 def _weigh_the_opening(clause: Clause) -> None:
@@ -245,7 +252,7 @@ def _wholeness(clause: Clause) -> float:
         score -= 2 if clause.has("table_one") else 7
     is_a_pair = len(outcomes) > 1 and clause.has("correlation", "categorical_contingency")
     has_exposure = clause.playing(Role.EXPOSURE) or clause.playing(Role.MODIFIER)[1:]
-    if (clause.is_of_kind("relation") or clause.is_of_kind("model")) and not (has_exposure or is_a_pair):
+    if (clause.is_of_kind("relation") or clause.is_a_model) and not (has_exposure or is_a_pair):
         score -= 6
     if clause.has("logistic") and any(part.span.is_number for part in outcomes):
         score -= 3

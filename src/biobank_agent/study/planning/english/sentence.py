@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from biobank_agent.cohorts.spelling import mended
 from biobank_agent.cohorts.words import Words, tokens_of
 from biobank_agent.study.language.nodes import Node
-from biobank_agent.study.planning.columns.naming import root, shortens
+from biobank_agent.study.planning.columns.naming import SHORTEST_ABBREVIATION, root, shortens
 from biobank_agent.study.planning.english import wording
 from biobank_agent.study.planning.english.lexicon import Entry, Lexicon
 from biobank_agent.study.planning.english.limits import Limit, limits_in
@@ -61,6 +61,8 @@ class Sentence:
         self.tokens = tokens_of(text)
         self.words = tuple(token.word for token in self.tokens)
         self.mended: dict[str, str] = {}
+        self.guessed: set[int] = set()
+        """Words that are matched by their first letters alone, as hypertension and hypoxia both are by hyp."""
         self.stems = [self._stems_at(at) for at in range(len(self.words))]
         self.limits = list(dict.fromkeys(limits_in(text, self.tokens)))
 
@@ -102,8 +104,14 @@ class Sentence:
                 return parts
         short = {part for part in lexicon.words_of_undescribed_columns if shortens(part, word)}
         if len(short) == 1:
+            if len(*short) == SHORTEST_ABBREVIATION and word.startswith(*short):
+                self.guessed.add(at)
             return stems(short)
         if own[0] not in lexicon.with_stem and (meant := mended(word, lexicon.spellings)):
             self.mended[word] = meant
             return stems([meant])
+        if own[0] not in lexicon.with_stem and not self.cue_at(at):
+            token = self.tokens[at]
+            is_an_acronym = len(word) > 2 and self.text[token.start : token.end].isupper()
+            return (stems(lexicon.spelt_out(word)) if is_an_acronym else lexicon.other_form_of(own[0])) or own
         return own

@@ -43,6 +43,7 @@ def covers_of(sentence: Sentence) -> Iterator[Cover]:
 def _mentions(sentence: Sentence) -> list[Span]:
     named = list(names_in(sentence))
     found = [it.span for it in named if not it.needs_company]
+    found += [*_spelt_out(sentence), *_with_survival_left_out(sentence)]
     found += list(values.limits_alone(sentence, found))
     for entry in dict.fromkeys([*(it.span.variable for it in named), *(span.variable for span in found)]):
         own = [it for it in named if it.span.entry is entry and not it.span.is_timed]
@@ -60,10 +61,27 @@ def _mentions(sentence: Sentence) -> list[Span]:
     return found
 
 
+def _spelt_out(sentence: Sentence) -> Iterator[Span]:
+    """As "surgical site infection" is for a column called SSI."""
+    initials = "".join("-" if sentence.is_common(at) else word[0] for at, word in enumerate(sentence.words))
+    for entry in sentence.lexicon.entries:
+        for name in {it.name for it in entry.columns.values() if it.name.isupper() and not it.description}:
+            if len(name) > 2 and name.isalpha() and (start := initials.find(name.casefold())) >= 0:
+                yield Span(start, start + len(name), CUE * len(name), entry=entry, fit=0.9)
+
+
+def _with_survival_left_out(sentence: Sentence) -> Iterator[Span]:
+    """As it is after the first word of "overall and relapse-free survival"."""
+    for at, word in enumerate(sentence.words):
+        if word == "overall" and sentence.word(at + 1) in ("and", ",") and "survival" in sentence.words[at : at + 7]:
+            for entry in [it for it in sentence.lexicon.endpoints if it.dead][:1]:
+                yield Span(at, at + 1, WHOLE_NAME, entry=entry, levels=entry.dead, is_timed=True, fit=1.5)
+
+
 def _cues(sentence: Sentence) -> Iterator[Span]:
     for start, word in enumerate(sentence.words):
         yield Span(start, start + 1, 0, "unknown")
-        if cue := wording.cues_by_root().get(root(word)):
+        if not sentence.cue_at(start) and (cue := wording.cues_by_root().get(root(word))):
             yield Span(start, start + 1, EVERYDAY - 0.1, cue)
         if word in wording.comparatives():
             yield Span(start, start + 1, CUE, "differ")

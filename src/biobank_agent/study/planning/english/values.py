@@ -18,18 +18,17 @@ def limits_on(entry: Entry, sentence: Sentence) -> Iterator[Span]:
     if entry.is_absent or entry.is_panel:
         return
     for limit in sentence.limits:
-        if limit.measure == "age" and not entry.is_one_of("age"):
+        if sentence.words[limit.start] == "once" or (limit.measure == "age" and not entry.is_one_of("age")):
             continue
         span = Span(limit.start, limit.end, VALUE * (limit.end - limit.start), entry=entry, limit=limit)
         if entry.levels:
             if levels := levels_within(entry, limit):
                 yield replace(span, levels=levels, score=span.score - 0.05)
-        elif sentence.words[limit.start] not in ("i", "once") and (bounds := bounds_on(entry, limit)):
+        elif sentence.words[limit.start] != "i" and (bounds := bounds_on(entry, limit)):
             is_one_value = limit.value in entry.values or "=" in sentence.words[limit.start : limit.end]
             is_a_year = entry.is_one_of("calendar") and limit.value > _FIRST_CALENDAR_YEAR
             if not limit.is_bare or is_one_value or is_a_year:
-                is_doubtful = bool(limit.unit) and not is_plausible(entry, limit)
-                yield replace(span, test=condition_on(entry, bounds), is_doubtful=is_doubtful)
+                yield replace(span, test=condition_on(entry, bounds), is_doubtful=not is_plausible(entry, limit))
 
 
 def limits_alone(sentence: Sentence, named: Sequence[Span]) -> Iterator[Span]:
@@ -41,7 +40,8 @@ def limits_alone(sentence: Sentence, named: Sequence[Span]) -> Iterator[Span]:
             continue
         for span in limits_on(entry, sentence):
             assert span.limit
-            if not span.is_doubtful and _is_of(entry, span.limit, sentence, span.start in ends_of_conditions):
+            is_in_range = not span.is_doubtful or entry.is_one_of("calendar")
+            if is_in_range and _is_of(entry, span.limit, sentence, span.start in ends_of_conditions):
                 fit = 0.5 + 0.3 * (entry.unit == span.limit.unit) + 0.3 * (entry in mentioned)
                 yield replace(span, score=1.1 * (span.end - span.start), fit=fit)
 
@@ -78,6 +78,8 @@ def with_names(names: Sequence[Span], values: Sequence[Span], sentence: Sentence
                 continue
             if between and first is value and not value.limit and between != ("using",):
                 continue
+            if first is value and value.limit and value.limit.is_bare and value.levels and _is_plural(name, sentence):
+                continue  # As in "the three grades".
             score, end = name.score + value.score + len(between), second.end
             if "(" in between and name.fit < 1:
                 score -= 0.5
@@ -86,6 +88,11 @@ def with_names(names: Sequence[Span], values: Sequence[Span], sentence: Sentence
             is_doubtful = bool(value.test) and value.is_doubtful
             fit = name.fit + (value.fit > 1)
             yield replace(value, start=first.start, end=end, score=score, fit=fit, is_doubtful=is_doubtful)
+
+
+def _is_plural(name: Span, sentence: Sentence) -> bool:
+    written = sentence.written(name).casefold()
+    return written.endswith("s") and not sentence.words[name.end - 1].endswith("s")
 
 
 def borrowing_a_name(conditions: Sequence[Span], values: Sequence[Span], sentence: Sentence) -> list[Span]:
