@@ -1,0 +1,53 @@
+"""The Book of OHDSI's study of celecoxib and diclofenac, on its own data."""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+from studies import column, release
+
+from biobank_agent.study import api
+
+SCRIPT = Path(__file__).parents[3] / "examples" / "new_users.yaml"
+HAZARD_RATIO = 1.347339
+
+
+@pytest.fixture(scope="module")
+def dealt(shared_data):
+    """For each of three sites, its tables."""
+    sites = {f"s{number}": {} for number in range(3)}
+    for file in (shared_data / "tables" / "gibleed").iterdir():
+        table = pl.read_csv(file, infer_schema_length=None, try_parse_dates=True)
+        for number, tables in enumerate(sites.values()):
+            is_own = pl.col("person_id").cast(int) % 3 == number if "person_id" in table.columns else True
+            tables[file.name.partition(".")[0]] = table.filter(is_own)
+    return sites
+
+
+@pytest.fixture
+def root(dealt, tmp_path):
+    for site, tables in dealt.items():
+        (tmp_path / site).mkdir()
+        for name, table in tables.items():
+            table.write_csv(tmp_path / site / f"{name}.csv")
+    return tmp_path
+
+
+def check_exact(results):
+    events = results.analyses["events"]
+    diclofenac, celecoxib = column(events, "cohort", level="TRUE")
+    assert (results.cohorts[celecoxib].n, results.cohorts[diclofenac].n) == (1800, 830)
+    assert column(events, "n", level="TRUE") == [124, 355]
+    assert column(results.analyses["main"], "ratio", term="drug=celecoxib") == [pytest.approx(HAZARD_RATIO, abs=5e-7)]
+
+
+def test_it_finds_the_books_people_events_and_hazard_ratio(root):
+    check_exact(release(api.plan(SCRIPT, root), root))
+
+
+def test_protected_sites_do_not_hold_it_as_crafted(root):
+    for site in root.iterdir():
+        (site / "policy.yaml").write_text("results: protected")
+    results = release(api.plan(SCRIPT, root), root)  # raises if a steward is waited for
+    assert results.mode == "protected"
+    assert column(results.analyses["main"], "ratio", term="drug=celecoxib") == [pytest.approx(HAZARD_RATIO, rel=0.15)]
