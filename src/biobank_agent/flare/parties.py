@@ -41,7 +41,7 @@ def serve(folder: Path, data: Path | None) -> NoReturn:
         policy = read_policy(data)
         if policy_path(data) is None:
             raise UserError(f"{data} has no policy, so it would answer anyone. Run `biobank-agent site init` on it.")
-        policy.open_data(data)  # so that its staff hear of a missing table, and not a researcher
+        policy.open_data(data).close()  # so that its staff hear of a missing table, and not a researcher
         write_local(kit.folder, Local(serves={kit.name: SiteSetup(name=kit.name, data=data.resolve())}))
     kit.become()
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from databases import ENGINES
 from studies import column, release
 
 from biobank_agent.study import api
@@ -25,11 +26,9 @@ def dealt(shared_data):
 
 
 @pytest.fixture
-def root(dealt, tmp_path):
+def root(dealt, write_site, tmp_path):
     for site, tables in dealt.items():
-        (tmp_path / site).mkdir()
-        for name, table in tables.items():
-            table.write_csv(tmp_path / site / f"{name}.csv")
+        write_site(tmp_path / site, "csv", tables)
     return tmp_path
 
 
@@ -43,6 +42,12 @@ def check_exact(results):
 
 def test_it_finds_the_books_people_events_and_hazard_ratio(root):
     check_exact(release(api.plan(SCRIPT, root), root))
+
+
+def test_three_kinds_of_database_find_the_same(dealt, write_site, tmp_path):
+    for engine, (site, tables) in zip(ENGINES, dealt.items(), strict=True):
+        write_site(tmp_path / site, engine, tables)
+    check_exact(release(api.plan(SCRIPT, tmp_path), tmp_path))
 
 
 def test_protected_sites_do_not_hold_it_as_crafted(root):

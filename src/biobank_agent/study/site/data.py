@@ -1,6 +1,7 @@
 """One site's data, for the length of one study."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ from biobank_agent.study.site.harmonising.verifying import verify
 from biobank_agent.study.site.harmonising.verifying_records import verify_records
 from biobank_agent.study.site.profiling.describing import profile_columns
 from biobank_agent.study.site.profiling.long_tables import outline, profile_long_table
+from biobank_agent.study.site.readers.databases.database import Database
 from biobank_agent.study.site.readers.folder import Folder, open_folder
 from biobank_agent.study.site.readers.formats import named_file
 
@@ -36,6 +38,9 @@ class SiteData:
         self.shows_genotypes = bool(self._vcfs) and (exposed is None or GENOTYPES in exposed)
         self.name = folder.path.absolute().name
         self.display_name = folder.catalog.display_name or self.name
+
+    def close(self) -> None:
+        self.folder.database.close()
 
     @property
     def column_names(self) -> list[str]:
@@ -120,13 +125,24 @@ class SiteData:
         return bindings, records
 
 
-def open_site(folder: Path, *, exposed: Collection[str] | None = None, opted_out: Collection[str] = ()) -> SiteData:
+def open_site(
+    folder: Path,
+    *,
+    exposed: Collection[str] | None = None,
+    opted_out: Collection[str] = (),
+    database: Database | None = None,
+) -> SiteData:
     """Reads only the catalog and the header.
 
     `exposed` lists the columns that may be profiled or read (long tables as `table` or `table.column`); any other
-    looks as if it did not exist. `opted_out` are patient ids, dropped before anything else.
+    looks as if it did not exist. `opted_out` are patient ids, dropped before anything else. A caller that
+    passes the site's `database` closes it; any other closes what is returned.
     """
-    return SiteData(open_folder(folder, exposed, opted_out), exposed)
+    with ExitStack() as on_failure:
+        database = database or on_failure.enter_context(closing(Database(folder)))
+        data = SiteData(open_folder(folder, database, exposed, opted_out), exposed)
+        on_failure.pop_all()
+    return data
 
 
 def _vcf_files(folder: Folder) -> list[Path]:

@@ -22,6 +22,7 @@ from biobank_agent.study.model.profile import Profile
 from biobank_agent.study.site.data import SiteData
 from biobank_agent.study.site.patients import Patients
 from biobank_agent.study.site.policy import Policy, PolicyRefusal, epsilon_spent, read_policy
+from biobank_agent.study.site.readers.databases.database import Database
 from biobank_agent.study.site.records import Records, StudyRecord
 from biobank_agent.study.site.release import Admitted, Release
 from biobank_agent.study.site.store import Store
@@ -37,6 +38,7 @@ class Site:
         self.folder, self.name, self._peer_keys = folder, name or folder.name, peer_keys
         self._store = Store(folder)
         self._records = Records(self._store)
+        self._database = Database(folder)
         self._releasing = self._store.release_lock()
         self._one_at_a_time = Lock()
         self._session: tuple[str, str] | None = None
@@ -57,6 +59,7 @@ class Site:
             except Exception as error:
                 fault = f"It could not answer ({without_its_text(error)})."
                 answer = self._refuse(TOO_LITTLE_MEMORY if is_for_want_of_memory(error) else fault)
+            self._database.close()  # the next message may be days away
             if self._release is None:
                 self._store.close()
             return m.Reply(body=answer).model_dump_json().encode()
@@ -303,11 +306,11 @@ class Site:
     def _site_data(self, policy: Policy) -> SiteData:
         fingerprint = self._fingerprint(policy)
         if self._data is None or self._data[0] != fingerprint:
-            self._data = fingerprint, policy.open_data(self.folder)
+            self._data = fingerprint, policy.open_data(self.folder, self._database)
         return self._data[1]
 
     def _fingerprint(self, policy: Policy) -> str:
-        return digest([file_stamps(self.folder), policy.exposed_columns, policy.opted_out])
+        return digest([file_stamps(self.folder), self._database.version, policy.exposed_columns, policy.opted_out])
 
     def _offer_sources(self, contract: Contract) -> None:
         """Keep agent-written sources where the steward can read them and decide."""

@@ -12,6 +12,7 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.model.participation import Participation
 from biobank_agent.study.site.data import SiteData, open_site
+from biobank_agent.study.site.readers.databases.database import Database
 
 
 def _as_texts(value: Any) -> Any:
@@ -70,9 +71,9 @@ class Policy(Model):
     def min_cell(self) -> int:
         return max(self.min_cell_count, 3)
 
-    def open_data(self, folder: Path) -> SiteData:
+    def open_data(self, folder: Path, database: Database | None = None) -> SiteData:
         """Only the exposed columns, and nobody who opted out."""
-        return open_site(folder, exposed=self.exposed_columns, opted_out=self.opted_out or ())
+        return open_site(folder, exposed=self.exposed_columns, opted_out=self.opted_out or (), database=database)
 
     def check_researcher(self, key: str) -> None:
         if self.trusted_researchers is not None and key not in self.trusted_researchers.values():

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -60,13 +61,15 @@ class Steward:
     def init(self) -> Path:
         if existing := policy_path(self.folder):
             raise UserError(f"{existing} already exists and will not be overwritten. Edit it, or move it away first.")
-        columns = [json.dumps(name) for name in open_site(self.folder).column_names[:_COLUMNS_SUGGESTED]]
+        with closing(open_site(self.folder)) as data:
+            columns = [json.dumps(name) for name in data.column_names[:_COLUMNS_SUGGESTED]]
         write_atomic(path := self.folder / "policy.yaml", render("policy.yaml", columns=columns), overwrite=False)
         self.store.log.append("set up", key=self.store.identity.public)
         return path
 
     def check(self) -> SiteCheck:
-        return check_site(self.policy.open_data(self.folder), self.policy.min_cell)
+        with closing(self.policy.open_data(self.folder)) as data:
+            return check_site(data, self.policy.min_cell)
 
     def pending(self) -> Pending:
         names = {key: name for name, key in (self.policy.trusted_researchers or {}).items()}
@@ -115,7 +118,8 @@ class Steward:
         site = self.folder.resolve().name
         if site not in contract.adapters:
             raise UserError(f"The contract has no site '{site}'. Its sites are {', '.join(contract.adapters)}.")
-        patients = Patients.read(site, self.policy.open_data(self.folder), contract)
+        with closing(self.policy.open_data(self.folder)) as data:
+            patients = Patients.read(site, data, contract)
         ids = (
             patients.ids.to_list() if patients.ids is not None else [f"row {n + 1}" for n in range(patients.rows.size)]
         )

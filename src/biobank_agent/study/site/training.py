@@ -92,7 +92,8 @@ def open_training(folder: Path, site: str, plan: Training, code: Mapping[str, st
             records.save(record, state="begun")
         store.log.append("training run", digest=plan.digest, researcher=plan.approval.key, code=dict(code))
     try:
-        found = policy.open_data(folder).harmonise(contract.fields, contract.adapters[site], site)
+        with closing(policy.open_data(folder)) as data:
+            found = data.harmonise(contract.fields, contract.adapters[site], site)
         ids = map(str, range(found.rows.size) if found.patients is None else found.patients.to_list())
         lots = np.array([hashlib.sha256(patient.encode()).digest()[0] * 10 // 256 for patient in ids])
         return _split(found.rows, lots, site, plan, max(policy.min_cell, contract.privacy.min_cell))

@@ -23,6 +23,7 @@ class _Seen(Model):
 def file_stamps(site_folder: Path) -> str:
     """A digest that changes with any of the site's files but its policy."""
     files = (path for path in sorted(site_folder.rglob("*")) if path.stem.lower() != "policy" and path.is_file())
+    files = (path for path in files if not path.name.endswith("-shm"))  # SQLite's readers touch it too
     return digest([(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files])
 
 

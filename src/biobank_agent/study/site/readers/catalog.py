@@ -2,7 +2,7 @@
 
 import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, model_validator
 from pydantic import Field as Key
@@ -11,6 +11,7 @@ from biobank_agent.core.documents import Model, read_document, with_plain_keys
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.model.dated_records import CodeSystem, Kind
 
+PASSWORD_VARIABLE = "BIOBANK_AGENT_DB_PASSWORD"
 DateOrder = Literal["day_first", "month_first"]
 Decimal = Literal[".", ","]
 Code = Annotated[str, BeforeValidator(lambda code: str(code).lower() if isinstance(code, bool) else code)]
@@ -63,6 +64,8 @@ class ColumnEntry(ColumnSpelling):
 
 class TableEntry(Spelling):
     file: str | None = None
+    table: str | None = None
+    """Its name in the site's database."""
     sheet: str | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     separator: str | None = Key(None, pattern=r"^[\t -!#-~]$")
@@ -104,9 +107,43 @@ class GenotypeEntry(_Entry):
     build: Literal["GRCh37", "GRCh38"] | None = None
 
 
+class DatabaseEntry(Model):
+    """Unknown keys are refused: with a misspelt one, a study would run on another database or without encryption."""
+
+    engine: Literal["postgresql", "sqlite", "duckdb"]
+    file: str | None = None
+    host: str | None = Key(None, pattern=r"^[^@=]+$")  # and so no URL with a password in it
+    port: int | None = Key(None, ge=1, le=65_535)
+    name: str | None = None
+    user: str | None = None
+    # Otherwise a catalog could have any secret of the environment sent to its host.
+    password_variable: str = Key(PASSWORD_VARIABLE, pattern=rf"^{PASSWORD_VARIABLE}\w*$")
+    sslmode: Literal["disable", "prefer", "require", "verify-ca", "verify-full"] | None = None
+    schema_name: str | None = Key(None, alias="schema")
+    vocabulary_schema: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_a_password(cls, entry: Any) -> Any:
+        entry = with_plain_keys(entry) if isinstance(entry, dict) else entry
+        if isinstance(entry, dict) and "password" in entry:
+            raise ValueError(f"remove the password, and put it in the environment variable {PASSWORD_VARIABLE}")
+        return entry
+
+    @model_validator(mode="after")
+    def _fits_its_engine(self) -> Self:
+        if self.engine == "postgresql":
+            if self.file or not self.name:
+                raise ValueError('PostgreSQL needs the database\'s "name", and takes no "file"')
+        elif not self.file or self.host or self.port or self.name or self.user or self.sslmode:
+            raise ValueError(f'{self.engine} needs "file", and takes none of a server\'s keys')
+        return self
+
+
 class Catalog(TableEntry):
     schema_version: Literal[1] = 1
     display_name: str | None = None
+    database: DatabaseEntry | None = None
     rows: RowRule = RowRule()
     tables: dict[str, LongTableEntry] = {}
     genotypes: GenotypeEntry = GenotypeEntry()

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.readers.catalog import Catalog, LongTableEntry, read_catalog
+from biobank_agent.study.site.readers.databases.database import Database
+from biobank_agent.study.site.readers.databases.tables import Tables
 from biobank_agent.study.site.readers.derived import Export
 from biobank_agent.study.site.readers.formats import (
     described,
@@ -15,10 +17,11 @@ from biobank_agent.study.site.readers.formats import (
     named_file,
     open_source,
     stem,
+    stored_file,
     table_files,
 )
 from biobank_agent.study.site.readers.long_tables import USUAL_KINDS, LongTable
-from biobank_agent.study.site.readers.omop import Omop, find_omop
+from biobank_agent.study.site.readers.omop import Omop, find_omop, find_omop_in
 from biobank_agent.study.site.readers.people import People
 from biobank_agent.study.site.readers.redcap import apply_dictionary, is_dictionary
 from biobank_agent.study.site.readers.redcap_rows import has_several_rows, split_records
@@ -43,6 +46,7 @@ class Folder:
     """Tables that nothing asks for."""
     foreign_files: Mapping[str, str]
     """What else it holds that no reader opens, and what each seems to be."""
+    database: Database
 
     def long_table(self, name: str) -> LongTable | None:
         return next((table for each, table in self.long_tables.items() if name_key(each) == name_key(name)), None)
@@ -53,20 +57,25 @@ class Folder:
         return of_kind or list(filter(None, [self.long_table(source)]))
 
 
-def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collection[str]) -> Folder:
+def open_folder(path: Path, database: Database, exposed: Collection[str] | None, opted_out: Collection[str]) -> Folder:
     try:
         files = table_files(path)
     except OSError as error:
         raise UserError(f"Cannot read the site's folder {path}: {error.strerror}.") from None
     catalog = read_catalog(path)
     tables = {*USUAL_LONG_TABLES, *map(str.lower, catalog.tables)}
-    by_stem = files_named(files, tables - {name.lower() for name, entry in catalog.tables.items() if entry.file})
+    placed = {name.lower() for name, entry in catalog.tables.items() if entry.file or entry.table}
+    by_stem = files_named(files, tables - placed)
     entries = {name: LongTableEntry() for name in USUAL_LONG_TABLES if name in by_stem}
-    cdm = None if catalog.file or "data" in map(stem, files) else find_omop(path)
-    omop = Omop(cdm, catalog) if cdm else None
+    _check_places(path, catalog)
+    in_database = Tables(database)
+    omop, used = _find_omop(path, catalog, files, in_database)
     if omop:
-        export, used = Export(omop.person_source()), list(omop.files.values())
-        by_stem, entries = by_stem | omop.files, entries | omop.long_tables()
+        export = Export(omop.person_source())
+        entries |= omop.long_tables()
+    elif catalog.table:
+        source = in_database.named_in_catalog(catalog.table, "table").open(catalog)
+        export, used = _understood(source, path, catalog, files)
     else:
         main, export, used = _open_export(path, catalog, files)
         entries.pop(stem(main), None)
@@ -84,11 +93,17 @@ def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collecti
         inherited = {key: getattr(entry, key) or getattr(catalog, key) for key in ("date_order", "latest_year")}
         entry = entry.model_copy(update=inherited)
         opener: Callable[[], Source]
-        if file:
+        if entry.table:
+            opener = partial(in_database.named_in_catalog(entry.table, f"tables.{name}.table").open, entry)
+        elif omop and not entry.file and name.lower() in omop.tables:
+            opener = partial(omop.tables[name.lower()].open, entry)
+        elif file:
             opener = partial(open_source, file, entry)
             used.append(file)
         elif name.lower() in derived:
             opener = derived[name.lower()].open
+        elif catalog.database:
+            opener = partial(in_database.named_in_catalog(name, f"tables.{name}.table").open, entry)
         else:
             raise UserError(f"{path / 'catalog.json'}: the table '{name}' needs \"file\", with the name of its file.")
         columns = _exposed_columns(name, _whole_table(name, people.table), exposed)
@@ -98,24 +113,54 @@ def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collecti
                 omop.equip(long_tables[name])
     unread = [file.name for file in files if file not in used]
     every_table = [_whole_table(name, people.table) for name in entries]
-    return Folder(path, catalog, people, long_tables, every_table, unread, _foreign(path, catalog, used))
+    return Folder(path, catalog, people, long_tables, every_table, unread, _foreign(path, catalog, used), database)
+
+
+def _check_places(folder: Path, catalog: Catalog) -> None:
+    for entry in (catalog, *catalog.tables.values()):
+        if entry.table and (entry.file or not catalog.database):
+            raise UserError(f'{folder / "catalog.json"}: "table" needs "database", and cannot stand beside "file".')
+
+
+def _find_omop(folder: Path, catalog: Catalog, files: list[File], tables: Tables) -> tuple[Omop | None, list[File]]:
+    """If the site has no main table of its own. Also gives the files that hold the CDM."""
+    if catalog.file or catalog.table or "data" in map(stem, files):
+        return None, []
+    if catalog.database:
+        if stored := find_omop_in(tables, catalog.database.vocabulary_schema):
+            return Omop(stored, catalog), []
+        raise UserError(
+            f'{folder / "catalog.json"} needs "table", with the name of the table that has a row for each patient. '
+            'For an OMOP CDM, give the schema that holds PERSON as "database.schema".'
+        )
+    if cdm := find_omop(folder):
+        return Omop({name: stored_file(file) for name, file in cdm.items()}, catalog), list(cdm.values())
+    return None, []
 
 
 def _open_export(folder: Path, catalog: Catalog, files: list[File]) -> tuple[File, Export, list[File]]:
     """The main file, what it holds, and all the files that it took to say so."""
+    explaining = [*filter(is_codebook, files), *_dictionaries(folder, catalog, files)]
+    main = _main_file(folder, catalog, [file for file in files if file not in explaining])
+    export, used = _understood(open_source(main, catalog), folder, catalog, files)
+    return main, export, [main, *used]
+
+
+def _understood(source: Source, folder: Path, catalog: Catalog, files: list[File]) -> tuple[Export, list[File]]:
+    """What the main table holds, and the files that explain it."""
     codebooks = list(filter(is_codebook, files))
     dictionaries = [file for file in _dictionaries(folder, catalog, files) if file not in codebooks]
-    main = _main_file(folder, catalog, [file for file in files if file not in (*dictionaries, *codebooks)])
-    source = open_source(main, catalog)
     if not dictionaries and is_ukb(source):
-        return main, read_ukb(source, catalog, codebooks), [main, *codebooks]
+        return read_ukb(source, catalog, codebooks), codebooks
     patient = apply_dictionary(source, dictionaries[0]) if dictionaries else None
     export = split_records(source, catalog, patient) if has_several_rows(source) else Export(source, patient)
-    return main, export, [main, *dictionaries]
+    return export, dictionaries
 
 
 def _foreign(folder: Path, catalog: Catalog, used: list[File]) -> dict[str, str]:
     read = [*map(str, used), str(folder / (catalog.genotypes.file or "catalog.json"))]
+    if catalog.database and catalog.database.file:
+        read += [f"{folder / catalog.database.file}{ending}" for ending in ("", "-wal", "-shm", ".wal")]
     return {
         name: kind
         for name, kind in foreign_files(folder).items()

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.readers.catalog import TableEntry
 from biobank_agent.study.site.readers.delimited import open_delimited
 from biobank_agent.study.site.readers.parquet import open_parquet
-from biobank_agent.study.site.readers.source import Batch, File, Source
+from biobank_agent.study.site.readers.source import Batch, File, Source, Stored
 from biobank_agent.study.site.readers.stats_files import FORMATS, open_stats_file
 
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".psv", ".dat")
@@ -26,6 +27,7 @@ _FOREIGN = {
     **dict.fromkeys([".rds", ".rda", ".rdata"], "R data"),
     **dict.fromkeys([".dcm", ".nii"], "images"),
     **dict.fromkeys([".zip", ".tar", ".tgz", ".7z"], "an archive"),
+    **dict.fromkeys([".db", ".sqlite", ".sqlite3", ".duckdb"], "a database that catalog.json does not name"),
     ".bcf": "BCF",
 }
 
@@ -77,6 +79,10 @@ def named_file(folder: Path, name: str) -> Path:
     if not file.is_file():
         raise UserError(f"{folder / 'catalog.json'} names the file '{name}', which is not in that folder.")
     return file
+
+
+def stored_file(file: File) -> Stored:
+    return Stored(str(file), partial(open_source, file))
 
 
 def open_source(file: File, entry: TableEntry) -> Source:

@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -11,11 +11,12 @@ import polars as pl
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.readers.catalog import Catalog, LongTableEntry, TableEntry
-from biobank_agent.study.site.readers.formats import files_named, open_source, stem, table_files
+from biobank_agent.study.site.readers.databases.tables import Tables
+from biobank_agent.study.site.readers.formats import files_named, stem, table_files
 from biobank_agent.study.site.readers.long_tables import LongTable
 from biobank_agent.study.site.readers.omop_results import with_units
 from biobank_agent.study.site.readers.omop_vocabulary import Vocabulary
-from biobank_agent.study.site.readers.source import Batch, File, Heading, Source, batch_of
+from biobank_agent.study.site.readers.source import Batch, File, Heading, Source, Stored, batch_of
 from biobank_agent.study.site.readers.spelling import texts
 from biobank_agent.study.site.readers.table import Needs, Table
 
@@ -27,7 +28,8 @@ _LONG_TABLES = {
     "observation": ("observations", "Other observations", "observation", "observation_date"),
     "procedure_occurrence": ("procedures", "Procedures", "procedure", "procedure_date"),
 }
-_TABLES = {"person", "observation_period", "death", "concept", "concept_ancestor", *_LONG_TABLES}
+_VOCABULARY = ("concept", "concept_ancestor")
+_TABLES = {"person", "observation_period", "death", *_VOCABULARY, *_LONG_TABLES}
 _PERIOD_START, _PERIOD_END = "observation_period_start_date", "observation_period_end_date"
 _RESULTS = ("measurement", "observation")
 # Exports often leave these standard concepts out of their CONCEPT table.
@@ -62,9 +64,24 @@ def find_omop(folder: Path) -> dict[str, File] | None:
     """The CDM's files by table name. They may be in the folder, in a folder inside it, or in a zip archive."""
     for place in _places(folder):
         files = table_files(place)
-        if "person" in (names := set(map(stem, files))) and names & {"observation_period", *_LONG_TABLES}:
+        if _is_a_cdm(set(map(stem, files))):
             return files_named(files, _TABLES)
     return None
+
+
+def find_omop_in(tables: Tables, vocabulary_schema: str | None) -> dict[str, Stored] | None:
+    """The CDM's tables in a database."""
+    found = {}
+    for name in sorted(_TABLES):
+        if table := tables.find(name, vocabulary_schema if name in _VOCABULARY else None):
+            found[name] = table
+    if vocabulary_schema and "concept" not in found:
+        raise UserError('The schema that catalog.json gives as "database.vocabulary_schema" has no table CONCEPT.')
+    return found if _is_a_cdm(set(found)) else None
+
+
+def _is_a_cdm(names: set[str]) -> bool:
+    return "person" in names and bool(names & {"observation_period", *_LONG_TABLES})
 
 
 def _places(folder: Path) -> Iterator[File]:
@@ -81,15 +98,15 @@ def _places(folder: Path) -> Iterator[File]:
 
 
 class Omop:
-    def __init__(self, files: dict[str, File], catalog: Catalog) -> None:
-        self.files = files
+    def __init__(self, tables: Mapping[str, Stored], catalog: Catalog) -> None:
+        self.tables = tables
         shared = {"encoding", "separator", "decimal", "date_order", "latest_year"}
         self._reading = catalog.model_dump(include=shared) | {"header_row": 1, "header_rows": 1}
         self.vocabulary = Vocabulary(self._open_vocabulary)
 
     def person_source(self) -> Source:
         headings = [Heading(name, [], description, unit) for name, (description, unit) in _PERSON_COLUMNS.items()]
-        if "death" not in self.files:  # with no record of deaths, nobody may be called alive
+        if "death" not in self.tables:  # with no record of deaths, nobody may be called alive
             headings = [heading for heading in headings if heading.name not in ("vital_status", "death_date")]
 
         def read(positions: list[int]) -> pl.DataFrame:
@@ -100,7 +117,7 @@ class Omop:
 
         names = [heading.name for heading in headings]
         note = "An OMOP CDM export: each person's row is built from PERSON, OBSERVATION_PERIOD and DEATH."
-        return Source(str(self.files["person"]), headings, [], 0, batches, [note])
+        return Source(self.tables["person"].place, headings, [], 0, batches, [note])
 
     def long_tables(self) -> dict[str, LongTableEntry]:
         entries = {}
@@ -108,10 +125,10 @@ class Omop:
             roles = {"code": f"{prefix}_concept_id", "date": date, "patient": "person_id"}
             if name in _RESULTS:
                 roles |= {"value": "value_as_number", "unit": "unit"}
-            if name in self.files:
+            if name in self.tables:
                 stated = self._reading | roles | {"kind": kind, "description": description, "code_system": "omop"}
                 entries[name] = LongTableEntry.model_validate(stated)
-        if "observation_period" in self.files:
+        if "observation_period" in self.tables:
             roles = {"date": _PERIOD_START, "end": _PERIOD_END, "patient": "person_id"}
             entries["observation_period"] = LongTableEntry.model_validate(self._reading | roles)
         return entries
@@ -126,14 +143,14 @@ class Omop:
     def _open_vocabulary(self, name: str) -> Source | None:
         # Athena's files are separated by tabs, and their names hold quotation marks that enclose nothing.
         entry = TableEntry.model_validate(self._reading | {"quoted_tabs": False})
-        return open_source(self.files[name], entry) if name in self.files else None
+        return self.tables[name].open(entry) if name in self.tables else None
 
     def _read(self, name: str, text: Sequence[str] = (), dates: Sequence[str] = ()) -> pl.DataFrame:
         """A table or column that the export lacks is read as empty."""
-        if name not in self.files:
+        if name not in self.tables:
             return pl.DataFrame(schema={"person_id": pl.String} | dict.fromkeys(dates, pl.Date))
         entry = TableEntry.model_validate(self._reading)
-        table = Table(open_source(self.files[name], entry), entry, None, "person_id")
+        table = Table(self.tables[name].open(entry), entry, None, "person_id")
         if table.find("person_id") is None:
             raise UserError(f"{table.place} has no column person_id, which the OMOP CDM requires.")
         found = {wanted: table.find(wanted) for wanted in (*text, *dates)}

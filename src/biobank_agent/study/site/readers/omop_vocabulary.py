@@ -13,6 +13,8 @@ from biobank_agent.study.site.readers.source import Source
 
 _CONCEPT = ("concept_id", "concept_name", "concept_code")
 _ANCESTRY = ("ancestor_concept_id", "descendant_concept_id")
+_Wanted = list[str] | Callable[[pl.DataFrame], pl.Series]
+"""The texts wanted in the first column, or a test of whole rows."""
 
 
 class Vocabulary:
@@ -37,8 +39,8 @@ class Vocabulary:
     @cached_property
     def units(self) -> dict[str, str]:
         """A unit's concept code is its spelling in UCUM."""
-        found = self._rows("concept", ["concept_id", "concept_code", "domain_id"], lambda rows: rows[:, 2] == "Unit")
-        return dict(found.select(pl.nth(0, 1)).iter_rows())
+        found = self._rows("concept", ["domain_id", "concept_id", "concept_code"], ["Unit"])
+        return dict(found.select(pl.nth(1, 2)).iter_rows())
 
     def prepare(self, wanted: Sequence[tuple[str, Sequence[Code]]]) -> None:
         """Look up the codes of several kinds of record in one pass over each table."""
@@ -51,7 +53,7 @@ class Vocabulary:
             self._named = pl.concat([self._named, found]).unique()
         roots = {root for source, codes in wanted for root in self._roots(_with_descendants(codes), source)}
         if roots:
-            found = self._rows("concept_ancestor", _ANCESTRY, lambda rows: rows[:, 0].is_in(list(roots)))
+            found = self._rows("concept_ancestor", _ANCESTRY, sorted(roots))
             self._ancestry = pl.concat([self._ancestry, found]).unique()
         self._prepared |= asked
 
@@ -64,7 +66,7 @@ class Vocabulary:
 
     def names(self, ids: Collection[str]) -> dict[str, str]:
         if unknown := list(set(ids) - self._names.keys()):
-            found = self._rows("concept", _CONCEPT[:2], lambda rows: rows[:, 0].is_in(unknown))
+            found = self._rows("concept", _CONCEPT[:2], unknown)
             self._names |= dict.fromkeys(unknown, "") | dict(found.iter_rows())
         return {id: self._names[id] for id in ids if self._names[id]}
 
@@ -72,8 +74,8 @@ class Vocabulary:
         named = self._named.filter(_fit(_text_codes(codes, source), self._named))
         return [*(str(code.code) for code in codes if isinstance(code.code, int)), *named["concept_id"]]
 
-    def _rows(self, table: str, columns: Sequence[str], wanted: Callable[[pl.DataFrame], pl.Series]) -> pl.DataFrame:
-        """Empty if the export has no such table, or lacks its first column."""
+    def _rows(self, table: str, columns: Sequence[str], wanted: _Wanted) -> pl.DataFrame:
+        """Empty if the export has no such table, or lacks the first of these columns."""
         source = self._open_table(table)
         stored = [heading.name.lower() for heading in source.headings] if source else []
         if source is None or columns[0] not in stored:
@@ -84,10 +86,16 @@ class Vocabulary:
             (as_code(it) if name.endswith("concept_id") else it.cast(pl.String).fill_null("")).alias(name)
             for name, it in zip(columns, cells, strict=True)
         ]
+        positions = [stored.index(name) for name in present]
+        if source.queries and isinstance(wanted, list):
+            spellings = [*wanted, *(f"{text}.0" for text in wanted)]  # ids that are stored as floats
+            batches = source.queries.batches({positions[0]: spellings}, positions, [])
+        else:
+            batches = source.batches(positions, [])
         parts = [_empty(columns)]
-        for batch in source.batches([stored.index(name) for name in present], []):
+        for batch in batches:
             rows = batch.columns.select(plain)
-            parts.append(rows.filter(wanted(rows)))
+            parts.append(rows.filter(rows[:, 0].is_in(wanted) if isinstance(wanted, list) else wanted(rows)))
         return pl.concat(parts, rechunk=True)
 
 

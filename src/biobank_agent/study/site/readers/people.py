@@ -37,6 +37,8 @@ class People:
             )
         if (rule.by or rule.fill) and not rule.keep:
             raise UserError(f'{table.place}: "rows" in catalog.json also needs "keep": "first" or "keep": "last".')
+        if rule.keep and not rule.by and table.source.queries:
+            raise UserError(f'{table.place} has no first or last row. Add "by" to "rows" in catalog.json.')
         self._where = {table.named_in_catalog(name, "rows.where"): codes for name, codes in rule.where.items()}
         self._by = table.named_in_catalog(rule.by, "rows.by") if rule.by else None
         self._columns: dict[str, SiteColumn] = {}

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from biobank_agent.cohorts.evaluation import Mask
-from biobank_agent.study.site.readers.source import Batch, Source
+from biobank_agent.study.site.readers.source import Batch, Queries, Source, batch_of
 
 Test = Callable[[pl.Series], Mask]
 Picker = Callable[[Mapping[int, pl.Series]], Mask]
@@ -22,12 +22,38 @@ _FIRST_ROWS, _THEN_EVERY = 10_000, 1000
 
 def with_wanted_rows(source: Source, tests: Mapping[int, Test]) -> Source:
     """Those that pass any test. It may hold others too."""
+    if source.queries:
+        return _queried(source, source.queries, tests)
     verdicts = {position: _Verdicts(test) for position, test in tests.items()}
 
     def wanted(columns: Mapping[int, pl.Series]) -> Mask:
         return np.asarray(np.logical_or.reduce([verdicts[at].of(cells) for at, cells in columns.items()]))
 
     return _picked(source, list(tests), wanted, _FIRST_ROWS)
+
+
+def _queried(source: Source, queries: Queries, tests: Mapping[int, Test]) -> Source:
+    """A database lists its distinct texts, and then sends only the rows with those that pass."""
+    holding: dict[int, list[str]] = {}
+    table_rows = kept_rows = 0
+    for position, test in tests.items():
+        counted = queries.rows_by_text(position)
+        cells = counted["cell"].drop_nulls()
+        holding[position] = cells.filter(test(cells.str.strip_chars())).to_list()
+        table_rows = int(counted["n"].sum())
+    # As from a file, some other rows are kept. Without them, a fault in a rare code's rows would show that it exists.
+    others = queries.first_rows.remove(pl.any_horizontal(pl.nth(at).is_in(texts) for at, texts in holding.items()))
+
+    def batches(positions: Sequence[int], panel: Sequence[int]) -> Iterator[Batch]:
+        nonlocal kept_rows
+        yield batch_of(lambda wanted: others.select(pl.nth(wanted)), positions, panel)
+        rows = others.height
+        for batch in queries.batches(holding, positions, panel):
+            rows += batch.columns.height
+            yield batch
+        kept_rows = rows
+
+    return replace(source, batches=batches, rows_passed_over=lambda: table_rows - kept_rows)
 
 
 def with_enough_of_each(source: Source, patient: int, code: int | None, enough: int, first_rows: int) -> Source:

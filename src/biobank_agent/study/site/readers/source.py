@@ -1,7 +1,8 @@
 """What every file format provides, and the limits that all of them share."""
 
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from biobank_agent.core.errors import UserError, is_for_want_of_memory
-from biobank_agent.study.site.readers.catalog import Decimal
+from biobank_agent.study.site.readers.catalog import Decimal, TableEntry
 
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 60_000
@@ -50,6 +51,25 @@ class Batch(NamedTuple):
     """The cells of a panel, row after row: thousands of short columns are parsed as one long one."""
 
 
+class Queries(ABC):
+    """What a database can answer without sending every row. Texts are as stored, with any padding."""
+
+    @property
+    @abstractmethod
+    def first_rows(self) -> pl.DataFrame:
+        """The source's sample. Each column is named by its position."""
+
+    @abstractmethod
+    def rows_by_text(self, position: int) -> pl.DataFrame:
+        """Each distinct `cell` of a column, and its `n` rows."""
+
+    @abstractmethod
+    def batches(
+        self, holding: Mapping[int, Sequence[str]], positions: Sequence[int], panel: Sequence[int]
+    ) -> Iterator[Batch]:
+        """As the source's, but only the rows in which any of these columns holds one of its texts."""
+
+
 @dataclass
 class Source:
     place: str
@@ -65,6 +85,15 @@ class Source:
     """The decimal mark to assume where the values do not show it."""
     rows_passed_over: Callable[[], int] = int
     """Where only some rows of a long table are read: how many others it has."""
+    queries: Queries | None = None
+    """For a database's table, whose rows have no order of their own."""
+
+
+class Stored(NamedTuple):
+    """A table that has yet to be opened, wherever it is kept."""
+
+    place: str
+    open: Callable[[TableEntry], Source]
 
 
 def batch_of(read: Callable[[list[int]], pl.DataFrame], positions: Sequence[int], panel: Sequence[int]) -> Batch:

@@ -133,10 +133,11 @@ class Table:
         text = {name for name in needs.text if name not in self._columns or self._columns[name].plain is not None}
         numbers = {*needs.numbers, *apart.values()} - self._columns.keys() - text
         thinned = needs.thinned - self._thinned.keys()
-        patient = self.patient if self._size is None else None
-        wanted = {*text, *numbers, *thinned, *filter(None, [patient])}
-        if not wanted and not members and self._size is not None:
+        if not (text or numbers or thinned or members) and self._size is not None:
             return
+        # A view can give other rows each time it is asked, so a database's ids are read again and compared.
+        patient = self.patient if self._size is None or self.source.queries else None
+        wanted = {*text, *numbers, *thinned, *filter(None, [patient])}
 
         names = sorted(wanted or self.names[:1], key=self._positions.__getitem__)
         places = {name: place for place, name in enumerate(names)}
@@ -157,7 +158,10 @@ class Table:
             size += batch.height
             check_size(self.place, size, 0)
 
-        self._size, self._ids = size, _as_ids(ids) if patient else self._ids
+        found = _as_ids(ids) if patient else self._ids
+        if self._size is not None and (size != self._size or (patient and not _are_equal(found, self._ids))):
+            raise UserError(f"{self.place} gave other rows when it was read again. Store it as a table, or try again.")
+        self._size, self._ids = size, found
         self._columns |= {name: self._finish(name, gatherer) for name, gatherer in whole.items()}
         self._thinned |= {name: self._finish(name, gatherer) for name, gatherer in some.items()}
         for gatherer in panel:
@@ -239,6 +243,10 @@ class _Names:
 
     def find(self, name: str) -> str | None:
         return name if name in self._exact else self._loose.get(name_key(name))
+
+
+def _are_equal(ids: pl.Series | None, others: pl.Series | None) -> bool:
+    return ids is not None and others is not None and ids.equals(others)
 
 
 def _as_ids(batches: list[pl.Series]) -> pl.Series:

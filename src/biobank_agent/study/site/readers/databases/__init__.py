@@ -1,0 +1,1 @@
+"""Tables and views in PostgreSQL, SQLite or DuckDB, read as a site's files are."""
