@@ -14,7 +14,7 @@ from biobank_agent.study.site.readers.catalog import Catalog, LongTableEntry, Ta
 from biobank_agent.study.site.readers.databases.tables import Tables
 from biobank_agent.study.site.readers.formats import files_named, stem, table_files
 from biobank_agent.study.site.readers.long_tables import LongTable
-from biobank_agent.study.site.readers.omop_results import with_units
+from biobank_agent.study.site.readers.omop_results import as_results
 from biobank_agent.study.site.readers.omop_vocabulary import Vocabulary
 from biobank_agent.study.site.readers.source import Batch, File, Heading, Source, Stored, batch_of
 from biobank_agent.study.site.readers.spelling import texts
@@ -138,7 +138,7 @@ class Omop:
         if long.entry.code_system == "omop" or long.name == "observation_period":
             long.vocabulary = self.vocabulary
         if long.name in _RESULTS:
-            long.completed = lambda source: with_units(source, lambda: self.vocabulary.units)
+            long.completed = lambda source: as_results(source, lambda: self.vocabulary.units)
 
     def _open_vocabulary(self, name: str) -> Source | None:
         # Athena's files are separated by tabs, and their names hold quotation marks that enclose nothing.

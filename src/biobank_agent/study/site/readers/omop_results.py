@@ -1,4 +1,4 @@
-"""OMOP's tables of results, whose units and bounds are kept as concept ids beside the value."""
+"""OMOP's tables of results, whose units and bounds are kept as concept ids beside the value, and times beside the date."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +9,8 @@ from biobank_agent.study.site.readers.source import Batch, Heading, Source
 from biobank_agent.study.site.readers.spelling import without_point_zero
 
 _ABOUT_A_RESULT = ("value_as_number", "operator_concept_id", "unit_concept_id", "unit_source_value")
+_DATES = ("measurement_date", "observation_date")
+_DATE_LENGTH = len("2020-01-31")
 _SIGNS = {"": "", "0": "", "4172703": "", "4171756": "<", "4171754": "<=", "4171755": ">=", "4172704": ">"}
 
 
@@ -17,11 +19,16 @@ def as_code(cells: pl.Expr) -> pl.Expr:
     return without_point_zero(cells.cast(pl.String).fill_null("").replace(["NA", "NULL", "NaN", "\\N"], ""))
 
 
-def with_units(source: Source, units: Callable[[], Mapping[str, str]]) -> Source:
-    """The table gains the column `unit`, and a result with an operator is written as in other tables: "<5"."""
+def as_results(source: Source, units: Callable[[], Mapping[str, str]]) -> Source:
+    """The table gains the column `unit`, and a result with an operator is written as in other tables: "<5".
+
+    A date gains its time of day, which tells the last result of a day from the first.
+    """
     stored = [heading.name.lower() for heading in source.headings]
     known = {name: stored.index(name) for name in _ABOUT_A_RESULT if name in stored}
     added = ["unit"] if "value_as_number" in known else ["unit", "value_as_number"]  # the CDM requires none of them
+
+    times = {stored.index(date): stored.index(f"{date}time") for date in _DATES if {date, f"{date}time"} <= set(stored)}
 
     def cells(name: str) -> pl.Expr:
         return pl.col(str(known[name])) if name in known else pl.repeat("", pl.len())
@@ -36,11 +43,16 @@ def with_units(source: Source, units: Callable[[], Mapping[str, str]]) -> Source
             case "value_as_number":
                 sign = as_code(cells("operator_concept_id")).replace_strict(_SIGNS, default="an unknown operator ")
                 return sign + cells("value_as_number").cast(pl.String)
+            case _ if at in times:
+                date, time = pl.col(str(at)).cast(pl.String), pl.col(str(times[at])).cast(pl.String)
+                is_that_day = time.str.head(_DATE_LENGTH) == date.str.head(_DATE_LENGTH)  # the CDM trusts the date
+                return pl.when(is_that_day).then(time).otherwise(date)
             case _:
                 return pl.col(str(at))
 
     def batches(positions: Sequence[int], panel: Sequence[int]) -> Iterator[Batch]:
-        read = sorted({*known.values(), *(at for at in positions if at < len(stored))})
+        asked = [at for at in positions if at < len(stored)]
+        read = sorted({*known.values(), *asked, *(times[at] for at in asked if at in times)})
         for batch in source.batches(read, panel):
             batch.columns.columns = list(map(str, read))
             yield Batch(batch.columns.select(column(at).alias(str(at)) for at in positions), batch.panel)
