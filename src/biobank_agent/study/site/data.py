@@ -38,6 +38,7 @@ class SiteData:
         self.shows_genotypes = bool(self._vcfs) and (exposed is None or GENOTYPES in exposed)
         self.name = folder.path.absolute().name
         self.display_name = folder.catalog.display_name or self.name
+        self._verified: tuple[object, dict[str, FieldCheck]] | None = None
 
     def close(self) -> None:
         self.folder.database.close()
@@ -75,6 +76,14 @@ class SiteData:
         as_numbers: Collection[str] = (),
     ) -> dict[str, FieldCheck]:
         """`as_numbers` are the fields that are computed with, and not only compared."""
+        asked = dict(fields), dict(adapters), min_cell, set(as_numbers)
+        if self._verified is None or self._verified[0] != asked:  # a run asks twice: in its review, and as it opens
+            self._verified = asked, self._verify(*asked)
+        return dict(self._verified[1])
+
+    def _verify(
+        self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter], min_cell: int, as_numbers: Collection[str]
+    ) -> dict[str, FieldCheck]:
         bindings, records = self._loaded(fields, adapters)
         _ = self.folder.people.size  # a fault in the rows themselves is the site's, not one adapter's
         checks = {binding.name: verify(binding, min_cell, binding.name in as_numbers) for binding in bindings}

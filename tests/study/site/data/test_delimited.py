@@ -181,7 +181,7 @@ def test_blocks_of_any_size_give_the_rows_that_were_written(tmp_path_factory, ro
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL).writerows([("p", "q", "r"), *rows])
     whole = text.getvalue().replace("\r\n", "\n").encode()
-    assert regular_lines(whole, b",", 3, []) == whole.count(b"\n")
+    assert regular_lines(whole, b",", 3, []).count == whole.count(b"\n")
 
     def blocks(_):
         return text_blocks(io.BufferedReader(io.BytesIO(text.getvalue().encode(encoding))), None, 2 * size, "t")

@@ -137,16 +137,16 @@ class RecordsBinding:
         return DatedRecords.joined([self._read(selection) for selection in self.selections])
 
     def _read(self, selection: Selection) -> DatedRecords:
-        long, table = selection.long, selection.table
+        long = selection.long
         rows = selection.matching(long.search(self.records.codes))
         times = np.full(len(rows), np.nan)
         values, signs = Values(times, np.zeros(len(rows), bool)), np.zeros(len(rows), np.int8)
         if "date" in self.roles:
-            times = table.column(long.roles["date"], text=True).days().numbers[rows]
+            times = selection.days("date")[rows]
         if "end" in self.roles:
-            ends = table.column(long.roles["end"], text=True).take(rows).days()
+            ends = selection.days("end")[rows]
             still_open = day_number(long.entry.until) if long.entry.until else np.nan
-            values = Values(np.where(np.isnan(ends.numbers), still_open, np.floor(ends.numbers)), values.invalid)
+            values = Values(np.where(np.isnan(ends), still_open, np.floor(ends)), values.invalid)
         elif "value" in self.roles:
             results = self._results(selection, rows)
             values = results.numbers()

@@ -112,13 +112,13 @@ class _Verdict:
     def _check_rows(self, selection: Selection, rows: Positions) -> None:
         long, roles = selection.long, self.binding.roles
         if "date" in roles:
-            undated = np.isnan(selection.table.column(long.roles["date"], text=True).days().numbers[rows])
+            undated = np.isnan(selection.days("date")[rows])
             if selection.count_people(rows[undated]) >= self.min_cell:
                 if undated.mean() > 0.5:
                     self.problems.append(f"In '{long.name}', most of these records have no date that can be read.")
                 self.warnings.append(f"In '{long.name}', some records have no date, and fall in no window of time.")
         if "end" in roles and not long.entry.until:
-            is_open = np.isnan(selection.table.column(long.roles["end"], text=True).days().numbers[rows])
+            is_open = np.isnan(selection.days("end")[rows])
             if selection.count_people(rows[is_open]) >= self.min_cell:
                 self.problems.append(
                     f"In '{long.name}', many periods have no end. The site must write the last date that its records "

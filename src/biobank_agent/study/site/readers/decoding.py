@@ -21,8 +21,8 @@ def text_blocks(stream: io.BufferedReader, encoding: str | None, size: int, plac
 def _whole_lines(stream: io.BufferedReader, encoding: str | None, size: int, place: str) -> Iterator[bytes]:
     rest = b""
     try:
-        for text in _decoded(stream, encoding, size):
-            block = rest + text.replace("\ufeff", "").encode()  # exports that were joined have several marks
+        for piece in _as_utf8(stream, encoding, size):
+            block = rest + piece
             if len(block) > MAX_LINE_BYTES and max(map(len, io.BytesIO(block))) > MAX_LINE_BYTES:
                 raise UserError(f"{place} has a line longer than the limit of {MAX_LINE_BYTES // 2**20} MB.")
             end = block.rfind(b"\n") + 1
@@ -36,14 +36,20 @@ def _whole_lines(stream: io.BufferedReader, encoding: str | None, size: int, pla
         ) from None
 
 
-def _decoded(stream: io.BufferedReader, encoding: str | None, size: int) -> Iterator[str]:
+def _as_utf8(stream: io.BufferedReader, encoding: str | None, size: int) -> Iterator[bytes]:
     decoder, line_ends = codecs.getincrementaldecoder(encoding or "ascii")(), io.IncrementalNewlineDecoder(None, True)
     while block := stream.read(size) + stream.readline(MAX_LINE_BYTES):
         if not encoding and not block.isascii():  # the first accent may be a million rows down
             decoder = codecs.getincrementaldecoder(encoding := _encoding_of(block))()
         is_last = not stream.peek(1)
+        has_pending_return = line_ends.getstate()[1] & 1
+        if not (encoding or is_last or has_pending_return or b"\r" in block):
+            yield block  # ASCII with line feeds needs no change
+            continue
         text = line_ends.decode(decoder.decode(block, is_last), is_last)
-        yield text.rstrip("\x1a").removesuffix("\n") + "\n" if is_last else text
+        if is_last:
+            text = text.rstrip("\x1a").removesuffix("\n") + "\n"
+        yield text.replace("\ufeff", "").encode()  # exports that were joined have several marks
 
 
 def _encoding_of(lines: bytes) -> str:

@@ -6,7 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -17,10 +17,11 @@ import polars as pl
 from isal import igzip, isal_zlib
 
 from biobank_agent.core.errors import UserError
-from biobank_agent.study.site.readers.catalog import TableEntry
+from biobank_agent.study.site.readers.blocks import Block, ParsedBlock, RowNumbers, Words
+from biobank_agent.study.site.readers.catalog import Decimal, TableEntry
 from biobank_agent.study.site.readers.decoding import MAX_LINE_BYTES, text_blocks
 from biobank_agent.study.site.readers.header import Header, Row, find_header, footer_length, is_filler, usual_width
-from biobank_agent.study.site.readers.lines import regular_lines
+from biobank_agent.study.site.readers.lines import Lines, regular_lines
 from biobank_agent.study.site.readers.source import SAMPLE_ROWS, Batch, File, Source, batch_of, check_size
 
 BLOCK_BYTES = 2 * 2**20
@@ -76,7 +77,8 @@ def text_source(place: str, blocks: Blocks, size: int, entry: TableEntry) -> Sou
         notes.append(f"The header goes on to line {header.last_line}.")
     body = _Body(place, blocks, separator, header, sample, notes)
     rows = size * len(head) // sum(map(len, head))
-    return Source(place, header.headings, sample, rows, body.batches, notes, "." if separator == "," else None)
+    decimal: Decimal | None = "." if separator == "," else None
+    return Source(place, header.headings, sample, rows, body.batches, notes, decimal, blocks=body.blocks)
 
 
 def _without_quotes(blocks: Blocks, size: int) -> Iterator[bytes]:
@@ -123,6 +125,24 @@ def _fit(lines: Sequence[str], separator: str) -> int:
     return agreeing if 4 * agreeing >= len(rows) else -1
 
 
+class _TextBlock(Block):
+    def __init__(self, lines: Lines, parse: Callable[[bytes, list[int]], pl.DataFrame]) -> None:
+        self._lines, self._parse, self.height = lines, parse, len(lines.ends)
+
+    def cells(self, positions: Sequence[int], rows: RowNumbers | None = None) -> pl.DataFrame:
+        def parsed(text: bytes) -> pl.DataFrame:
+            return batch_of(partial(self._parse, text), positions, []).columns
+
+        if rows is None:
+            return parsed(self._lines.block)
+        if 0 < len(rows) < self.height / 4:  # cutting out more rows than that costs more than parsing all
+            return parsed(self._lines.only(rows))
+        return parsed(self._lines.block)[rows]
+
+    def words(self, position: int) -> Words | None:
+        return self._lines.words(position)
+
+
 class _Body:
     """The rows under the header."""
 
@@ -144,20 +164,33 @@ class _Body:
         as_one = len(panel) > self._width / 10
         size = 2 * BLOCK_BYTES if as_one else min(max(BLOCK_BYTES, 2000 * self._width), 16 * BLOCK_BYTES)
         members = np.array(panel, np.uint32)
-        try:
-            for block in self._regular_blocks(size):
+        with self._parsing():
+            for block, _ in self._regular_blocks(size):
                 if as_one and (cells := self._cells(block)) is not None:
                     starts = np.arange(0, len(cells), self._width, dtype=np.uint32)
                     columns = pl.DataFrame({str(at): cells.gather(starts + at) for at in positions})
                     yield Batch(columns, cells.gather((starts[:, None] + members).ravel()))
                 else:
                     yield batch_of(partial(self._columns, block), positions, panel)
+
+    def blocks(self, needed: Sequence[int]) -> Iterator[Block]:
+        for block, lines in self._regular_blocks(2 * BLOCK_BYTES):
+            if lines:
+                yield _TextBlock(lines, self._columns)
+            else:
+                yield ParsedBlock(self._columns(block, list(needed)), needed)
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
         except pl.exceptions.PolarsError:
             raise UserError(f"{self._place} cannot be read as a table. Save it again as CSV.") from None
 
     def _columns(self, block: bytes, positions: list[int]) -> pl.DataFrame:
         rows = pl.scan_csv(block, has_header=False, separator=self._separator, schema=self._schema)
-        return rows.select(pl.nth(positions)).collect(engine="in-memory")
+        with self._parsing():
+            return rows.select(pl.nth(positions)).collect(engine="in-memory")
 
     @cached_property
     def _schema(self) -> pl.Schema:
@@ -170,19 +203,21 @@ class _Body:
         cells = table.collect(engine="in-memory").to_series().rechunk()
         return cells if b'"' not in block or len(cells) == block.count(b"\n") * self._width else None
 
-    def _regular_blocks(self, size: int) -> Iterator[bytes]:
+    def _regular_blocks(self, size: int) -> Iterator[tuple[bytes, Lines | None]]:
+        """Each with its lines, unless it had to be tidied."""
         line, unfinished = 0, b""
         for block, following in pairwise(chain(self._blocks(size), [b""])):
             while line < self._header.last_line and block:
                 block, line = block[block.index(b"\n") + 1 :], line + 1
             block = unfinished + block if following else self._without_footer(unfinished + block)
-            lines = regular_lines(block, self._separator.encode(), self._width, self._spelt_headers) if block else 0
-            unfinished = b""
-            if lines is None:
-                block, lines, unfinished = self._tidied(block, line, is_last=not following)
-            line += lines
+            lines = regular_lines(block, self._separator.encode(), self._width, self._spelt_headers) if block else None
+            if lines:
+                count, unfinished = lines.count, b""
+            else:
+                block, count, unfinished = self._tidied(block, line, is_last=not following)
+            line += count
             if block:
-                yield block
+                yield block, lines
 
     def _without_footer(self, block: bytes) -> bytes:
         """A sheet can end in any number of empty rows, so its end is looked at again while all of that is footer."""

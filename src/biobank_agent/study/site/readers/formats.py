@@ -1,17 +1,19 @@
 """Which files in a site's folder are tables, and which reader opens each."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.readers.catalog import TableEntry
 from biobank_agent.study.site.readers.delimited import open_delimited
 from biobank_agent.study.site.readers.parquet import open_parquet
-from biobank_agent.study.site.readers.source import Batch, File, Source, Stored
+from biobank_agent.study.site.readers.source import File, Source, Stored
 from biobank_agent.study.site.readers.stats_files import FORMATS, open_stats_file
 
+_Part = TypeVar("_Part")
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".psv", ".dat")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
@@ -89,13 +91,14 @@ def open_source(file: File, entry: TableEntry) -> Source:
     """Columns are read at different times, so a file that changes in between would mix up patients."""
     stamp, source = _stamp(file), _open_by_ending(file, entry)
 
-    def batches(positions: Sequence[int], panel: Sequence[int]) -> Iterator[Batch]:
+    def unchanged(read: Callable[..., Iterator[_Part]], *arguments: object) -> Iterator[_Part]:
         if _stamp(file) == stamp:
-            yield from source.batches(positions, panel)
+            yield from read(*arguments)
         if _stamp(file) != stamp:
             raise UserError(f"{file} changed while the study was using it. Start the study again.")
 
-    return replace(source, batches=batches)
+    blocks = partial(unchanged, source.blocks) if source.blocks else None
+    return replace(source, batches=partial(unchanged, source.batches), blocks=blocks)
 
 
 def _stamp(file: File) -> tuple[int, int] | None:

@@ -5,18 +5,59 @@ on one bit per byte, which costs a fraction of the parse.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+
+from biobank_agent.study.site.readers.blocks import MOST_WORDS, PADDING, RowNumbers, Words
 
 Bits = NDArray[np.uint64]
 _ONE, _TOP = np.uint64(1), np.uint64(63)
 _BYTES_COMPARED = 24
 _CACHED_BYTES = 2**19
+_PADDING_AFTER = np.array([int(PADDING) >> 8 * length << 8 * length for length in range(9)], np.uint64)
 
 
-def regular_lines(block: bytes, separator: bytes, width: int, headers: Sequence[bytes]) -> int | None:
-    """How many lines the block has, if each row has `width` cells and none may be empty, a comment or a header."""
+@dataclass(frozen=True)
+class Lines:
+    """Where a regular block's rows and cells are."""
+
+    block: bytes
+    count: int
+    """More than its rows, if a cell holds a line break."""
+    starts: NDArray[np.intp]
+    ends: NDArray[np.intp]
+    separators: Bits
+
+    def only(self, rows: RowNumbers) -> bytes:
+        spans = zip(self.starts[rows].tolist(), (self.ends[rows] + 1).tolist(), strict=True)
+        return b"".join([self.block[start:end] for start, end in spans])
+
+    def words(self, position: int) -> Words | None:
+        borders = self._separators_by_row
+        starts = borders[:, position - 1] + 1 if position else self.starts
+        lengths = (borders[:, position] if position < borders.shape[1] else self.ends) - starts
+        width = max(1, -(-int(lengths.max()) // 8))
+        if width > MOST_WORDS:
+            return None
+        # A word starts at every byte of this view, and the last cell's may reach past the block.
+        text = self.block if starts[-1] + 8 * width <= len(self.block) else self.block + bytes(8 * width)
+        every_word = np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
+        words = np.empty((width, len(starts)), np.uint64)
+        for at in range(width):
+            words[at] = every_word[starts + 8 * at] | _PADDING_AFTER.take(lengths - 8 * at, mode="clip")
+        return words
+
+    @cached_property
+    def _separators_by_row(self) -> NDArray[np.intp]:
+        found = np.flatnonzero(np.unpackbits(self.separators.view(np.uint8), bitorder="little").view(bool))
+        return found.reshape(len(self.ends), -1)
+
+
+def regular_lines(block: bytes, separator: bytes, width: int, headers: Sequence[bytes]) -> Lines | None:
+    """None unless each row has `width` cells, and none may be empty, a comment or a header."""
     text = np.frombuffer(block, np.uint8)
     line_ends, separators = _bits(text, b"\n"), _bits(text, separator)
     ends = _positions(line_ends)
@@ -40,12 +81,16 @@ def regular_lines(block: bytes, separator: bytes, width: int, headers: Sequence[
         return None
 
     starts = np.concatenate(([0], ends[:-1] + 1))
-    if _any_empty(text, starts, separator) or any(
-        _any_starts(text, starts, start) for start in (b"#", b'"#', *headers)
-    ):
+    openings = (b"#", b'"#', *headers)
+    is_suspect = np.zeros(256, bool)
+    is_suspect[list(b' \t"\n' + separator + b"".join(opening[:1] for opening in openings))] = True
+    suspects = starts[is_suspect.take(text.take(starts))]  # most rows are cleared by their first byte
+    if _any_empty(text, suspects, separator) or any(_any_starts(text, suspects, opening) for opening in openings):
         return None
     lengths = ends - starts
-    return None if any(_any_anagram(text, starts[lengths == len(header)], header) for header in headers) else lines
+    if any(_any_anagram(text, starts[lengths == len(header)], header) for header in headers):
+        return None
+    return Lines(block, lines, starts, ends, separators)
 
 
 def _bits(text: NDArray[np.uint8], byte: bytes) -> Bits:

@@ -13,7 +13,7 @@ from functools import cached_property, partial
 import numpy as np
 import polars as pl
 
-from biobank_agent.cohorts.evaluation import Mask
+from biobank_agent.cohorts.evaluation import Mask, Numbers
 from biobank_agent.core.errors import UserError
 from biobank_agent.study.model.dated_records import PERIODS, Code, CodeSystem, Kind
 from biobank_agent.study.site.readers.catalog import LongTableEntry
@@ -22,10 +22,11 @@ from biobank_agent.study.site.readers.column import Positions
 from biobank_agent.study.site.readers.identifiers import loose_ids
 from biobank_agent.study.site.readers.omop_vocabulary import Vocabulary
 from biobank_agent.study.site.readers.people import People
-from biobank_agent.study.site.readers.selecting import Test, with_enough_of_each, with_wanted_rows
+from biobank_agent.study.site.readers.selecting import with_enough_of_each, with_wanted_rows
 from biobank_agent.study.site.readers.source import Source
 from biobank_agent.study.site.readers.spelling import name_words, texts
 from biobank_agent.study.site.readers.table import Needs, Table
+from biobank_agent.study.site.readers.verdicts import Test
 
 USUAL_KINDS: dict[str, Kind] = {
     "diagnoses": "diagnoses",
@@ -217,6 +218,9 @@ class Selection:
     def __init__(self, long: LongTable, table: Table, needs: Needs) -> None:
         self.long, self.table = long, table
         table.load(needs)
+        # A study's review and its run ask for the same again.
+        self._matching: dict[str, Positions] = {}
+        self._days: dict[str, Numbers] = {}
 
     @property
     def table_rows(self) -> int:
@@ -240,12 +244,20 @@ class Selection:
 
     def matching(self, search: Search) -> Positions:
         """The rows of known people."""
-        rows = self.owners >= 0
-        if search.wanted is not None:
-            rows &= self._passing(search.wanted)
-        if search.unwanted:
-            rows &= ~self._passing(search.unwanted)
-        return np.flatnonzero(rows)
+        if search.key not in self._matching:
+            rows = self.owners >= 0
+            if search.wanted is not None:
+                rows &= self._passing(search.wanted)
+            if search.unwanted:
+                rows &= ~self._passing(search.unwanted)
+            self._matching[search.key] = np.flatnonzero(rows)
+        return self._matching[search.key]
+
+    def days(self, role: str) -> Numbers:
+        """Each row's date or end. NaN where it has none that can be read."""
+        if role not in self._days:
+            self._days[role] = self.table.column(self.long.roles[role], text=True).days().numbers
+        return self._days[role]
 
     def count_people(self, rows: Positions) -> int:
         return int(np.count_nonzero(np.bincount(self.owners[rows])))

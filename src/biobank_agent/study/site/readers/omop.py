@@ -110,7 +110,7 @@ class Omop:
             headings = [heading for heading in headings if heading.name not in ("vital_status", "death_date")]
 
         def read(positions: list[int]) -> pl.DataFrame:
-            return self._people.select(names[position] for position in positions)
+            return self._people.select(names[position] for position in positions).cast(pl.String)
 
         def batches(positions: Sequence[int], panel: Sequence[int]) -> Iterator[Batch]:
             yield batch_of(read, positions, panel)
@@ -196,4 +196,4 @@ class Omop:
             vital_status=pl.when("died").then(pl.lit("dead")).otherwise(pl.lit("alive")),
             age=(pl.col(start) - born).dt.total_days() / _DAYS_PER_YEAR,
             follow_up_days=(last - pl.col(start)).dt.total_days(),
-        ).cast(pl.String)
+        )

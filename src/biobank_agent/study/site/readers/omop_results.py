@@ -1,4 +1,4 @@
-"""OMOP's tables of results, whose units and bounds are kept as concept ids beside the value, and times beside the date."""
+"""OMOP's tables of results, which keep a unit, a bound and a time of day in columns of their own."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace

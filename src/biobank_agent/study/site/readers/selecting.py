@@ -1,21 +1,20 @@
-"""Some rows of a long table, picked as it is read, so that memory follows what a study needs.
-
-A *test* says which texts of one column are wanted. Each distinct text is tested once.
-"""
+"""Some rows of a long table, picked as it is read, so that memory follows what a study needs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from biobank_agent.cohorts.evaluation import Mask
+from biobank_agent.study.site.readers.blocks import Block, ParsedBlock
 from biobank_agent.study.site.readers.source import Batch, Queries, Source, batch_of
+from biobank_agent.study.site.readers.verdicts import Dictionary, Test, Verdicts
 
-Test = Callable[[pl.Series], Mask]
-Picker = Callable[[Mapping[int, pl.Series]], Mask]
-"""Is given some columns of each batch in turn, by position, and says which rows to keep."""
+Picker = Callable[[Block], Mask]
+"""Is given each block in turn, and says which rows to keep."""
 
 _FIRST_ROWS, _THEN_EVERY = 10_000, 1000
 
@@ -24,10 +23,10 @@ def with_wanted_rows(source: Source, tests: Mapping[int, Test]) -> Source:
     """Those that pass any test. It may hold others too."""
     if source.queries:
         return _queried(source, source.queries, tests)
-    verdicts = {position: _Verdicts(test) for position, test in tests.items()}
+    verdicts = [Verdicts(position, test) for position, test in tests.items()]
 
-    def wanted(columns: Mapping[int, pl.Series]) -> Mask:
-        return np.asarray(np.logical_or.reduce([verdicts[at].of(cells) for at, cells in columns.items()]))
+    def wanted(block: Block) -> Mask:
+        return np.asarray(np.logical_or.reduce([column.of(block) for column in verdicts]))
 
     return _picked(source, list(tests), wanted, _FIRST_ROWS)
 
@@ -58,10 +57,12 @@ def _queried(source: Source, queries: Queries, tests: Mapping[int, Test]) -> Sou
 
 def with_enough_of_each(source: Source, patient: int, code: int | None, enough: int, first_rows: int) -> Source:
     """After the first rows, only those with a code that has not yet been seen in `enough` people."""
-    dictionary, seen = _Dictionary(), np.zeros(0, np.int64)
+    dictionary, seen = Dictionary(), np.zeros(0, np.int64)
+    read = [patient] if code is None else [patient, code]
 
-    def scarce(columns: Mapping[int, pl.Series]) -> Mask:
+    def scarce(block: Block) -> Mask:
         nonlocal seen
+        columns = dict(zip(read, block.cells(read), strict=True))
         codes = np.zeros(len(columns[patient]), np.uint32) if code is None else dictionary.codes(columns[code])
         seen = np.pad(seen, (0, max(0, codes.max() + 1 - len(seen))))
         rows = np.flatnonzero(seen[codes] < enough)
@@ -73,7 +74,7 @@ def with_enough_of_each(source: Source, patient: int, code: int | None, enough: 
             keep[rows] = True
         return keep
 
-    return _picked(source, [patient] if code is None else [patient, code], scarce, first_rows)
+    return _picked(source, read, scarce, first_rows)
 
 
 def _picked(source: Source, read: Sequence[int], picker: Picker, first_rows: int) -> Source:
@@ -81,69 +82,46 @@ def _picked(source: Source, read: Sequence[int], picker: Picker, first_rows: int
     kept: NDArray[np.int64] | None = None
     passed_over = 0
 
-    def pick(positions: Sequence[int]) -> Iterator[Batch]:
+    def pick(positions: Sequence[int]) -> Iterator[pl.DataFrame]:
         nonlocal kept, passed_over
         needed, start, parts = list(dict.fromkeys([*positions, *read])), 0, [np.zeros(0, np.int64)]
-        for frame, panel in source.batches(needed, []):
-            if frame.is_empty():
-                continue
-            keep = np.array(picker({at: frame.to_series(needed.index(at)) for at in read}))
+        for block in _blocks(source, needed):
+            keep = np.array(picker(block))
             keep[: max(0, first_rows - start)] = True
             keep[-start % _THEN_EVERY :: _THEN_EVERY] = True
             rows = np.flatnonzero(keep)
             parts.append(start + rows)
-            start += frame.height
-            yield Batch(frame[rows, : len(positions)], panel)
+            start += block.height
+            yield block.cells(positions, rows)
         kept = np.concatenate(parts)
         passed_over = start - len(kept)
 
-    def pick_again(positions: Sequence[int], rows: NDArray[np.int64]) -> Iterator[Batch]:
+    def pick_again(positions: Sequence[int], rows: NDArray[np.int64]) -> Iterator[pl.DataFrame]:
         start = 0
-        for frame, panel in source.batches(positions, []):
-            first, last = np.searchsorted(rows, [start, start + frame.height])
-            yield Batch(frame[rows[first:last] - start], panel)
-            start += frame.height
+        for block in _blocks(source, positions):
+            first, last = np.searchsorted(rows, [start, start + block.height])
+            yield block.cells(positions, rows[first:last] - start)
+            start += block.height
 
     def batches(positions: Sequence[int], panel: Sequence[int]) -> Iterator[Batch]:
         return _joined(pick(positions) if kept is None else pick_again(positions, kept))
 
     return replace(
-        source, batches=batches, estimated_rows=min(source.estimated_rows, 10**6), rows_passed_over=lambda: passed_over
+        source,
+        batches=batches,
+        blocks=None,
+        estimated_rows=min(source.estimated_rows, 10**6),
+        rows_passed_over=lambda: passed_over,
     )
 
 
-def _joined(batches: Iterator[Batch]) -> Iterator[Batch]:
+def _blocks(source: Source, needed: Sequence[int]) -> Iterator[Block]:
+    if source.blocks:
+        return source.blocks(needed)
+    return (ParsedBlock(frame, needed) for frame, _ in source.batches(needed, []) if frame.height)
+
+
+def _joined(frames: Iterator[pl.DataFrame]) -> Iterator[Batch]:
     """Whatever reads a batch pays more for each batch than for a few rows."""
-    waiting: list[Batch] = []
-    for batch in batches:
-        waiting.append(batch)
-        if len(waiting) == 16:
-            yield Batch(pl.concat([it.columns for it in waiting], rechunk=True), batch.panel)
-            waiting = []
-    if waiting:
-        yield Batch(pl.concat([it.columns for it in waiting], rechunk=True), waiting[0].panel)
-
-
-class _Dictionary:
-    """Numbers each distinct text as it is first met. 0 is an empty cell."""
-
-    def __init__(self) -> None:
-        self._kind = pl.Categorical(pl.Categories.random())
-        self._empty = pl.Series([""], dtype=self._kind)  # takes code 0, and keeps the dictionary alive
-
-    def codes(self, cells: pl.Series) -> NDArray[np.uint32]:
-        return cells.cast(pl.String).cast(self._kind).to_physical().fill_null(0).to_numpy()
-
-
-class _Verdicts:
-    def __init__(self, test: Test) -> None:
-        self._test, self._dictionary, self._passes = test, _Dictionary(), np.zeros(1, bool)
-
-    def of(self, cells: pl.Series) -> Mask:
-        codes = self._dictionary.codes(cells)
-        if codes.max() >= len(self._passes):
-            rows = np.flatnonzero(codes >= len(self._passes))
-            new, first = np.unique(codes[rows], return_index=True)
-            self._passes = np.pad(self._passes, (0, new[-1] + 1 - len(self._passes)))
-            self._passes[new] = self._test(cells.gather(rows[first]).cast(pl.String).str.strip_chars())
-        return np.asarray(self._passes[codes])
+    while waiting := list(islice(frames, 16)):
+        yield Batch(pl.concat(waiting, rechunk=True), pl.Series(dtype=pl.String))

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from biobank_agent.core.errors import UserError, is_for_want_of_memory
+from biobank_agent.study.site.readers.blocks import Block
 from biobank_agent.study.site.readers.catalog import Decimal, TableEntry
 
 MAX_ROWS = 50_000_000
@@ -85,6 +86,8 @@ class Source:
     """The decimal mark to assume where the values do not show it."""
     rows_passed_over: Callable[[], int] = int
     """Where only some rows of a long table are read: how many others it has."""
+    blocks: Callable[[Sequence[int]], Iterator[Block]] | None = None
+    """The same rows, with at least these columns, in a format whose rows can be picked without parsing all."""
     queries: Queries | None = None
     """For a database's table, whose rows have no order of their own."""
 
