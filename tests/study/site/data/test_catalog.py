@@ -8,12 +8,15 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.study.model.fields import Adapter
 from biobank_agent.study.site.readers import catalog
 
-PAGE = (Path(__file__).parents[4] / "docs/site-data.md").read_text()
+DOCS = Path(__file__).parents[4] / "docs"
+PAGE = (DOCS / "site-data.md").read_text()
 
 
 def test_every_key_is_documented():
-    models = (catalog.Catalog, catalog.ColumnEntry, catalog.LongTableEntry, catalog.RowRule)
-    assert [key for model in models for key in model.model_fields if f"`{key}`" not in PAGE] == []
+    models = (catalog.Catalog, catalog.ColumnEntry, catalog.LongTableEntry, catalog.RowRule, catalog.DatabaseEntry)
+    keys = [field.alias or key for model in models for key, field in model.model_fields.items()]
+    pages = PAGE + (DOCS / "databases.md").read_text()
+    assert [key for key in keys if f"`{key}`" not in pages] == []
 
 
 def test_the_documented_examples_are_valid():
