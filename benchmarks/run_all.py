@@ -7,6 +7,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 NAMES = [
     "site_reading",
+    "study_records",
     "association_scan",
     "desk_matching",
     "flare_rounds",
