@@ -9,7 +9,7 @@ import pytest
 from biobank_agent.study.site.readers import delimited, verdicts
 from biobank_agent.study.site.readers.catalog import TableEntry
 from biobank_agent.study.site.readers.formats import open_source
-from biobank_agent.study.site.readers.selecting import with_wanted_rows
+from biobank_agent.study.site.readers.selecting import with_enough_of_each, with_wanted_rows
 
 # Some differ only past a word of eight bytes, and some need quotation marks.
 STEMS = ["", "7", "1234567", "12345678", "123456789012345", "é" * 8, "a,b", 'x"y', "two\nlines", " padded"]
@@ -43,3 +43,14 @@ def test_no_wanted_row_is_lost(position, slot_bits, quoting, tmp_path, monkeypat
     assert [row for row in found if row[1] in WANTED] == [row for row in written if row[1] in WANTED]
     assert len(ids) + picked.rows_passed_over() == len(rows)
     assert len(ids) < len(rows) / 2
+
+
+def test_a_survey_keeps_enough_people_of_each_code(tmp_path, monkeypatch):
+    """Its later blocks lack the rare codes."""
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
+    codes = ["common", "rare", "rarer", "rare", *["common"] * 5000]
+    pl.DataFrame({"id": range(len(codes)), "code": codes}).write_csv(tmp_path / "labs.csv")
+    survey = with_enough_of_each(open_source(tmp_path / "labs.csv", TableEntry()), 0, 1, enough=5, first_rows=0)
+    kept = pl.concat(batch.columns for batch in survey.batches([1], []))[:, 0].to_list()
+    assert (kept.count("rare"), kept.count("rarer")) == (2, 1)
+    assert 5 <= kept.count("common") < 500

@@ -64,7 +64,7 @@ def with_enough_of_each(source: Source, patient: int, code: int | None, enough: 
         nonlocal seen
         columns = dict(zip(read, block.cells(read), strict=True))
         codes = np.zeros(len(columns[patient]), np.uint32) if code is None else dictionary.codes(columns[code])
-        seen = np.pad(seen, (0, max(0, codes.max() + 1 - len(seen))))
+        seen = np.pad(seen, (0, max(0, int(codes.max()) + 1 - len(seen))))
         rows = np.flatnonzero(seen[codes] < enough)
         keep = np.zeros(len(codes), bool)
         if len(rows):
