@@ -1,6 +1,7 @@
 """One site's data, for the length of one study."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ from biobank_agent.study.site.harmonising.verifying import verify
 from biobank_agent.study.site.harmonising.verifying_records import verify_records
 from biobank_agent.study.site.profiling.describing import profile_columns
 from biobank_agent.study.site.profiling.long_tables import outline, profile_long_table
+from biobank_agent.study.site.readers.databases.database import Database
 from biobank_agent.study.site.readers.folder import Folder, open_folder
 from biobank_agent.study.site.readers.formats import named_file
 
@@ -36,6 +38,10 @@ class SiteData:
         self.shows_genotypes = bool(self._vcfs) and (exposed is None or GENOTYPES in exposed)
         self.name = folder.path.absolute().name
         self.display_name = folder.catalog.display_name or self.name
+        self._verified: tuple[object, dict[str, FieldCheck]] | None = None
+
+    def close(self) -> None:
+        self.folder.database.close()
 
     @property
     def column_names(self) -> list[str]:
@@ -70,6 +76,14 @@ class SiteData:
         as_numbers: Collection[str] = (),
     ) -> dict[str, FieldCheck]:
         """`as_numbers` are the fields that are computed with, and not only compared."""
+        asked = dict(fields), dict(adapters), min_cell, set(as_numbers)
+        if self._verified is None or self._verified[0] != asked:  # a run asks twice: in its review, and as it opens
+            self._verified = asked, self._verify(*asked)
+        return dict(self._verified[1])
+
+    def _verify(
+        self, fields: Mapping[str, Field], adapters: Mapping[str, Adapter], min_cell: int, as_numbers: Collection[str]
+    ) -> dict[str, FieldCheck]:
         bindings, records = self._loaded(fields, adapters)
         _ = self.folder.people.size  # a fault in the rows themselves is the site's, not one adapter's
         checks = {binding.name: verify(binding, min_cell, binding.name in as_numbers) for binding in bindings}
@@ -120,13 +134,24 @@ class SiteData:
         return bindings, records
 
 
-def open_site(folder: Path, *, exposed: Collection[str] | None = None, opted_out: Collection[str] = ()) -> SiteData:
+def open_site(
+    folder: Path,
+    *,
+    exposed: Collection[str] | None = None,
+    opted_out: Collection[str] = (),
+    database: Database | None = None,
+) -> SiteData:
     """Reads only the catalog and the header.
 
     `exposed` lists the columns that may be profiled or read (long tables as `table` or `table.column`); any other
-    looks as if it did not exist. `opted_out` are patient ids, dropped before anything else.
+    looks as if it did not exist. `opted_out` are patient ids, dropped before anything else. A caller that
+    passes the site's `database` closes it; any other closes what is returned.
     """
-    return SiteData(open_folder(folder, exposed, opted_out), exposed)
+    with ExitStack() as on_failure:
+        database = database or on_failure.enter_context(closing(Database(folder)))
+        data = SiteData(open_folder(folder, database, exposed, opted_out), exposed)
+        on_failure.pop_all()
+    return data
 
 
 def _vcf_files(folder: Folder) -> list[Path]:
