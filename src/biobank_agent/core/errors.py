@@ -1,5 +1,6 @@
 """Errors meant for the person at the keyboard."""
 
+import mmap
 import re
 import traceback
 from importlib.util import find_spec
@@ -20,8 +21,9 @@ class BusyError(UserError):
 
 TOO_LITTLE_MEMORY = (
     "There is too little memory for this. Close other programs, allow this one more memory, or use fewer rows or "
-    "columns. No file is damaged."
+    "columns."
 )
+_ROOM_FOR_A_LIBRARY = 2**28
 _NO_MEMORY = re.compile(
     r"failed to map segment|cannot allocate memory|can't start new thread|(could not|failed to) spawn|out of memory",
     re.IGNORECASE,
@@ -30,7 +32,16 @@ _NO_MEMORY = re.compile(
 
 def is_for_want_of_memory(error: BaseException) -> bool:
     """It also shows as a library that cannot be loaded, or a thread that cannot be started."""
-    return isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)) is not None
+    return isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)) is not None or _is_memory_used_up()
+
+
+def _is_memory_used_up() -> bool:
+    """Some libraries hide the cause: polars carries on without its compiled part, and SQLite blames the disk."""
+    try:
+        mmap.mmap(-1, _ROOM_FOR_A_LIBRARY).close()
+    except (OSError, MemoryError):
+        return True
+    return False
 
 
 def without_its_text(error: BaseException) -> str:

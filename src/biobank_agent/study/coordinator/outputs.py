@@ -1,6 +1,7 @@
 """Put a finished study's files into its run folder, and seal them."""
 
 import shutil
+from contextlib import suppress
 from importlib import import_module
 from threading import Thread
 
@@ -31,7 +32,12 @@ _OUTPUTS = (
 
 def load_drawing_early() -> None:
     """Import the drawing library while the sites compute."""
-    Thread(target=import_module, args=["biobank_agent.study.report.figures"]).start()
+
+    def load() -> None:
+        with suppress(Exception):  # the report imports it again, and a failure is explained there
+            import_module("biobank_agent.study.report.figures")
+
+    Thread(target=load).start()
 
 
 def write(run: RunFolder, contract: Contract, outcome: Outcome) -> None:

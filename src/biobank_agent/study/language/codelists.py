@@ -25,19 +25,28 @@ _CODES = (
 )
 _NAMES = ("term|conceptname|description|dmdname", "name|nm", r"(?!conceptset).*(name|description|term)|label")
 _HIERARCHICAL = re.compile(r"[A-Z]\d[\dA-Z](\.?\d{1,4})?|[A-Z]\d\d[A-Z]{1,2}(\d\d)?", re.IGNORECASE)
+_ICD_SUBCATEGORY = re.compile(r"[A-Z]\d\d\.?\d")
+_ICD_FILLER = re.compile(r"^([A-Z]\d\d)\.?X$")  # the NHS writes I10 as I10X; but L01X is an ATC group
+_SEPARATORS = ",;\t|"
 _SPOILT = re.compile(r"\d(\.\d+)?E\+\d+", re.IGNORECASE)
 _TITLE_LINES = 10
 
 
 def read_codelist(path: Path) -> list[Code]:
     header, rows = _table(path)
-    is_from_atlas = {"vocabulary", "standardconcept"} <= set(header)
+    concept_set = _column(header, ["conceptsetid"])
+    if concept_set is not None and len({row[concept_set] for row in rows}) > 1:
+        raise UserError(f"{path} holds several concept sets. Export the one that you mean, or delete the others' rows.")
+    is_from_atlas = concept_set is not None or ("vocabulary" in header and "standardconcept" in " ".join(header))
     concept = _column(header, [_CONCEPT, *["id"] * is_from_atlas])
     code = _column(header, _CODES) if concept is None else concept
     name, descendants, excluded = (
         _column(header, it) for it in (_NAMES, ["(include)?descendants"], ["(is)?excluded?"])
     )
     assert code is not None
+    if header[code].startswith("icd") or any(_ICD_SUBCATEGORY.fullmatch(row[code]) for row in rows):
+        for row in rows:
+            row[code] = _ICD_FILLER.sub(r"\1", row[code])
     written = sorted({_plain(row[code]) for row in rows})
     codes = []
     for row in rows:
@@ -63,15 +72,17 @@ def read_codelist(path: Path) -> list[Code]:
 def _table(path: Path) -> tuple[list[str], list[list[str]]]:
     """Its header is the first line that names a column of codes."""
     text = read_text(path)
-    for separator in ",;\t|":
+    for separator in _SEPARATORS:
         try:
-            rows = [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=separator)]
+            reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+            rows = [[cell.strip() for cell in row] for row in reader]
         except csv.Error:
             continue
-        rows = [row for row in rows if any(row) and not row[0].startswith("#")]
+        rows = [row for row in rows if any(row) and not row[0].startswith(("#", "```"))]
         for at, row in enumerate(rows[:_TITLE_LINES]):
             header = [re.sub(r"[\s_.-]", "", cell.casefold()) for cell in row]
-            if all(map(str.isalnum, filter(None, header))) and _column(header, [_CONCEPT, *_CODES]) is not None:
+            is_split = not set(_SEPARATORS).intersection("".join(header))
+            if is_split and _column(header, [_CONCEPT, *_CODES]) is not None:
                 return header, [[*cells, *[""] * len(header)] for cells in rows[at + 1 :] if cells != row]
     raise UserError(f"{path} has no column of codes. Call it code or, for OMOP concepts, concept_id.")
 

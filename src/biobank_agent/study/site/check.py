@@ -65,7 +65,7 @@ def _shared(profile: Profile) -> Iterator[str]:
     if profile.genotypes:
         yield f"Genotypes on {profile.genotypes.build}, and the common variants of a region that a question names"
     for table in profile.tables:
-        yield f"Table {table.name}: {_table_codes(table)}"
+        yield f"Table {table.name}: {_table_codes(table)}" if table.code_column else f"Table {table.name}"
         yield from (f"  {line}" for line in _columns(table.columns))
 
 

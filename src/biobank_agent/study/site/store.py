@@ -14,7 +14,7 @@ from filelock import FileLock
 from biobank_agent.core.approvals import SigningKey
 from biobank_agent.core.audit import AuditLog
 from biobank_agent.core.documents import check_version
-from biobank_agent.core.errors import UserError
+from biobank_agent.core.errors import TOO_LITTLE_MEMORY, UserError, is_for_want_of_memory
 from biobank_agent.core.files import write_atomic
 from biobank_agent.study.site.whereabouts import records_folder
 
@@ -81,6 +81,8 @@ class Store:
         try:
             yield self._database
         except sqlite3.DatabaseError as error:
+            if is_for_want_of_memory(error):
+                raise UserError(TOO_LITTLE_MEMORY) from None
             if (error.sqlite_errorname or "").startswith(
                 ("SQLITE_FULL", "SQLITE_BUSY", "SQLITE_READONLY", "SQLITE_IO")
             ):

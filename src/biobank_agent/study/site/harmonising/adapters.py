@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from biobank_agent.study.model.fields import Adapter, Field, Lookup
 from biobank_agent.study.site.harmonising.dated_records import RecordsBinding
 from biobank_agent.study.site.harmonising.lookups import LookingUp, add_needs, has_one_row_each, search_of
-from biobank_agent.study.site.profiling.kinds import is_identifier_by_name
 from biobank_agent.study.site.readers.column import Codes, SiteColumn
 from biobank_agent.study.site.readers.folder import Folder
 from biobank_agent.study.site.readers.long_tables import LongTable, Search, Selection
 from biobank_agent.study.site.readers.spelling import key_list
-from biobank_agent.study.site.readers.table import Needs, Table
+from biobank_agent.study.site.readers.table import Needs, Table, is_identifier_by_name
 
 
 class Binding:

@@ -16,7 +16,6 @@ from biobank_agent.study.site.readers.column import SiteColumn
 from biobank_agent.study.site.readers.folder import Folder
 from biobank_agent.study.site.readers.formats import described
 from biobank_agent.study.site.readers.long_tables import WHOLLY_SURVEYED_ROWS
-from biobank_agent.study.site.readers.redcap_rows import REPEATED_ROWS
 from biobank_agent.study.site.readers.spelling import name_words
 from biobank_agent.study.site.readers.table import Needs, Table
 
@@ -90,7 +89,7 @@ def _about_files(folder: Folder) -> Iterator[str]:
     if unknown := unknown_keys(folder.catalog):
         yield f"These keys of catalog.json are not known, and are ignored: {_listed(unknown)}."
     for name, long in folder.long_tables.items():
-        needed = ["end"] if long.kind == PERIODS else [] if long.entry.description == REPEATED_ROWS else ["code"]
+        needed = ["end"] if long.kind == PERIODS else ["code"] if long.kind else []
         if lacking := [role for role in (*needed, "date") if role not in long.roles]:
             yield f'The table {name} has no plain {" or ".join(lacking)} column. Name it under "tables.{name}".'
         yield from _stray_entries(long.table)

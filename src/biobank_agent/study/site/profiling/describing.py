@@ -8,7 +8,6 @@ from biobank_agent.study.model.profile import ColumnProfile
 from biobank_agent.study.site.profiling.kinds import (
     common_limits,
     contents,
-    is_identifier_by_name,
     is_named_as_date,
     readable_numbers,
     spread,
@@ -22,7 +21,7 @@ from biobank_agent.study.site.readers.spelling import (
     name_words,
     texts,
 )
-from biobank_agent.study.site.readers.table import MAX_CODES_OF_A_NUMBER, Needs, Table
+from biobank_agent.study.site.readers.table import MAX_CODES_OF_A_NUMBER, Needs, Table, is_identifier_by_name
 
 MAX_DESCRIBED = 500
 _NUMBERS_AT_EACH_END = 75

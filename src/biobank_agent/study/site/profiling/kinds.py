@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -13,10 +12,10 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.study.model.fields import MAX_LEVELS
 from biobank_agent.study.site.readers.column import SiteColumn
 from biobank_agent.study.site.readers.dates import look_like_dates
-from biobank_agent.study.site.readers.identifiers import holds_personal_values, is_named_as_id, is_personal
+from biobank_agent.study.site.readers.identifiers import is_named_as_id
 from biobank_agent.study.site.readers.limits import Limits, looks_like_a_limit, written
 from biobank_agent.study.site.readers.spelling import NO_NUMBER, key_list, looks_missing, looks_numeric, name_words
-from biobank_agent.study.site.readers.table import MAX_CODES_OF_A_NUMBER, Table
+from biobank_agent.study.site.readers.table import MAX_CODES_OF_A_NUMBER, Table, is_identifier_by_name
 
 Kind = Literal["number", "category", "date", "text", "identifier", "empty"]
 _ROWS_FOR_QUARTILES = 50_000
@@ -37,16 +36,6 @@ class Contents:
     @property
     def has_few_codes(self) -> bool:
         return len(self.frequent) <= MAX_CODES_OF_A_NUMBER and sum(self.frequent.values()) >= 0.7 * self.filled
-
-
-def is_identifier_by_name(table: Table, name: str) -> bool:
-    heading = table.heading(name)
-    if name == table.patient or heading.identifier:
-        return True
-    if table.column_entry(name).identifier is False:
-        return False
-    labels = [label for label in (*heading.aliases, heading.description or "") if 0 < len(label.split()) <= 3]
-    return any(map(is_personal, [name, *labels])) or holds_personal_values(name, partial(table.sample, name))
 
 
 def contents(table: Table, column: SiteColumn, min_cell: int) -> Contents:

@@ -7,13 +7,13 @@ import polars as pl
 
 from biobank_agent.study.model.profile import LongTableProfile
 from biobank_agent.study.site.profiling.describing import MAX_DESCRIBED, describe
-from biobank_agent.study.site.profiling.kinds import is_identifier_by_name, is_named_as_date
+from biobank_agent.study.site.profiling.kinds import is_named_as_date
 from biobank_agent.study.site.profiling.result_limits import limits_by_code
 from biobank_agent.study.site.readers.codes import comparable
 from biobank_agent.study.site.readers.column import Positions, SiteColumn
 from biobank_agent.study.site.readers.long_tables import EVERY_ROW, LongTable, Selection
 from biobank_agent.study.site.readers.spelling import texts, without_point_zero
-from biobank_agent.study.site.readers.table import Needs
+from biobank_agent.study.site.readers.table import Needs, is_identifier_by_name
 
 MAX_LONG_TABLE_CODES = 2000
 _PREFIX_LENGTHS = {"icd10": (3,), "atc": (3, 4, 5)}

@@ -94,7 +94,9 @@ class CodeSet:
     def _is_hierarchical(self, prefix: str) -> bool:
         if prefix.isdigit():
             return self.system == "read" or (prefix.startswith("0") and self.source == "drugs")  # BNF's chapters
-        return self.system in HIERARCHIES or bool(re.fullmatch(r"[a-z]\d\d.*", prefix))
+        # A questionnaire's q10 has the shape of an ICD-10 code, but must not take in q101.
+        is_like_icd = self.source != "observations" and bool(re.fullmatch(r"[a-z]\d\d.*", prefix))
+        return self.system in HIERARCHIES or is_like_icd
 
     def _concept(self, text: str) -> Concept | None:
         concept = concept_named(text)

@@ -13,6 +13,8 @@ from biobank_agent.study.site.readers.source import SAMPLE_ROWS, Batch, Heading,
 class DerivedTable:
     entry: LongTableEntry
     open: Callable[[], Source]
+    is_an_instrument: bool = False
+    """Of REDCap, whose columns are fields."""
 
 
 @dataclass(frozen=True)

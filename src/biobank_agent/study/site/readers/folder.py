@@ -21,6 +21,7 @@ from biobank_agent.study.site.readers.long_tables import USUAL_KINDS, LongTable
 from biobank_agent.study.site.readers.omop import Omop, find_omop
 from biobank_agent.study.site.readers.people import People
 from biobank_agent.study.site.readers.redcap import apply_dictionary, is_dictionary
+from biobank_agent.study.site.readers.redcap_results import tables_of_results
 from biobank_agent.study.site.readers.redcap_rows import has_several_rows, split_records
 from biobank_agent.study.site.readers.source import File, Source
 from biobank_agent.study.site.readers.spelling import name_key
@@ -96,6 +97,8 @@ def open_folder(path: Path, exposed: Collection[str] | None, opted_out: Collecti
             long_tables[name] = LongTable(name, entry, opener, people, columns)
             if omop:
                 omop.equip(long_tables[name])
+    instruments = [long for name, long in long_tables.items() if name in derived and derived[name].is_an_instrument]
+    long_tables |= tables_of_results(instruments)
     unread = [file.name for file in files if file not in used]
     every_table = [_whole_table(name, people.table) for name in entries]
     return Folder(path, catalog, people, long_tables, every_table, unread, _foreign(path, catalog, used))
@@ -107,7 +110,7 @@ def _open_export(folder: Path, catalog: Catalog, files: list[File]) -> tuple[Fil
     dictionaries = [file for file in _dictionaries(folder, catalog, files) if file not in codebooks]
     main = _main_file(folder, catalog, [file for file in files if file not in (*dictionaries, *codebooks)])
     source = open_source(main, catalog)
-    if not dictionaries and is_ukb(source):
+    if not dictionaries and is_ukb(source, codebooks):
         return main, read_ukb(source, catalog, codebooks), [main, *codebooks]
     patient = apply_dictionary(source, dictionaries[0]) if dictionaries else None
     export = split_records(source, catalog, patient) if has_several_rows(source) else Export(source, patient)

@@ -16,7 +16,8 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 _ENDINGS = (*_TEXT, *(f"{ending}.gz" for ending in _TEXT), ".gz", *_WORKBOOKS, *_PARQUET, *FORMATS)
 _FILES_NAMED = 15
-_ACCOMPANYING = (".sas7bcat", ".tbi", ".csi", ".md5", ".md", ".pdf", ".docx", ".log", "readme", "license", "thumbs.db")
+_ACCOMPANYING = (".sas7bcat", ".tbi", ".csi", ".md5", ".md", ".pdf", ".docx", ".log", "thumbs.db")
+_ABOUT_THE_DATA = ("readme", "license", "licence")
 _FOREIGN = {
     **dict.fromkeys([".json", ".ndjson", ".jsonl"], "FHIR or other JSON"),
     **dict.fromkeys([".xml", ".hl7"], "FHIR, HL7 or other XML"),
@@ -38,6 +39,7 @@ def table_files(folder: File) -> list[File]:
     files = (file for file in folder.iterdir() if not file.name.startswith((".", "~$")) and file.is_file())
     tables = (file for file in files if file.name.lower().endswith(_ENDINGS) and ".vcf" not in file.name.lower())
     tables = (file for file in tables if Path(file.name.lower().removesuffix(".gz")).suffix not in _FOREIGN)
+    tables = (file for file in tables if stem(file) not in _ABOUT_THE_DATA)
     return sorted(tables, key=lambda file: file.name)
 
 
@@ -47,6 +49,8 @@ def foreign_files(folder: Path) -> dict[str, str]:
     for path in sorted(folder.iterdir()):
         name = path.name.lower()
         if name.startswith((".", "~$", "catalog.json", "policy.y")) or name.endswith(_ACCOMPANYING):
+            continue
+        if stem(path) in _ABOUT_THE_DATA:
             continue
         if path.is_dir():
             found[path.name] = "a folder"

@@ -20,7 +20,9 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average|median):?", re.IGNORECA
 _NOTE = re.compile(r"\S+ \S+ \S|\S+: \S|\(\d+ rows?\)")
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b.*")
 _CLOSING = re.compile(r"(foot)?notes?:?|key:?|legend:?|source:?|end|[*†‡].*|.*\w \S.*", re.IGNORECASE)
+_CAPTION = re.compile(r"[^\W\d][\w ]*:( |$)")
 _MOST_NOTES = 60
+_ROWS_COMPARED = 8
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,17 @@ def footer_length(last: Sequence[Row], sample: Sequence[Row], width: int) -> int
     is_footer, body = _footer_test(sample, width), sample[: len(sample) // 2][:50]
     columns = _value_columns(body)
     shapes = [set(map(_shape, column)) for column in zip(*body, strict=False)]
+    has_a_pattern = bool(columns) or any(map(_are_categories, zip(*body, strict=False)))
+    has_captions = any(_CAPTION.match(row[0]) for row in body)
+
+    def is_captioned(row: Row) -> bool:
+        """As "Exported:" is, whatever follows it."""
+        return bool(body) and not has_captions and _CAPTION.match(row[0]) is not None and not any(row[2:])
 
     def is_unlike_a_patient(row: Row) -> bool:
-        if not columns or width < 2 or re.fullmatch(r"\S*\d\S*", row[0]):
+        if not has_a_pattern or width < 2 or re.fullmatch(r"\S*\d\S*", row[0]):
             return False
-        if any(_is_value(row[i]) or looks_like_a_limit(row[i]) for i in columns if i < len(row)):
+        if any(_is_result(row[i]) for i in columns if i < len(row)):
             return False
         return not any(cell and _shape(cell) in known for cell, known in zip(row, shapes, strict=False))
 
@@ -63,7 +71,7 @@ def footer_length(last: Sequence[Row], sample: Sequence[Row], width: int) -> int
     for seen, row in enumerate(reversed(last), 1):
         if not any(row):
             length, is_sure = seen, True
-        elif is_footer(row) or (is_unlike_a_patient(row) and reads_as_a_note(row)):
+        elif is_footer(row) or is_captioned(row) or (is_unlike_a_patient(row) and reads_as_a_note(row)):
             length = seen if is_sure else length
         elif is_unlike_a_patient(row):
             is_sure = False
@@ -122,7 +130,7 @@ def find_header(lines: dict[int, Row], entry: TableEntry, place: str) -> Header:
         )
     if not entry.header_rows and _starts_with_labels(body):
         raise UserError(
-            f"{place}: the row under the column names holds words where the other rows hold numbers. In catalog.json, "
+            f"{place}: the row under the column names is unlike the other rows. In catalog.json, "
             f'write "header_rows": {len(further) + 2} if it is part of the header, or {len(further) + 1} if a patient. '
             'If that row holds the names, and the one above is a note, write its line as "header_row".'
         )
@@ -159,23 +167,46 @@ def _header_line(lines: dict[int, Row], width: int, place: str) -> int:
 
 def _below_any_notes(lines: dict[int, Row], line: int, width: int) -> int:
     """A note can be as wide as the table. But the names fill the table's own columns, and stand right above it."""
-    rows = {number: row for number, row in lines.items() if number >= line and not is_filler(row, width)}
+    rows = {n: row[:_COLUMNS_JUDGED] for n, row in lines.items() if n >= line and not is_filler(row, width)}
     numbers = list(rows)
     for at, number in enumerate(numbers[:_MOST_NOTES]):
-        body = [rows[below][:_COLUMNS_JUDGED] for below in numbers[at + 1 : at + 6]]
-        columns = _value_columns(body) if len(body) > 1 else []
-        if columns and _names_all(rows[number], body) and not any(unit_named(rows[number][i]) for i in columns):
+        row, following = rows[number], numbers[at + 1 : at + 1 + _ROWS_COMPARED]
+        # Joined exports repeat the header.
+        body = [rows[below] for below in following if rows[below] not in (row, rows[numbers[0]])]
+        if len(body) < 2 or _is_like(row, body):
+            break  # the patients have begun
+        columns = _value_columns(body)
+        if not _is_like(body[0], body[1:]) or all(unit_named(cell) for cell in row if cell):
+            continue
+        is_set_apart = number - 1 not in rows and following[1] == following[0] + 1
+        if is_set_apart and _fills_most_columns(row, body):
+            return number
+        if columns and _names_all(row, body) and not any(unit_named(row[i]) for i in columns):
             while number - 1 in rows and _names_all(rows[number - 1], body):
                 number -= 1
             return number
-        if columns and all(i < len(rows[number]) and _is_value(rows[number][i]) for i in columns) and at:
-            break  # the patients have begun
     return line
+
+
+def _is_like(row: Row, others: Sequence[Row]) -> bool:
+    """Whether it has values where they have values, or is written as they are."""
+    stated = [row[i] for i in _value_columns(others) if i < len(row) and not looks_missing(row[i])]
+    if sum(map(_is_result, stated)) > len(stated) / 2:
+        return True
+    columns = zip_longest(row, *others, fillvalue="")
+    words = [(cell, cells) for cell, *cells in columns if not looks_missing(cell) and not _is_result(cell)]
+    alike = [_shape(cell) in map(_shape, cells) for cell, cells in words]
+    return any(alike) and (not stated or sum(alike) >= len(alike) / 2)
+
+
+def _fills_most_columns(row: Row, body: Sequence[Row]) -> bool:
+    names = [name for name, *cells in zip_longest(row, *body, fillvalue="") if any(cells)]
+    return sum(map(bool, names)) > 0.7 * len(names)
 
 
 def _names_all(row: Row, body: Sequence[Row]) -> bool:
     for name, *cells in zip_longest(row[:_COLUMNS_JUDGED], *body, fillvalue=""):
-        is_like_a_cell = _is_value(name) or looks_like_a_limit(name) or _shape(name) in map(_shape, cells)
+        is_like_a_cell = _is_result(name) or _shape(name) in map(_shape, cells)
         if name and (is_like_a_cell or name.endswith(":") or name.startswith("#") or looks_missing(name)):
             return False
         if not name and any(cells):
@@ -194,11 +225,15 @@ def _is_value(cell: str) -> bool:
     return looks_numeric(cell) or _DATE.fullmatch(cell) is not None
 
 
+def _is_result(cell: str) -> bool:
+    return _is_value(cell) or looks_like_a_limit(cell)
+
+
 def _value_columns(rows: Sequence[Row]) -> list[int]:
     """The columns that hold only numbers or dates."""
     columns = zip(*(row[:_COLUMNS_JUDGED] for row in rows[:50]), strict=False)
     filled = ([cell for cell in column if not looks_missing(cell)] for column in columns)
-    return [i for i, cells in enumerate(filled) if cells and all(map(_is_value, cells))]
+    return [i for i, cells in enumerate(filled) if cells and all(map(_is_result, cells))]
 
 
 def _further_headers(names: Row, below: dict[int, Row]) -> list[int]:
@@ -217,8 +252,8 @@ def _further_headers(names: Row, below: dict[int, Row]) -> list[int]:
 def _holds_values(names: Row, body: Sequence[Row]) -> bool:
     """Without this check, a file with no header would share its first patient's values as column names."""
     columns = _value_columns(body)
-    values = sum(_is_value(names[i]) for i in columns)
-    words = sum(not _is_value(names[i]) and not looks_missing(names[i]) for i in columns)
+    values = sum(_is_result(names[i]) for i in columns)
+    words = sum(not _is_result(names[i]) and not looks_missing(names[i]) for i in columns)
     if values or words:
         return values > words
     recurring = sum(any(row[i] == name for row in body) for i, name in enumerate(names[:_COLUMNS_JUDGED]) if name)
@@ -226,11 +261,20 @@ def _holds_values(names: Row, body: Sequence[Row]) -> bool:
 
 
 def _starts_with_labels(body: Sequence[Row]) -> bool:
-    if len(body) < 4 or any(map(_is_value, body[0])):
+    if len(body) < 4 or any(map(_is_result, body[0])):
         return False
     columns = _value_columns(body[1:])
     words = [body[0][i] for i in columns if not looks_missing(body[0][i])]
-    return len(words) >= max(2, len(columns) / 3) or any(map(unit_named, words))
+    if len(words) >= max(2, len(columns) / 3) or any(map(unit_named, words)):
+        return True
+    # With few numbers to judge by, it must also be a stranger in every column of categories.
+    known = [cell in cells for cell, *cells in zip(*body[:50], strict=True) if cell and _are_categories(cells)]
+    return not any(known) and len(known) >= (1 if words else 3)
+
+
+def _are_categories(cells: Sequence[str]) -> bool:
+    words = [cell for cell in cells if not looks_missing(cell) and not _is_result(cell)]
+    return 0 < len(set(words)) <= len(words) / 5
 
 
 def _add_portal_comments(headings: list[Heading], above: Sequence[Row]) -> None:

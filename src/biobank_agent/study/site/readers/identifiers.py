@@ -19,7 +19,8 @@ _PLAIN_PATIENT_NAMES = (
 )
 # These can also name a study, a matched set or a kind of patient, so the first rows must differ too.
 _POSSIBLE_PATIENT_NAMES = (
-    rf"rid|id|pid|iid|{_PERSON}|study{_NUMBER}|pseudonym|pseudoid",
+    r"rid|ptid|patient|participant|subject|subj",  # beside these, a bare "id" numbers the rows
+    rf"id|pid|iid|{_PERSON}|study{_NUMBER}|pseudonym|pseudoid",
     "caseid",
     rf"sample{_NUMBER}",
 )
@@ -46,6 +47,10 @@ def patient_column(names: Sequence[str], sample: Callable[[str], list[str]]) -> 
             if pattern in _PLAIN_PATIENT_NAMES or len(set(sample(name))) > max(2, len(sample(name)) / 50):
                 return name
     return None
+
+
+def is_plainly_a_patient(name: str) -> bool:
+    return any(_compiled[pattern].fullmatch("".join(name_words(name))) for pattern in _PLAIN_PATIENT_NAMES)
 
 
 _compiled = {pattern: re.compile(pattern) for pattern in (*_PLAIN_PATIENT_NAMES, *_POSSIBLE_PATIENT_NAMES)}

@@ -122,7 +122,8 @@ class LongTable:
                 raise UserError(
                     f'{table.place} has several unit columns. Name one in catalog.json as "tables.{self.name}.unit".'
                 )
-            if len(fitting) == 1 and (is_needed or fitting[0] in table.visible):
+            usable = [name for name in fitting if name in table.visible and not table.heading(name).identifier]
+            if len(fitting) == 1 and (is_needed or usable):
                 roles[role] = fitting[0]
         return roles
 

@@ -12,7 +12,7 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.readers.catalog import RowRule
 from biobank_agent.study.site.readers.column import Positions, SiteColumn, Values
 from biobank_agent.study.site.readers.dates import look_like_dates
-from biobank_agent.study.site.readers.identifiers import loose_ids
+from biobank_agent.study.site.readers.identifiers import is_plainly_a_patient, loose_ids
 from biobank_agent.study.site.readers.repeats import repeated_people
 from biobank_agent.study.site.readers.spelling import texts
 from biobank_agent.study.site.readers.table import Needs, Panel, Table
@@ -115,10 +115,11 @@ class People:
 
     def _check_no_hidden_repeats(self) -> None:
         table = self.table
-        numbers_samples = table.patient is not None and "sample" in table.patient.casefold()
-        if table.entry.patient is not None or (table.patient and not numbers_samples):
+        if table.entry.patient is not None or (table.patient and is_plainly_a_patient(table.patient)):
             return
-        if (name := repeated_people(table.source)) and name != table.patient:
+        # A bare "id" may number the visits. It is doubted only if a column shows that there are visits.
+        needs_visits = table.patient is not None and "sample" not in table.patient.casefold()
+        if (name := repeated_people(table.source, needs_visits)) and name != table.patient:
             raise UserError(
                 f"{table.place} seems to have several rows for each person, told apart by '{name}'. If so, write "
                 f'"patient": "{name}" in catalog.json, and which row to use, such as "rows": {{"keep": "first", '

@@ -41,6 +41,8 @@ def apply_dictionary(source: Source, dictionary: File) -> str:
             heading.description, heading.meanings = label or None, choices
             heading.unit = unit_named(field["note"]) if field["note"] else None
             heading.identifier = identifies
+            if choices and name.endswith("_id"):  # gender_id holds the id of a choice, and is the gender
+                heading.aliases.append(name.removesuffix("_id"))
     if not fields or name_key(fields[0]["name"]) not in headings:
         raise UserError(
             f"{dictionary} does not describe {source.place}: its first field is not a column there. "

@@ -9,14 +9,15 @@ from functools import partial
 import polars as pl
 
 from biobank_agent.study.site.readers.catalog import Catalog, LongTableEntry
+from biobank_agent.study.site.readers.dates import look_like_dates
 from biobank_agent.study.site.readers.derived import DerivedTable, Export, held_source, text_batches
 from biobank_agent.study.site.readers.source import Source
 from biobank_agent.study.site.readers.spelling import name_words
 
 VISITS = "visits"
-REPEATED_ROWS = "The repeated rows of a REDCap export"
 _EVENT, _INSTRUMENT, _INSTANCE = "redcap_event_name", "redcap_repeat_instrument", "redcap_repeat_instance"
 _GROUP = "redcap_data_access_group"
+_NOT_WHEN = {"birth", "dob", "death", "end", "stop", "next"}
 
 
 def has_several_rows(source: Source) -> bool:
@@ -47,8 +48,9 @@ def split_records(source: Source, catalog: Catalog, patient: str | None) -> Expo
         if own := sorted(_filled(part, fields) & recurring, key=int):
             when = [marks[mark] for mark in (_EVENT, _INSTANCE) if mark in marks]
             part = part.filter(pl.any_horizontal(pl.col(own).is_not_null())).select(record, *when, *own)
-            entry = _entry(source, catalog, patient, part, has_events=_EVENT in marks)
-            tables[str(name)] = DerivedTable(entry, partial(_source_of, source, f"{source.place}, {name}", part))
+            entry = _entry(source, catalog, patient, part, by_event=name == VISITS and _EVENT in marks)
+            opener = partial(_source_of, source, f"{source.place}, {name}", part)
+            tables[str(name)] = DerivedTable(entry, opener, is_an_instrument=True)
 
     first_filled = pl.col(personal).drop_nulls().first()
     if catalog.rows.keep or catalog.rows.where or catalog.patient is False:
@@ -79,14 +81,19 @@ def _source_of(origin: Source, place: str, rows: pl.DataFrame) -> Source:
     return held_source(origin, place, [origin.headings[int(column)] for column in rows.columns], rows)
 
 
-def _entry(source: Source, catalog: Catalog, patient: str, rows: pl.DataFrame, has_events: bool) -> LongTableEntry:
+def _entry(source: Source, catalog: Catalog, patient: str, rows: pl.DataFrame, by_event: bool) -> LongTableEntry:
     """What the catalog says of a column holds wherever that column goes."""
     headings = [source.headings[int(column)] for column in rows.columns]
     held = {tuple(name_words(heading.name)) for heading in headings}
+    # Fields are named freely, so the date is known by its cells.
+    are_dates = [look_like_dates(cells.drop_nulls()) for cells in rows]
+    dated = [heading.name for heading, fits in zip(headings, are_dates, strict=True) if fits.sum() > len(fits) / 2]
+    dated = [name for name in dated if name != patient and not _NOT_WHEN.intersection(name_words(name))]
     return LongTableEntry(
-        description=REPEATED_ROWS,
+        description="The repeated rows of a REDCap export",
         patient=patient,
-        code=headings[1].name if has_events else None,
+        code=headings[1].name if by_event else None,
+        date=dated[0] if len(dated) == 1 else None,
         missing=catalog.missing,
         decimal=catalog.decimal,
         columns={name: entry for name, entry in catalog.columns.items() if tuple(name_words(name)) in held},

@@ -24,23 +24,35 @@ _OCCASIONS = re.compile(
     r"visit|vis|viscode|wave|round|occasion|timepoint|session|period|event|week|month|day|date|exam"
 )
 _NO_PERSON = re.compile(
-    "site|cent(er|re)|hospital|clinic|practice|ward|school|cluster|family|household|pair|set|strat(um|a)|batch|plate"
-    "|county|region|district|country|provider|doctor|physician|surgeon|arm|group|year|age"
+    "(site|cent(er|re)|hosp(ital)?|clinic|practice|ward|school|class|cluster|fam(ily)?|household|hh|pair|twin|litter"
+    "|match(ed)?|set|strat(um|a)|block|batch|plate|county|region|district|village|country|provider|doctor|gp|physician"
+    "|surgeon|trial|exp(erimen)?t|arm|group|year|age)(id|no|nr|num|code)?|fid"
 )
+_VISITS = re.compile(r"visit(no|num)?|viscode\d?|wave|round|occasion|timepoint")
 
 
-def repeated_people(source: Source) -> str | None:
-    """The name of the column that they are known by."""
+def repeated_people(source: Source, needs_visits: bool) -> str | None:
+    """The name of the column that they are known by. With `needs_visits`, each must have each visit once."""
+    visits = [at for at, heading in enumerate(source.headings[:_COMPARED]) if _numbers_visits(heading.name)]
+    if needs_visits and not visits:
+        return None
     candidates = [at for at in range(min(len(source.headings), 1000)) if _could_number_people(source, at)][:_LEADING]
     if not candidates:
         return None
     positions = sorted({*candidates, *range(min(len(source.headings), _COMPARED))})
     rows = _first_rows(source, positions)
     for at in candidates:
+        if needs_visits and all(_equal_pairs(rows[str(at)], rows[str(visit)]) for visit in visits if visit != at):
+            continue
         others = {source.headings[other].name: rows[str(other)] for other in positions if other != at}
         if _groups_are_people(rows[str(at)], others, is_named_as_id(source.headings[at].name)):
             return source.headings[at].name
     return None
+
+
+def _numbers_visits(name: str) -> bool:
+    words = name_words(name)
+    return any(map(_VISITS.fullmatch, words)) and "date" not in words
 
 
 def _could_number_people(source: Source, at: int) -> bool:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -13,7 +13,12 @@ from biobank_agent.core.errors import UserError
 from biobank_agent.study.site.readers.catalog import ColumnEntry, ColumnSpelling, Decimal, TableEntry
 from biobank_agent.study.site.readers.column import SiteColumn, Values
 from biobank_agent.study.site.readers.gathering import Gatherer
-from biobank_agent.study.site.readers.identifiers import is_named_as_id, is_personal, patient_column
+from biobank_agent.study.site.readers.identifiers import (
+    holds_personal_values,
+    is_named_as_id,
+    is_personal,
+    patient_column,
+)
 from biobank_agent.study.site.readers.source import Heading, Source, check_size
 from biobank_agent.study.site.readers.special_codes import with_codes_read
 from biobank_agent.study.site.readers.spelling import decimal_shown, looks_missing, looks_numeric, name_key, texts
@@ -224,6 +229,16 @@ class Table:
 
 
 _NO_ENTRY = ColumnEntry.model_construct()
+
+
+def is_identifier_by_name(table: Table, name: str) -> bool:
+    heading = table.heading(name)
+    if name == table.patient or heading.identifier:
+        return True
+    if table.column_entry(name).identifier is False:
+        return False
+    labels = [label for label in (*heading.aliases, heading.description or "") if 0 < len(label.split()) <= 3]
+    return any(map(is_personal, [name, *labels])) or holds_personal_values(name, partial(table.sample, name))
 
 
 def _stated(entries: dict[str, ColumnEntry], *names: str) -> ColumnEntry | None:

@@ -7,12 +7,14 @@ from functools import partial
 import polars as pl
 
 from biobank_agent.cohorts.vocabulary import means_missing
+from biobank_agent.study.model.dated_records import Kind
 from biobank_agent.study.model.fields import MAX_LEVELS
 from biobank_agent.study.site.readers.catalog import Catalog, LongTableEntry
 from biobank_agent.study.site.readers.derived import DerivedTable, Export, held_source, text_batches
 from biobank_agent.study.site.readers.source import File, Heading, Source
 from biobank_agent.study.site.readers.spelling import name_key
 from biobank_agent.study.site.readers.ukb_fields import (
+    USUAL_FIELDS,
     Position,
     UkbField,
     is_marked_as_a_field,
@@ -27,16 +29,24 @@ _NO_DATES = ("1900-01-01", "1901-01-01", "1902-02-02", "1903-03-03", "1909-09-09
 """They stand for a date that is unknown, or cannot be right."""
 _WHERE_PEOPLE_LIVE = ("129", "130", "20074", "20075", "22686", "22687", "22688", "22689", "22702", "22704")
 # Each table's field of codes and its field of dates, fullest first.
-_RECORDS = {"diagnoses": (("41270", "41280"), ("41202", "41262")), "procedures": (("41272", "41282"),)}
+_RECORDS: dict[Kind, list[tuple[str, str]]] = {
+    "diagnoses": [("41270", "41280"), ("41202", "41262")],
+    "procedures": [("41272", "41282")],
+}
+_SPELT_OUT = r"^[A-Z]\d\d[.\dX]* +"
+"""The code that opens a name, as in "I10 Essential hypertension"."""
 
 
-def is_ukb(source: Source) -> bool:
-    names = [heading.name for heading in source.headings]
-    if _eid(source) is None:
-        return any(" | Instance " in name for name in names)
-    if name_key(names[_eid(source) or 0]) == "participant id":  # any study may have that, and a column p53
-        return any(" | " in name and is_marked_as_a_field(name) for name in names) or "Diagnoses - ICD10" in names
-    return True
+def is_ukb(source: Source, codebooks: Sequence[File]) -> bool:
+    names, eid = [heading.name for heading in source.headings], _eid(source)
+    if any(" | instance " in name_key(name) for name in names):
+        return True
+    if eid is None:
+        return False
+    if codebooks or name_key(USUAL_FIELDS["41270"].title) in map(name_key, names):
+        return True
+    # Any study may have a participant id, and a column p53.
+    return name_key(names[eid]) != "participant id" and any(map(is_marked_as_a_field, names))
 
 
 def read_ukb(source: Source, catalog: Catalog, codebooks: Sequence[File]) -> Export:
@@ -55,19 +65,23 @@ def read_ukb(source: Source, catalog: Catalog, codebooks: Sequence[File]) -> Exp
     eid = _eid(source)
     if eid is None:
         return Export(source)
-    patient, tables = source.headings[eid].name, {}
+    patient = source.headings[eid].name
+    tables: dict[str, DerivedTable] = {}
     barred = {name_key(name) for name, entry in catalog.columns.items() if entry.identifier}
-    usable = {at: it for at, it in enumerate(positions) if name_key(source.headings[at].name) not in barred}
-    for name, pairs in _RECORDS.items():
+    # Half an array would give wrong answers, so a barred column bars its whole field.
+    barred_fields = {it.field for at, it in enumerate(positions) if name_key(source.headings[at].name) in barred}
+    usable = {at: it for at, it in enumerate(positions) if it.field not in barred_fields}
+    for kind, pairs in _RECORDS.items():
         for code_field, date_field in pairs:
             codes, dates = _array(usable, code_field), _array(usable, date_field)
-            if codes and name not in tables:
+            if codes and kind not in tables:
                 entry = LongTableEntry(
                     description=fields[code_field].title,
+                    kind=kind,
                     patient=patient,
-                    code_system="icd10" if name == "diagnoses" else "other",
+                    code_system="icd10" if kind == "diagnoses" else "other",
                 )
-                tables[name] = DerivedTable(entry, partial(_records, source, eid, codes, dates, fields[code_field]))
+                tables[kind] = DerivedTable(entry, partial(_records, source, eid, codes, dates, fields[code_field]))
     return Export(source, patient, tables)
 
 
@@ -106,14 +120,17 @@ def _records(source: Source, eid: int, codes: dict[int, int], dates: dict[int, i
         held, days = _items(batch, codes, "code"), _items(batch, dates, "date")
         records = held.join(days, on=["row", "place"], how="left").sort("row", "place")
         records = records.with_columns(
-            pl.col("code").str.extract(r"^(\S+)"),  # an export may spell it out: "I10 Essential hypertension"
             pl.col("date").replace(_NO_DATES, None),
             patient=batch[str(eid)].gather(records["row"]),
         )
         parts.append(records.select(list(columns)))
     rows = pl.concat(parts)
-    used = set(rows["code"].unique())
-    meanings = {code: meaning for code, meaning in known.meanings.items() if code in used}
+    meanings = {}
+    for cell in rows["code"].unique().sort():
+        code, _, name = cell.partition(" ")  # an export may spell it out
+        if name := name or re.sub(_SPELT_OUT, "", known.meanings.get(code, "")):
+            meanings[code] = name
+    rows = rows.with_columns(pl.col("code").str.extract(r"^(\S+)"))
     headings = [Heading(source.headings[eid].name), Heading("code", meanings=meanings, labels_may_be_values=True)]
     if dates:
         headings.append(Heading("date"))
