@@ -3,8 +3,11 @@ from itertools import count
 
 import numpy as np
 import pytest
+from studies import release
 
+from biobank_agent.study import api
 from biobank_agent.study.model.fields import Adapter, Field
+from biobank_agent.study.site.check import check_site
 from biobank_agent.study.site.data import open_site
 
 
@@ -20,8 +23,8 @@ def site(tmp_path):
         return table if isinstance(table, bytes) else table.encode()
 
     def write(table=None, catalog=None, name="data.csv", **others):
-        folder = tmp_path / f"site_{next(numbers)}"
-        folder.mkdir()
+        folder = tmp_path / f"root_{next(numbers)}" / "site"
+        folder.mkdir(parents=True)
         if table is not None:
             (folder / name).write_bytes(content(table))
         for stem, other in others.items():
@@ -61,3 +64,20 @@ def verdict():
         return open_site(folder, exposed=exposed).verify({name: field}, {name: adapter}, 5)[name]
 
     return check
+
+
+@pytest.fixture
+def ask():
+    """The result of one R call on one site, as a user gets it."""
+
+    def result(folder, call, **answers):
+        contract = api.plan(f"it <- {call}", folder.parent, answers=answers)
+        review = api.review(contract, folder.parent)
+        return release(api.approve(contract, by="tester", shown=review), folder.parent).analyses["it"]
+
+    return result
+
+
+@pytest.fixture
+def check():
+    return lambda folder, **options: check_site(open_site(folder, **options), 5)

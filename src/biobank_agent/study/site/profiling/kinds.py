@@ -62,7 +62,8 @@ def contents(table: Table, column: SiteColumn, min_cell: int) -> Contents:
     numbers = int(counts[is_number].sum()) + measured
     if may_identify and filled >= 20 and _all_differ(column, filled, numbers):
         return Contents("identifier", filled, {})
-    worded = any(not is_a_value(code) and not looks_missing(code) for code in frequent)
+    numerals = dict(zip(column.words, column.numerals, strict=True)) if frequent else {}
+    worded = any(not is_a_value(numerals.get(code, code)) and not looks_missing(code) for code in frequent)
     if any(map(looks_like_a_limit, frequent)) and _are_bands(found, min_cell):
         return found
     padded = any(code[0] == "0" and code[1:2].isdigit() for code in frequent)

@@ -135,7 +135,7 @@ class People:
         return int(np.count_nonzero(has_one & ~self.column(name).filled()))
 
     def _check_named(self, ids: pl.Series, usable: Mask) -> None:
-        unnamed = ids.is_in(["", "NA", "NULL"]).fill_null(True).to_numpy() & usable
+        unnamed = ids.is_in(["", "-", "NA", "NULL"]).fill_null(True).to_numpy() & usable
         if unnamed.any():
             raise UserError(
                 f"{self.table.place}: row {unnamed.argmax() + 1} under the header has nothing in the patient column "

@@ -16,7 +16,8 @@ from biobank_agent.study.site.readers.spelling import name_words
 
 VISITS = "visits"
 _EVENT, _INSTRUMENT, _INSTANCE = "redcap_event_name", "redcap_repeat_instrument", "redcap_repeat_instance"
-_GROUP = "redcap_data_access_group"
+_LABELS = {"repeat_instrument": _INSTRUMENT, "repeat_instance": _INSTANCE}
+"""As an export of labels has them."""
 _NOT_WHEN = {"birth", "dob", "death", "end", "stop", "next"}
 
 
@@ -39,11 +40,12 @@ def split_records(source: Source, catalog: Catalog, patient: str | None) -> Expo
         is_repeat |= pl.col(marks[_INSTANCE]).is_not_null()
     fields = [column for column in rows.columns if column != record and column not in marks.values()]
     recurring = _filled(rows.filter(is_repeat), fields) | _filled_twice(rows, record, fields)
-    recurring -= {str(at) for at, name in enumerate(names) if name == _GROUP}  # the record's, on each of its rows
+    if rows.filter(~is_repeat).height and rows[record].n_unique() < rows.height:
+        recurring -= _alike_on_every_row(rows, record, fields)  # such as the record's data access group
     personal = [column for column in fields if column not in recurring]
 
     tables = {}
-    parts = rows.with_columns(table=instrument.fill_null(VISITS)).partition_by("table", as_dict=True)
+    parts = rows.with_columns(table=_table_name(instrument)).partition_by("table", as_dict=True)
     for (name,), part in parts.items():
         if own := sorted(_filled(part, fields) & recurring, key=int):
             when = [marks[mark] for mark in (_EVENT, _INSTANCE) if mark in marks]
@@ -65,7 +67,13 @@ def split_records(source: Source, catalog: Catalog, patient: str | None) -> Expo
 
 
 def _names(source: Source) -> list[str]:
-    return ["_".join(name_words(heading.name)) for heading in source.headings]
+    names = ["_".join(name_words(heading.name)) for heading in source.headings]
+    return [_LABELS.get(name, name) for name in names]
+
+
+def _table_name(instrument: pl.Expr) -> pl.Expr:
+    plain = instrument.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\W+", "_").str.strip_chars("_")
+    return plain.fill_null(VISITS)
 
 
 def _filled(rows: pl.DataFrame, columns: list[str]) -> set[str]:
@@ -75,6 +83,11 @@ def _filled(rows: pl.DataFrame, columns: list[str]) -> set[str]:
 def _filled_twice(rows: pl.DataFrame, record: str, columns: list[str]) -> set[str]:
     most = rows.group_by(record).agg(pl.col(columns).count()).max()
     return {column for column in columns if (most[column].item() or 0) > 1}
+
+
+def _alike_on_every_row(rows: pl.DataFrame, record: str, columns: list[str]) -> set[str]:
+    most = rows.group_by(record).agg(pl.col(columns).n_unique()).max()
+    return {column for column in columns if most[column].item() == 1}
 
 
 def _source_of(origin: Source, place: str, rows: pl.DataFrame) -> Source:

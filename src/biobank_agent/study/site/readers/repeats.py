@@ -85,17 +85,24 @@ def _groups_are_people(ids: pl.Series, others: dict[str, pl.Series], is_named_so
     if groups == rows or groups < max(_FEWEST_PEOPLE, rows**0.5 / 2):
         return False
     together = _equal_pairs(ids)
-    is_in_runs = ids.rle_id().max() == groups - 1
+    is_in_runs = _is_in_runs(ids)
+    is_uneven = ids.unique_counts().n_unique() > 3
     has_constant = has_key = has_occasions = False
     for name, cells in others.items():
         alike, chance = _equal_pairs(ids, cells), _equal_pairs(cells) / (rows * (rows - 1) / 2)
-        has_constant |= alike == together and together * (1 - chance) >= _BEYOND_CHANCE
+        # In a table sorted by a score, a band of that score never changes either.
+        may_be_a_band = is_uneven and _is_in_runs(cells)
+        has_constant |= alike == together and together * (1 - chance) >= _BEYOND_CHANCE and not may_be_a_band
         if alike <= together * chance / 20:
             is_key = together * chance >= _BEYOND_CHANCE
             words = [word.rstrip("0123456789") for word in name_words(name)]
             has_key |= is_key
             has_occasions |= any(map(_OCCASIONS.fullmatch, words)) or (is_key and "time" in words)
     return sum([has_constant or has_key, is_in_runs, has_occasions, is_named_so]) >= 2
+
+
+def _is_in_runs(cells: pl.Series) -> bool:
+    return cells.rle_id().max() == cells.n_unique() - 1
 
 
 def _equal_pairs(*columns: pl.Series) -> int:

@@ -20,7 +20,7 @@ def with_codes_read(column: SiteColumn) -> SiteColumn:
     read_as = {key: text for key, text in zip(key_list(read_as), read_as.values(), strict=True) if key not in stated}
     if not read_as:
         return column
-    words = [read_as.get(key, word) for key, word in zip(column.keys, column.words, strict=True)]
+    words = [read_as.get(key, word) for key, word in zip(_plain_keys(column), column.words, strict=True)]
     codes, plain = column.codes, column.plain
     for key, text in read_as.items():
         if plain is not None and looks_numeric(key) and (rows := plain == float(key)).any():
@@ -29,9 +29,13 @@ def with_codes_read(column: SiteColumn) -> SiteColumn:
     return replace(column, words=texts(words), codes=codes, plain=plain)
 
 
+def _plain_keys(column: SiteColumn) -> pl.Series:
+    return texts(column.keys).str.replace_many({"−": "-", ",": "."})
+
+
 def _negatives_are_codes(column: SiteColumn) -> bool:
     """Not so in a score or an angle, which has other negative values too."""
     numbers = column.plain
     if numbers is None:
-        numbers = parse_numbers(pl.Series(column.keys, dtype=pl.String), ".").to_numpy()
+        numbers = parse_numbers(_plain_keys(column), ".").to_numpy()
     return bool(np.isin(numbers[numbers < 0], _USUAL_NEGATIVE_CODES).all())

@@ -32,6 +32,7 @@ _DICTIONARIES = (
     ("name", "title", "type", "units", "coding_name"),
 )
 _CODINGS = (("coding", "value", "meaning"), ("coding_name", "code", "meaning"))
+_LAYOUTS = (*_DICTIONARIES, *_CODINGS, ("entity", "entity_title"))
 _QUANTITIES = ("integer", "continuous", "float", "date", "time", "datetime")
 
 
@@ -110,7 +111,7 @@ def is_codebook(file: File) -> bool:
     if not re.search("dictionary|coding", file.name.lower()):
         return False
     try:
-        return _layout(_opened(file), (*_DICTIONARIES, *_CODINGS, ("entity", "entity_title"))) is not None
+        return _layout(_opened(file), _LAYOUTS) is not None
     except UserError:
         return False
 
@@ -121,22 +122,22 @@ def read_codebooks(files: Sequence[File]) -> tuple[dict[str, UkbField], set[str]
     codings: dict[str, dict[str, str]] = defaultdict(dict)
     for coding, code, meaning in _rows(sources, _CODINGS):
         if code and meaning:
-            codings[coding][code] = meaning
+            codings[_id(coding)][code] = meaning
     fields, settled = dict(USUAL_FIELDS), set()
     for name, title, kind, unit, coding in _rows(sources, _DICTIONARIES):
         found = _numbered(name or "")
-        number = found["field"] if found else name
-        if not number or not number.isdigit() or not title:
+        number = found["field"] if found else _id(name)
+        if not number.isdigit() or not title:
             continue
         usual = fields.get(number, UkbField(title))
         fields[number] = replace(
             usual,
             title=title.partition(" | ")[0],
             unit=usual.unit or unit,
-            meanings=codings.get(coding) or usual.meanings,
+            meanings=codings.get(_id(coding)) or usual.meanings,
             is_quantity=(kind or "").lower() in _QUANTITIES,
         )
-        if not coding or codings.get(coding):
+        if not coding or codings.get(_id(coding)):
             settled.add(number)
     return fields, settled
 
@@ -146,11 +147,18 @@ def _numbered(name: str) -> re.Match[str] | None:
 
 
 def _opened(file: File) -> Source:
-    return open_source(file, TableEntry(header_row=1, header_rows=1, quoted_tabs=False))
+    """A table of words gives few hints of where its header is, so the first line is tried first."""
+    source = open_source(file, TableEntry(header_row=1, header_rows=1, quoted_tabs=False))
+    return source if _layout(source, _LAYOUTS) else open_source(file, TableEntry(header_rows=1, quoted_tabs=False))
+
+
+def _id(cell: str | None) -> str:
+    """A field's or coding's number, however a spreadsheet has dressed it."""
+    return re.sub(r"[.,]0$|[.,\s]", "", cell or "")
 
 
 def _layout(source: Source, layouts: Sequence[Sequence[str]]) -> list[int] | None:
-    names = [name_key(heading.name) for heading in source.headings]
+    names = [name_key(heading.name).replace(" ", "") for heading in source.headings]
     return next(([names.index(name) for name in layout] for layout in layouts if set(layout) <= set(names)), None)
 
 
