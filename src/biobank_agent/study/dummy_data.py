@@ -84,9 +84,12 @@ def _long_table(
     columns = {column.name: _column(column, size, random) for column in table.columns}
     entry = {
         "description": table.description,
+        "kind": table.kind,
         "code_system": table.code_system,
         "code": table.code_column,
         "date": table.date_column,
+        "end": table.end_column,
+        "until": str(_FIRST_DATE + _DAYS) if table.end_column else None,
         "value": table.value_column,
         "columns": _described(table.columns),
     }

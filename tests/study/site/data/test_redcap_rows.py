@@ -5,6 +5,7 @@ import shutil
 import pandas as pd
 import pytest
 
+from biobank_agent.study import api
 from biobank_agent.study.site.data import open_site
 
 RECORDS = range(1, 21)
@@ -58,6 +59,11 @@ def test_no_identifier_or_hidden_field_becomes_a_record(site):
     assert codes(site(export(), {"columns": {"q10": {"identifier": True}}}))["repeated_observations"] == ["q101"]
     assert codes(site(export()), exposed=["sex", "visit.q10"]) == {"visit": [], "repeated_observations": ["q10"]}
     assert codes(site(export()), exposed=["sex"]) == {}
+
+
+def test_invented_sites_keep_each_tables_kind(site, ask, tmp_path):
+    api.dummy_data(site(export()).parent, tmp_path / "invented")
+    assert ask(tmp_path / "invented/site", 'count(subset = has(drugs("metformin")))').rows[0]["n"] > 0
 
 
 def test_events_are_visits(site, ask):

@@ -7,6 +7,7 @@ A *coding* gives the meanings of a field's codes. The *dictionary* gives each fi
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -148,8 +149,11 @@ def _numbered(name: str) -> re.Match[str] | None:
 
 def _opened(file: File) -> Source:
     """A table of words gives few hints of where its header is, so the first line is tried first."""
-    source = open_source(file, TableEntry(header_row=1, header_rows=1, quoted_tabs=False))
-    return source if _layout(source, _LAYOUTS) else open_source(file, TableEntry(header_rows=1, quoted_tabs=False))
+    with suppress(UserError):
+        source = open_source(file, TableEntry(header_row=1, header_rows=1, quoted_tabs=False))
+        if _layout(source, _LAYOUTS):
+            return source
+    return open_source(file, TableEntry(header_rows=1, quoted_tabs=False))
 
 
 def _id(cell: str | None) -> str:
