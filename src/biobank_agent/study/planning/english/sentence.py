@@ -104,7 +104,8 @@ class Sentence:
                 return parts
         short = {part for part in lexicon.words_of_undescribed_columns if shortens(part, word)}
         if len(short) == 1:
-            if len(*short) == SHORTEST_ABBREVIATION and word.startswith(*short):
+            (part,) = short
+            if len(part) == SHORTEST_ABBREVIATION and word.startswith(part):
                 self.guessed.add(at)
             return stems(short)
         if own[0] not in lexicon.with_stem and (meant := mended(word, lexicon.spellings)):
