@@ -91,6 +91,12 @@ def negate(predicate: Predicate) -> Predicate:
     return predicate.negated if isinstance(predicate, Not) else Not(negated=predicate)
 
 
+def conjuncts(predicate: Predicate) -> list[Predicate]:
+    if isinstance(predicate, All):
+        return [part for each in predicate.all for part in conjuncts(each)]
+    return [predicate]
+
+
 def all_of(parts: Iterable[Predicate]) -> Predicate:
     flat = [inner for part in parts for inner in (part.all if isinstance(part, All) else [part])]
     distinct = list({repr(part): part for part in flat}.values())

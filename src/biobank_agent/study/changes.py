@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from biobank_agent.cohorts.predicates import conjuncts
 from biobank_agent.core.text import listed
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.language.cohort_names import conjuncts
 from biobank_agent.study.model.participation import Participation
 from biobank_agent.study.wording import adapter_words, analysis_words, derivation_words
 

@@ -13,10 +13,11 @@ from biobank_agent.study.contract import Contract
 from biobank_agent.study.disclosure.modes import MODE_WORDS
 from biobank_agent.study.disclosure.pool import Terms
 from biobank_agent.study.language.printing import printed
-from biobank_agent.study.language.understood import as_understood, shared_conditions
+from biobank_agent.study.language.understood import as_understood
 from biobank_agent.study.messages import Checked
 from biobank_agent.study.methods.dynamic import Dynamic
 from biobank_agent.study.model.contract import OpenQuestion, Unavailable
+from biobank_agent.study.model.flow import counted_steps, shared_conditions
 from biobank_agent.study.templating import render
 from biobank_agent.study.terms import objections, settle
 from biobank_agent.study.wording import adapter_words, analysis_words, definition_words, derivation_words, said_once
@@ -271,6 +272,8 @@ def _recommendation(contract: Contract, blockers: list[str], warnings: list[str]
 def _privacy(contract: Contract, checked: Mapping[str, Checked], terms: Terms) -> Iterator[str]:
     strictest = "the strictest of this contract and the sites" if checked else "or more if a site demands it"
     yield f"No count below {terms.min_cell} is released ({strictest})."
+    if counted_steps(contract, terms.trusted_sources):
+        yield "The report's flow chart counts everyone, and those left after each condition that the whole study meets."
     if len(contract.adapters) == 1:
         yield "Rows stay at the site. With one site, the results are that site's own."
     else:

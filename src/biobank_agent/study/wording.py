@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from biobank_agent.cohorts.predicates import all_of
+from biobank_agent.cohorts.predicates import all_of, conjuncts
 from biobank_agent.cohorts.vocabulary import level_of
 from biobank_agent.core.text import listed
 from biobank_agent.study.contract import Contract
-from biobank_agent.study.language.cohort_names import conjuncts, is_logical, is_true_or_false
-from biobank_agent.study.language.understood import shared_conditions
+from biobank_agent.study.language.cohort_names import is_logical, is_true_or_false
 from biobank_agent.study.model.field_words import from_records_words, operand_words, records_words
 from biobank_agent.study.model.fields import (
     Adapter,
@@ -25,6 +24,7 @@ from biobank_agent.study.model.fields import (
     Recode,
     Sum,
 )
+from biobank_agent.study.model.flow import shared_conditions
 from biobank_agent.study.model.limits import STAND_INS
 
 

@@ -13,12 +13,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from biobank_agent.cohorts.predicates import Predicate, comparisons
+from biobank_agent.cohorts.predicates import Predicate, all_of, comparisons
 from biobank_agent.core.digests import digest
 from biobank_agent.core.documents import Model
 from biobank_agent.study.disclosure.conditions import Speller, exclusive
 from biobank_agent.study.disclosure.origins import Origins
 from biobank_agent.study.model.contract import Definitions, Inputs
+from biobank_agent.study.model.flow import counted_steps
 from biobank_agent.study.model.participation import fields_in
 
 DAYS = 90
@@ -47,11 +48,16 @@ def questions_in(contract: Definitions, site: str, data: str, trusted_sources: S
     if not asked:
         return []
     reader = _Reader(contract, site, data)
-    questions = list(reader.questions("size", None, [], list(contract.cohorts)))
+    questions = list(reader.questions("size", None, [], list(contract.cohorts.values())))
+    if (steps := counted_steps(contract, trusted_sources))[1:]:
+        # Another order of the same conditions draws other noise for the counts between them.
+        questions += reader.questions("flow", reader.in_order(steps), [], [all_of(steps)])
     for analysis in asked:
         settings = analysis.model_dump(exclude={"cohorts", "fields"})
         for part in analysis.parts(contract):
-            questions += reader.questions(analysis.tool, settings, part, analysis.cohorts)
+            questions += reader.questions(
+                analysis.tool, settings, part, [contract.cohorts[name] for name in analysis.cohorts]
+            )
     return questions
 
 
@@ -100,12 +106,11 @@ class _Reader:
         self._by_column = Speller(lambda name: repr(sorted(self._own.columns(name))), self._own.speller.levels_of)
         self._circumstances = [data, contract.privacy.min_cell, sorted(contract.adapters)]
 
-    def questions(self, tool: str, settings: object, part: Inputs, cohorts: Sequence[str]) -> Iterator[Question]:
+    def questions(self, tool: str, settings: object, part: Inputs, cohorts: Sequence[Predicate]) -> Iterator[Question]:
         measured = [self._columns([item]) if isinstance(item, str) else self._essence(item) for item in part]
         read = sorted(self._everywhere.of(name) for name in fields_in(part))
         by_shape: dict[str, list[Predicate]] = defaultdict(list)
-        for name in cohorts:
-            cohort = self._contract.cohorts[name]
+        for cohort in cohorts:
             by_shape[digest([tool, sorted(measured), self._essence(cohort)])[:16]].append(cohort)
         for shape, alike in by_shape.items():
             for family in _disjoint_families(alike):
@@ -117,6 +122,9 @@ class _Reader:
                 pairs = _pairs(tested, self._columns(part or family))
                 edges = {pair: sorted(limited[it]) for pair, it in _pairs(limited, self._columns(inputs)).items()}
                 yield Question(identity=identity, shape=shape, pairs=sorted(pairs), edges=edges)
+
+    def in_order(self, conditions: Sequence[Predicate]) -> list[str]:
+        return list(map(self._everywhere.speller.spelling, conditions))
 
     def _essence(self, condition: Predicate) -> list[str]:
         """Its requirements of categories or, if it has none, its columns."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from biobank_agent.cohorts.dates import date_of
-from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, all_of, holds, negate
+from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, all_of, conjuncts, holds, negate
 from biobank_agent.study.model.fields import LOGICAL_LEVELS, Cases, Cut, Field, FromRecords, Recode
 
 _LONGEST_NAME = 120
@@ -34,12 +34,6 @@ def is_logical(field: Field) -> bool:
 def is_true_or_false(field: Field) -> bool:
     """A logical, or whether a person has certain records."""
     return is_logical(field) or (isinstance(field.derive, FromRecords) and field.derive.take == "has")
-
-
-def conjuncts(predicate: Predicate) -> list[Predicate]:
-    if isinstance(predicate, All):
-        return [part for each in predicate.all for part in conjuncts(each)]
-    return [predicate]
 
 
 def divided(people: Predicate, by: Sequence[str], fields: Mapping[str, Field]) -> list[Predicate]:

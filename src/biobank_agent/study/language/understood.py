@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from biobank_agent.cohorts.predicates import Comparison, Predicate, all_of, fields_of
-from biobank_agent.study.language.cohort_names import cohort_name, conjuncts, divided, free_name
+from biobank_agent.cohorts.predicates import Comparison, Predicate, all_of, conjuncts, fields_of
+from biobank_agent.study.language.cohort_names import cohort_name, divided, free_name
 from biobank_agent.study.language.field_writer import FieldWriter
 from biobank_agent.study.language.formulas import as_term
 from biobank_agent.study.language.nodes import SITE, Binary, Call, Name, Node, Text, call, constant, joined
@@ -17,6 +17,7 @@ from biobank_agent.study.language.request import Request, SavedVariable
 from biobank_agent.study.language.signatures import Signature, Unwritable
 from biobank_agent.study.model.contract import Definitions, Privacy
 from biobank_agent.study.model.dated_records import KEEP, Code
+from biobank_agent.study.model.flow import shared_conditions
 from biobank_agent.study.model.participation import fields_in
 
 AS_RECORDED = "_as_recorded"
@@ -26,17 +27,6 @@ _MOST_CROSSED = 3
 
 def as_understood(contract: Definitions) -> Request:
     return _ScriptWriter(contract).request()
-
-
-def shared_conditions(contract: Definitions) -> list[Predicate]:
-    """Those that everyone in the study meets. Each group of an analysis keeps the last of its own."""
-    cohorts = [conjuncts(cohort) for cohort in contract.cohorts.values()]
-    shared = []
-    for parts in zip(*cohorts, strict=False):
-        if any(part != parts[0] for part in parts):
-            break
-        shared.append(parts[0])
-    return shared
 
 
 class _ScriptWriter(FieldWriter):

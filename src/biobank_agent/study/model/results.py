@@ -112,6 +112,12 @@ class CohortSize(Model):
     note: str | None = None
 
 
+class Step(Model):
+    condition: str
+    n: int | None
+    """Of those who meet this and every earlier condition."""
+
+
 class SiteSummary(Model):
     """Counts are rounded, and None stands for "Minimal"."""
 
@@ -134,6 +140,7 @@ class Results(Model):
     min_cell: int
     cohorts: dict[str, CohortSize]
     analyses: dict[str, Result]
+    flow: list[Step] = []
 
     @property
     def few(self) -> str:

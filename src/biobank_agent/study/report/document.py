@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from biobank_agent import __version__
+from biobank_agent.cohorts.predicates import all_of, conjuncts
 from biobank_agent.core.text import listed
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.disclosure.modes import MODE_WORDS
+from biobank_agent.study.language.cohort_names import cohort_name
 from biobank_agent.study.methods.dynamic import Dynamic
+from biobank_agent.study.model.flow import shared_conditions
 from biobank_agent.study.model.results import Results, SiteSummary
 from biobank_agent.study.model.tables import COHORT, N, Table, label
 from biobank_agent.study.report.tables import Printed, printed, sentence_case, table_of_tests
@@ -69,6 +72,20 @@ def cohort_table(contract: Contract, results: Results) -> Table:
         for name, size in results.cohorts.items()
     ]
     return Table([COHORT, label("definition", "Definition"), N, label("note", "Note")], rows)
+
+
+def cohort_label(contract: Contract, results: Results, name: str) -> str:
+    """Below the flow, a cohort is told by what it adds to the conditions above it."""
+    cohort = contract.cohorts[name]
+    if not results.flow or name != cohort_name(cohort, contract.fields):
+        return name
+    own = conjuncts(cohort)[len(shared_conditions(contract)) :]
+    return sentence_case(contract.in_words(all_of(own))) if own else "In the study"
+
+
+def flow_in_words(results: Results) -> str:
+    steps = (f"{step.condition}, {'withheld' if step.n is None else f'{step.n:,}'}" for step in results.flow)
+    return ": ".join(filter(None, ["From the sites to the cohorts", "; ".join(steps)]))
 
 
 def section(contract: Contract, results: Results, name: str, stem: str, figures: list[Figure]) -> Section:

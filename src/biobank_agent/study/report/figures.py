@@ -1,7 +1,6 @@
 """Charts as SVG. Margins are set by hand, since automatic layout would draw each figure twice."""
 
 import io
-import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from threading import Lock
@@ -17,8 +16,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from biobank_agent.core.text import listed
 from biobank_agent.study.methods.shared.distributions import format_number
 from biobank_agent.study.model.charts import Bars, Chart, Curves, Forest, Histograms, Scatter
+from biobank_agent.study.model.results import Step
 from biobank_agent.study.model.tables import Row
-from biobank_agent.study.report.labels import short, short_but_distinct
+from biobank_agent.study.report.flow_chart import Box, flow_chart
+from biobank_agent.study.report.labels import short, short_but_distinct, two_lines
 from biobank_agent.study.report.tables import sentence_case
 
 WIDTH = 7.0
@@ -65,8 +66,8 @@ def left_out(chart: Chart) -> str | None:
     return f"The figure shows the first {listed(cuts)}. The CSV table has them all." if cuts else None
 
 
-def draw_flow(sites: Sequence[str], cohorts: Sequence[str]) -> bytes:
-    return _svg(lambda: _flow(sites, cohorts)) or b""
+def draw_flow(sites: Sequence[Box], steps: Sequence[Step], cohorts: Sequence[Box]) -> bytes:
+    return _svg(lambda: flow_chart(sites, steps, cohorts, WIDTH)) or b""
 
 
 def _svg(make: Callable[[], Figure | None]) -> bytes | None:
@@ -89,12 +90,6 @@ def _axes(
 
 def _colour(at: int) -> str:
     return _COLOURS[at % len(_COLOURS)]
-
-
-def _two_lines(labels: Sequence[str], width: int) -> list[str]:
-    """As far as the words allow. A third line would run into the next label."""
-    wrapped = (textwrap.wrap(label, width) or [""] for label in short_but_distinct(labels, 2 * width - 8))
-    return [f"{first}\n{' '.join(rest)}".rstrip() for first, *rest in wrapped]
 
 
 def _room_for(labels: Sequence[str]) -> float:
@@ -163,7 +158,7 @@ def _levels(chart: Bars) -> list[str]:
 def _bars(chart: Bars) -> Figure:
     series = dict(list(chart.series.items())[:MAX_SERIES])
     levels = _levels(chart)[:MAX_LINES]
-    labels, thickness = _two_lines(levels, 34), 0.8 / len(series)
+    labels, thickness = two_lines(levels, 34), 0.8 / len(series)
     height = len(levels) * (0.12 + 0.2 * len(series)) + 0.1
     figure, axes = _axes(height, left=_room_for(labels), right=0.5, above=_legend_rows(list(series))[1])
     handles = []
@@ -229,7 +224,7 @@ def _curves(chart: Curves) -> Figure:
 
 def _forest(chart: Forest) -> Figure:
     names, estimates, lowers, uppers = zip(*chart.items[:MAX_LINES], strict=True)
-    labels, places = _two_lines(names, 34), list(range(len(names)))
+    labels, places = two_lines(names, 34), list(range(len(names)))
     figure, axes = _axes(0.36 * len(labels) + 0.2, left=_room_for(labels), right=1.9)
     if chart.null is not None:
         axes.axvline(chart.null, color="#888888", linewidth=0.8, linestyle="--")
@@ -277,27 +272,3 @@ def _scatter(chart: Scatter) -> Figure:
     _legend(axes, handles, list(series))
     axes.set(xlabel=short(chart.x_label, 70), ylabel=chart.y_label)
     return figure
-
-
-def _flow(sites: Sequence[str], cohorts: Sequence[str]) -> Figure:
-    rows = [_at_most_four(sites, "sites"), ["Pooled as masked sums"], _at_most_four(cohorts, "cohorts")]
-    figure, axes = _axes(2.3, 0.05, 0.05, 0.05, 0.05)
-    axes.set_axis_off()
-    for boxes, y, fill in zip(rows, (0.83, 0.5, 0.15), ("#f2f4f6", "#ffffff", "#e3f0f8"), strict=True):
-        names, _, sizes = zip(*(text.rpartition("\n") for text in boxes), strict=True)
-        for at, label in enumerate(_two_lines(names, 76 // max(len(boxes), 2) - 1)):
-            lines = filter(None, [label, sizes[at]])
-            x, box = (at + 0.5) / len(boxes), {"boxstyle": "round,pad=0.5", "facecolor": fill, "edgecolor": "#8a949c"}
-            axes.plot(
-                [x, x, 0.5, 0.5],
-                [y, *[(y + 0.5) / 2 - 0.035 * np.sign(y - 0.5)] * 2, 0.5],
-                color="#8a949c",
-                linewidth=0.9,
-            )
-            axes.text(x, y, "\n".join(lines), ha="center", va="center", bbox=box, color=_INK, size=9)
-    axes.set(xlim=(0, 1), ylim=(0, 1))
-    return figure
-
-
-def _at_most_four(boxes: Sequence[str], kind: str) -> list[str]:
-    return list(boxes) if len(boxes) <= 4 else [*boxes[:3], f"and {len(boxes) - 3} more {kind}"]

@@ -1,5 +1,6 @@
 """Labels that fit a figure."""
 
+import textwrap
 from collections.abc import Sequence
 from itertools import groupby
 from os.path import commonprefix
@@ -26,3 +27,9 @@ def short_but_distinct(labels: Sequence[str], width: int = 42) -> list[str]:
                 tails = short_but_distinct([label[cut:] for label in some], width - room)
                 shown |= {label: head + tail for label, tail in zip(some, tails, strict=True)}
     return [shown[label] for label in labels]
+
+
+def two_lines(labels: Sequence[str], width: int) -> list[str]:
+    """As far as the words allow. A third line would run into the next label."""
+    wrapped = (textwrap.wrap(label, width) or [""] for label in short_but_distinct(labels, 2 * width - 8))
+    return [f"{first}\n{' '.join(rest)}".rstrip() for first, *rest in wrapped]

@@ -19,12 +19,16 @@ _OWN_FILES = ["cohorts", "cohort_flow"]
 
 def write_report(folder: Path, contract: Contract, results: Results, sites: Mapping[str, SiteSummary]) -> None:
     from biobank_agent.study.report import figures
+    from biobank_agent.study.report.flow_chart import Box
 
     # The leading newline keeps the report's own names apart from any analysis's.
     stems = file_stems([*contract.analyses, *(f"{name}\n" for name in _OWN_FILES)])
     cohorts_stem, flow_stem = (name if name not in stems.values() else stems[f"{name}\n"] for name in _OWN_FILES)
     cohorts = document.cohort_table(contract, results)
-    tables: dict[str, list[Row]] = {cohorts_stem: list(cohorts.rows)}
+    tables: dict[str, list[Row]] = {
+        cohorts_stem: list(cohorts.rows),
+        flow_stem: [it.model_dump() for it in results.flow],
+    }
     sections = []
     for name, result in results.analyses.items():
         method, stem = contract.analyses[name], stems[name]
@@ -39,13 +43,14 @@ def write_report(folder: Path, contract: Contract, results: Results, sites: Mapp
         section = document.section(contract, results, name, stem, drawn)
         sections.append(replace(section, notes=[*filter(None, map(figures.left_out, charts)), *section.notes]))
     flow = figures.draw_flow(
-        [f"{site.display_name}\n{document.about(site.rows)} rows" for site in sites.values()],
-        [f"{name}\n{'n withheld' if size.n is None else f'n = {size.n:,}'}" for name, size in results.cohorts.items()],
+        [Box(site.display_name, f"{document.about(site.rows)} rows") for site in sites.values()],
+        results.flow,
+        [Box.of_people(document.cohort_label(contract, results, name), it.n) for name, it in results.cohorts.items()],
     )
     report = Document(
         contract=contract,
         results=results,
-        flow=Figure(f"figures/{flow_stem}.svg", flow, "From the sites to the cohorts"),
+        flow=Figure(f"figures/{flow_stem}.svg", flow, document.flow_in_words(results)),
         cohorts=printed("", cohorts, contract, results.few, len(cohorts.rows)),
         sections=sections,
         sites=document.site_table(contract, sites),

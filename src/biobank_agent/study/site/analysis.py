@@ -9,6 +9,7 @@ from biobank_agent.cohorts.evaluation import Numbers
 from biobank_agent.core.text import listed
 from biobank_agent.study.contract import Contract
 from biobank_agent.study.disclosure.counts import Counts
+from biobank_agent.study.disclosure.flow import flow
 from biobank_agent.study.disclosure.groups import Group, People, key_of
 from biobank_agent.study.disclosure.modes import Mode
 from biobank_agent.study.disclosure.pool import Pool, Terms, has_value
@@ -52,8 +53,11 @@ async def analyse(
     }
     counts = Counts(People(rows, field_keys, left_without_numbers(contract)), mode, list(cohorts.values()))
     pools = {name: Pool(contract, method, terms, counts, draw_once) for name, method in contract.analyses.items()}
-    sizes, analyses = await both(
-        gather_by_key({name: counts.size(group) for name, group in cohorts.items()}),
+    (sizes, steps), analyses = await both(
+        both(
+            gather_by_key({name: counts.size(group) for name, group in cohorts.items()}),
+            flow(contract, terms.trusted_sources, counts, cohorts),
+        ),
         gather_by_key({name: _run(method, pools[name], counts) for name, method in contract.analyses.items()}),
     )
 
@@ -68,6 +72,7 @@ async def analyse(
         min_cell=terms.min_cell,
         cohorts=cohort_sizes,
         analyses=analyses,
+        flow=steps,
     )
     usable = {}
     for name, method in contract.analyses.items():
