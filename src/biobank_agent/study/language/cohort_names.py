@@ -5,7 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from biobank_agent.cohorts.dates import date_of
-from biobank_agent.cohorts.predicates import All, AnyOf, Comparison, Not, Predicate, all_of, conjuncts, holds, negate
+from biobank_agent.cohorts.predicates import (
+    All,
+    AnyOf,
+    Comparison,
+    Not,
+    Predicate,
+    all_of,
+    conjuncts,
+    fields_of,
+    holds,
+    negate,
+)
 from biobank_agent.study.model.fields import LOGICAL_LEVELS, Cases, Cut, Field, FromRecords, Recode
 
 _LONGEST_NAME = 120
@@ -80,11 +91,23 @@ def contradicts_itself(predicate: Predicate) -> bool:
 
 
 def cohort_name(predicate: Predicate, fields: Mapping[str, Field]) -> str:
-    name = _name(predicate, fields)
+    name, parts = _name(predicate, fields), conjuncts(predicate)
+    on_dates = [at for at, part in enumerate(parts) if any(_is_dated(it, fields) for it in fields_of(part))]
+    if on_dates and on_dates[-1] and len(name) > _LONGEST_NAME // 2:
+        # Rules of entry make no readable name, and what follows them tells the groups apart.
+        name = "_".join(["eligible", *(_name(part, fields) for part in parts[on_dates[-1] + 1 :])])
     if len(name) <= _LONGEST_NAME:
         return name
     # The end tells the groups of one analysis apart.
     return f"{name[: _LONGEST_NAME // 2]}…{name[-_LONGEST_NAME // 2 :]}"
+
+
+def _is_dated(name: str, fields: Mapping[str, Field]) -> bool:
+    """Whether it is a date, or is read from records or dates and has no name of its own."""
+    derive = fields[name].derive
+    if fields[name].is_date or not (derive and name.endswith(")")):
+        return fields[name].is_date
+    return isinstance(derive, FromRecords) or any(_is_dated(it, fields) for it in derive.inputs())
 
 
 def free_name(name: str, taken: Iterable[str]) -> str:

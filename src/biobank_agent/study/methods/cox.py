@@ -122,7 +122,7 @@ class Cox(TimeToEventRegression):
 
     constants = ("horizon",)
     examples = ('coxph(Surv(months, status == "dead") ~ arm + age + strata(stage))',)
-    keywords = ("cox", "hazard", "hazard ratio", "proportional hazards", "prognostic")
+    keywords = ("cox", "hazard", "hazard ratio", "proportional hazards", "hr for", "hr of", "prognostic")
     calls = (Signature("coxph", formula=_FollowUpOnTerms(), ties=Only(("efron",))),)
 
     def title(self, contract: Definitions) -> str:

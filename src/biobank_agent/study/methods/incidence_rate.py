@@ -42,12 +42,10 @@ class IncidenceRate(FollowUp):
         "incidence rate",
         "incidence density",
         "incidence rate ratio",
-        "person year",
-        "person years",
         "person time",
-        "patient years",
-        "person month",
-        "person day",
+        "yearly rate",
+        "annual rate",
+        *(f"{who} {unit}" for who in ("person", "patient") for unit in ("year", "month", "week", "day")),
         "rate ratio",
     )
     calls = (Signature("incidence_rate", formula=FollowUpByArm(), per=Constant("per")),)

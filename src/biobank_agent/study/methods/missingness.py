@@ -30,6 +30,8 @@ class Missingness(Method):
         "are we lacking",
         "do we lack",
         "blank",
+        "non response",
+        "nonresponse",
         "not recorded",
     )
     calls = (Signature("missingness", x=Variables("fields", ("number", "category"), form="formula")),)

@@ -117,6 +117,8 @@ class PropensityWeighting(Regression):
         "propensity weighting",
         "propensity score weighting",
         "propensity weighted",
+        "propensity weights",
+        "propensity model",
         "propensity score weights",
         "propensity score weighted",
         "inverse probability",

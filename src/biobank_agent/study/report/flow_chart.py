@@ -36,7 +36,7 @@ def flow_chart(sites: Sequence[Box], steps: Sequence[Step], cohorts: Sequence[Bo
         below = _row(axes, ["Pooled as masked sums"], below, _STEP, is_led_to=True, leads_on=True)
     for before, step in zip([None, *steps], steps, strict=False):
         if before and before.n and step.n and before.n > step.n:
-            axes.plot([0.5, 0.78], [below, below], **_LINE)
+            axes.plot([0.5, 0.87], [below, below], **_LINE)
             _write(axes, f"{before.n - step.n:,} left out", 0.87, below, _SITE)
         name = textwrap.fill(short(sentence_case(step.condition), _STEP_WIDTH * _STEP_LINES), _STEP_WIDTH)
         below = _row(axes, ["\n".join(Box.of_people(name, step.n))], below, _STEP, is_led_to=True, leads_on=True)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import pairwise
 
-from biobank_agent.study.language.nodes import Call, call, joined
+from biobank_agent.study.language.nodes import Call, call, joined, walk
 from biobank_agent.study.methods.registry import METHODS
 from biobank_agent.study.planning.english import models, summaries
 from biobank_agent.study.planning.english.clauses import Clause, Role
@@ -26,6 +26,7 @@ def calls_for(design: Design) -> list[tuple[str, Call]]:
     _report_absent(design, has_calls=bool(found))
     if found:
         _flag_unanswered(design)
+        _flag_timing(found, design)
     elif not (mentions.unread or design.findings.unavailable):
         mentions.flag(Span(min(span.start for span in spans), max(span.end for span in spans)))
     people = joined("&", dict.fromkeys(design.people)) if design.people else None
@@ -146,6 +147,15 @@ def _report_absent(design: Design, has_calls: bool) -> None:
         else:
             design.findings.assume(f"No site records {label}.")
             design.mentions.ask_what_is_meant(part.span)
+
+
+def _flag_timing(found: list[tuple[str, Call]], design: Design) -> None:
+    """Whether something happens does not say whether it happens sooner."""
+    is_timed = any(isinstance(it, Call) and it.function == "Surv" for _, node in found for it in walk(node))
+    if not is_timed and not any(part.span.is_number for part in design.clause.parts):
+        for span in design.clause.spans:
+            if span.cue and design.mentions.sentence.word(span.start) in word_list("timing"):
+                design.mentions.flag(span)
 
 
 def _flag_unanswered(design: Design) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from biobank_agent.study.language.nodes import Call
+from biobank_agent.study.methods.registry import METHODS
 from biobank_agent.study.planning.english.analyses import calls_for
 from biobank_agent.study.planning.english.clauses import Clause, Role, clauses_of
 from biobank_agent.study.planning.english.conditions import described
@@ -42,6 +43,10 @@ class _Attempt:
     def score(self) -> float:
         return self.cover.score - _DOUBT * self.doubts
 
+    @property
+    def asks_for(self) -> set[str]:
+        return {span.cue for span in self.cover.spans if span.cue in METHODS}
+
     def is_as_good_as(self, best: "_Attempt") -> bool:
         return self.doubts <= best.doubts and best.score - self.score < _CLOSE_COVER
 
@@ -55,6 +60,8 @@ def chosen_mentions(sentence: Sentence, findings: Findings) -> Mentions:
         plans.setdefault(attempt.calls, attempt)
     best, *rest = plans.values()
     rivals = [it for it in rest if it.doubts < best.doubts or it.is_as_good_as(best)]
+    if attempts[0].calls != best.calls and attempts[0].asks_for - best.asks_for:
+        rivals.append(attempts[0])  # A plan must not win by passing over what was asked for.
     by_words = {it.words: it for it in reversed([best, *rivals][:_MOST_OFFERED])}
     options = {str(number): it for number, it in enumerate(reversed(by_words.values()), 1)}
     if len(options) > 1:
@@ -147,7 +154,7 @@ def _in_words(clause: Clause) -> str:
     sections = []
     for role, heading in _HEADINGS.items():
         spans = [part.span for part in clause.playing(role)]
-        named = dict.fromkeys(it.variable.label if _has_every_level(it, spans) else described(it) for it in spans)
+        named = dict.fromkeys(it.variable.description if _has_every_level(it, spans) else described(it) for it in spans)
         if named:
             sections.append(f"{heading} {' and '.join(named)}")
     text = "; ".join(sections)

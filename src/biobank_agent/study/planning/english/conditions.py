@@ -70,4 +70,4 @@ def merged(first: Span, second: Span, between: set[str], is_range: bool) -> Span
 def described(span: Span) -> str:
     if span.levels:
         return f"{span.variable.label}: {' or '.join(span.levels)}"
-    return printed(span.test) if span.test else span.variable.label
+    return printed(span.test) if span.test else span.variable.description

@@ -31,6 +31,8 @@ def in_context(spans: list[Span], sentence: Sentence) -> list[Span]:
             span = Span(span.start, span.end, cue="filler")
         elif _is_a_stray_noun(spans, at):
             span = replace(span, is_doubtful=True)
+        elif level := _level_passed_over(spans, at, sentence):
+            span = level
         if span.cue == before.cue == "unknown":
             span = replace(span, start=kept.pop().start)
         kept.append(span)
@@ -98,6 +100,8 @@ def _fills_a_slot(spans: list[Span], at: int, sentence: Sentence) -> bool:
     words = " ".join(sentence.words[span.start : span.end])
     if span.cue != "people" and words not in word_list("may_be_a_variable"):
         return False
+    if span.cue == _beside(spans, at, 1, ()).cue == "people":  # As in "teenage mothers".
+        return True
     if span.cue == "people" and sentence.word(span.end) == "survival":  # An implant's is not its patient's.
         return words in word_list("outlived")
     before, after = _beside(spans, at, -1), _beside(spans, at, 1)
@@ -108,6 +112,17 @@ def _fills_a_slot(spans: list[Span], at: int, sentence: Sentence) -> bool:
     if before.cue in ("with", "not"):
         return span.cue == "people"
     return before.cue in ("by", "adjusted")
+
+
+def _level_passed_over(spans: list[Span], at: int, sentence: Sentence) -> Span | None:
+    """In "term deliveries", a word that often says nothing is a level, and stands before people."""
+    span = spans[at]
+    if span.cue != "filler" or _beside(spans, at, 1, ()).cue not in ("person", "people"):
+        return None
+    words = sentence.words[span.start : span.end]
+    senses = [it for it in sentence.lexicon.with_stem.get(sentence.stems[span.start][0], ()) if it.levels]
+    levels = [Span(span.start, span.end, entry=it.entry, levels=it.levels) for it in senses if words in it.phrases]
+    return replace(levels[0], rivals=levels[1:], is_doubtful=True) if levels else None
 
 
 def _says_who_is_censored(spans: list[Span], at: int) -> bool:

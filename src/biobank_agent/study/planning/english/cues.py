@@ -58,6 +58,8 @@ def _depends(around: _Around) -> str:
 
 
 def _on(around: _Around) -> str:
+    if around.last == "differs" and around.later[:2] in ([_MENTION, "comma"], [_MENTION, "and"]):
+        return "on"
     is_of_a_comparison = around.follows("compare") and around.follows(_MENTION)
     is_taken = around.last in ("person", "people", "have", "who", "versus", "differs", "prevalence", "cohort_sizes")
     if is_taken and not around.follows("effect_of") and (around.last == "versus" or not is_of_a_comparison):
@@ -92,7 +94,7 @@ def _with(around: _Around) -> str:
     if is_a_list and around.follows("table_one") and not is_of_people:
         return "on"
     is_open = not around.follows("pair", "associated_with") and around.last == _MENTION
-    if around.follows("correlation") and not around.follows("pair") and not is_of_people:
+    if around.follows("correlation", "categorical_contingency") and not around.follows("pair") and not is_of_people:
         return "and"
     if around.follows("associated") and is_open:
         return "associated_with"
@@ -169,6 +171,11 @@ def _how_many(around: _Around) -> str:
     return "filler" if is_an_amount or is_its_name else "cohort_sizes"
 
 
+def _per(around: _Around) -> str:
+    """In "per 1,000 person-years", nothing is compared."""
+    return "filler" if next((it for it in around.later if it != "amount"), "") == "incidence_rate" else "per"
+
+
 def _rate(around: _Around) -> str:
     """A rate of something with no time of follow-up is modelled as a count."""
     mention = around.next_mention
@@ -193,6 +200,7 @@ _SENSES: dict[str, Callable[[_Around], str]] = {
     "strata": _strata,
     "affects": _affects,
     "only": _only,
+    "per": _per,
     "cohort_sizes": _how_many,
     "incidence_rate": _rate,
 }

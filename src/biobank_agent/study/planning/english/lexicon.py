@@ -22,12 +22,14 @@ from biobank_agent.study.model.profile import ColumnProfile
 from biobank_agent.study.planning.columns.matching import is_binary, is_labelled, is_numeral, meaningful
 from biobank_agent.study.planning.columns.site_sources import ENDPOINTS
 from biobank_agent.study.planning.columns.variables import SiteVariables, Variable
+from biobank_agent.study.planning.english.moments import says_when, twins_among
 from biobank_agent.study.planning.english.wording import (
     cue_phrases,
     listed_stems,
     stems,
     stems_of,
     synonyms,
+    telling,
     word_list,
 )
 from biobank_agent.study.planning.findings import Lacking
@@ -36,6 +38,7 @@ from biobank_agent.study.planning.findings import Lacking
 _DOSE = re.compile(r"^\d+[_:]|(?<=\w) [\d.]+ ?[a-z]{1,3}\b.*")
 _HEADED = re.compile(r"([^:(]+): ([^:;,()]+)")
 """As in "Burn site: head", where the name is in what follows."""
+_CENSORED = re.compile(r"\bcensor|\b(until|to)\b.*\bor\b.*\b(last|end|ended|lost)\b", re.IGNORECASE)
 _ASIDE = re.compile(r"\(.*?\)|[,;:].*")
 
 
@@ -73,6 +76,17 @@ class Entry:
     def is_given(self) -> bool:
         """Whether it tends to come before an outcome, as age, a treatment and smoking do."""
         return any(map(self.is_one_of, ("demographic", "allocation", "exposure")))
+
+    @cached_property
+    def is_censored(self) -> bool:
+        """Whether it is described as a time that ends in an event, or else when follow-up does."""
+        return any(_CENSORED.search(text) for text in self.texts)
+
+    @property
+    def description(self) -> str:
+        """The sites' own, if its label is only a column's name."""
+        described = (column.description for column in self.columns.values() if column.name == self.label)
+        return next(filter(None, described), self.label)
 
     @cached_property
     def present(self) -> tuple[str, ...]:
@@ -134,6 +148,7 @@ class Lexicon:
         self.subject = {it for entry in self.entries if len(entry.levels) == 1 for it in stems_of(entry.levels[0])}
         """Stems of what every row has, such as its kind of cancer."""
         self.endpoints = {entry: times[0] for entry in self.entries if (times := self.times_of(entry, sure=True))}
+        self.twins = twins_among({entry: entry.texts for entry in self.entries if entry.columns})
         self.senses = [sense for entry in self.entries for sense in self._senses(entry)]
         self.senses += [*self._endpoint_senses(), *self._absent_senses(), *_site_senses(variables)]
         self.with_stem: dict[str, list[Sense]] = defaultdict(list)
@@ -191,7 +206,7 @@ class Lexicon:
         """Numbers that may be a time of follow-up."""
         numbers = (entry for entry in self.entries if entry.is_number and not entry.values)
         timed = (entry for entry in numbers if is_duration(entry.unit or "day") and not entry.is_one_of("demographic"))
-        return [entry for entry in timed if entry.stems & listed_stems("clock")]
+        return [entry for entry in timed if entry.stems & listed_stems("clock") or entry.is_censored]
 
     def times_of(self, event: Entry, sure: bool = False) -> list[Entry]:
         """What may be the time until this event. Names or descriptions tie a `sure` one to it."""
@@ -207,13 +222,20 @@ class Lexicon:
         own -= listed_stems("link") | listed_stems("silent") | listed_stems("incidental")
         shared = {clock: len(own & clock.stems) for clock in self.clocks}
         best = [clock for clock, count in shared.items() if count and count == max(shared.values())]
-        is_named = best and (event.dead or shared[best[0]] >= len(own) - 1) and not event.is_one_of("earlier")
-        if len(best) == 1 and is_named and best[0].stems & listed_stems("until"):
-            return best
+        if len(best) == 1 and not event.is_one_of("earlier"):
+            is_named = (event.dead or shared[best[0]] >= len(own) - 1) and best[0].stems & listed_stems("until")
+            if is_named or (best[0].is_censored and self._nearest_events(best[0]) == [event]):
+                return best
         if sure:
             return []
         taken = [time for other, time in self.endpoints.items() if event.dead and not other.dead]
         return best or [clock for clock in self.clocks if not any(_reads_as(clock, it) for it in taken)]
+
+    def _nearest_events(self, clock: Entry) -> list[Entry]:
+        """Those whose names and levels have most in common with it."""
+        events = [entry for entry in self.entries if entry.columns and (entry.present or entry.dead)]
+        shared = {it: len(telling(it.stems.union(*map(stems_of, it.levels)) & clock.stems)) for it in events}
+        return [event for event, count in shared.items() if count == max(shared.values())]
 
     def _senses(self, entry: Entry) -> Iterator[Sense]:
         if len(entry.levels) == 1:
@@ -228,7 +250,10 @@ class Lexicon:
             names = [*_stemmed(word_list("follow_up")), *(stems_of(it.name) for it in entry.columns.values())]
         if entry.dead and entry.present != entry.dead:
             names = [name for name in names if not {*name} & {DEATH, *listed_stems("alive")} or len(name) > 2]
-        further = entry.stems if not events else ()
+        if twin := self.twins.get(entry):
+            measures = [twin.measure, *(name for name in names if not says_when(name))]
+            names = [(*when, *measure) for when in twin.ways_to_say_when for measure in measures]
+        further = () if events or twin else entry.stems
         yield Sense(entry, names, further=further, phrases=_phrases(entry.texts))
         if entry.name != "vital_status" and not self.variables.holdings.is_only_near(entry.name):
             for level in entry.levels:
@@ -363,6 +388,7 @@ def _entry(name: str, variable: Variable | None, node: Node, variables: SiteVari
 
 def _level_senses(entry: Entry, level: str) -> Iterator[Sense]:
     spellings = [words_of(_ASIDE.sub("", it) or it) for it in spellings_of(level)]
+    spellings += [words_of(it) for it in re.findall(r"\(([a-z]+(?: [a-z]+)?)\)", level)]
     if entry.dead:  # "Died" does not say of what.
         spellings = [words for words in spellings if len(words) == 1 or len(words_of(level)) > 1]
     if _says_little(level.casefold()):  # "Current" is "current smoker" only in a column about smoking.
@@ -451,7 +477,7 @@ def _is_a_start(short: str, long: str) -> bool:
 def _says_no(level: str) -> bool:
     if level.casefold() in word_list("nothing") or level_of(level, ["no"]):
         return True
-    return name_words(level)[:1] in (("no",), ("not",), ("non",), ("never",), ("without",))
+    return name_words(level)[:1] in (("no",), ("not",), ("non",), ("never",), ("without",), ("still",))
 
 
 def _says_little(word: str) -> bool:

@@ -88,6 +88,8 @@ class _Match:
             return bool(self.sense.levels and self.is_exact)
         if self.words[-1] in comparatives() and self.after == "than" and sentence.is_numeral(self.end + 1):
             return False
+        if self.entry in self.lexicon.twins and telling(self.heard) - set(self.name):
+            return False
         for edge in (self.start, self.end - 1):
             is_in_the_name = set(sentence.stems[edge]) <= set(self.name)
             if sentence.is_common(edge) and not is_in_the_name and sentence.words[edge] not in word_list("silent"):
@@ -97,6 +99,8 @@ class _Match:
     def _can_be_the_level(self) -> bool:
         if self.unsaid & (listed_stems("changing") | listed_stems("fate")) and not self.sense.is_timed:
             return False
+        if not (self.is_whole or self.sense.is_timed or self.entry.present) and self.heard <= self.entry.stems:
+            return False  # "Cigarette" names the variable, though one of its levels has the word too.
         if self.entry.dead and self.sense.is_timed != self._is_of_survival():
             return False
         if self.sense.is_timed and self.words[0] == "survival" and self.before in ("free", "specific", "overall"):
@@ -167,7 +171,15 @@ class _Match:
             return True
         if self.words == ("survival",) and not self.entry.dead:  # One endpoint never stands in for another.
             return self.after not in ("curve", "analysis", "model")
-        return self.fit < _SURE_FIT and not self._has_the_head()
+        return self.fit < _SURE_FIT and not (self._has_the_head() or self._can_be_no_other())
+
+    def _can_be_no_other(self) -> bool:
+        """It has two telling words of the name, or the last, and no other variable has them."""
+        said, in_name = telling(self.heard), [stem for stem in self.name if telling([stem])]
+        if len(said) < 2 and said != set(in_name[-1:]):
+            return False
+        own = (self.entry, self.lexicon.endpoints.get(self.entry))
+        return bool(said) and all(it in own or not said <= it.stems for it in self.lexicon.entries_with(min(said)))
 
 
 def _head(name: Words) -> str:

@@ -1,8 +1,10 @@
 """Readings that score well, but that a researcher would seldom mean."""
 
-from biobank_agent.study.methods.registry import METHODS
-from biobank_agent.study.planning.english.clauses import LISTS, Clause, Role
+from itertools import pairwise
+
+from biobank_agent.study.planning.english.clauses import Clause, Role
 from biobank_agent.study.planning.english.conditions import as_condition
+from biobank_agent.study.planning.english.wording import word_list
 
 
 def is_odd(clause: Clause) -> bool:
@@ -10,6 +12,8 @@ def is_odd(clause: Clause) -> bool:
 
 
 def _defies_a_cue(clause: Clause) -> bool:
+    if any(part.joint == {"among"} and not clause.has("versus", "rest") for part in clause.playing(Role.EXPOSURE)[:1]):
+        return len(clause.playing(Role.EXPOSURE)) == 1
     weights = (part.weights for part in clause.playing(Role.OUTCOME))
     return any(it.get(Role.EXPOSURE, 0) - it.get(Role.OUTCOME, 0) > 2.5 for it in weights)
 
@@ -17,8 +21,9 @@ def _defies_a_cue(clause: Clause) -> bool:
 def _divides_unasked(clause: Clause) -> bool:
     if clause.is_of_kind("relation") or clause.is_a_model or clause.has("categorical_contingency"):
         return False
-    bare = [part for part in clause.playing(Role.EXPOSURE)[:1] if not part.span.condition]
-    return any(part.joint <= {*LISTS, *METHODS, "of"} for part in bare) and not clause.has("on", "colon")
+    bare = [part.entry for part in clause.playing(Role.EXPOSURE)[:1] if not part.span.condition]
+    joints = {cue for part in clause.parts if part.entry in bare for cue in part.joint}
+    return bool(bare) and joints.isdisjoint(word_list("dividing_cues")) and not clause.has("on", "colon")
 
 
 def _has_a_double_role(clause: Clause) -> bool:
@@ -34,6 +39,39 @@ def _lacks_a_side(clause: Clause) -> bool:
             if not any(as_condition(it.span) for it in sides):
                 return True
     return False
+
+
+def _lacks_half_a_pair(clause: Clause) -> bool:
+    """As in "the relationship between it and age"."""
+    return any({"pair", "associated_with"} <= part.joint for part in clause.parts)
+
+
+def _sets_unlike_limits_against_each_other(clause: Clause) -> bool:
+    return any(
+        "versus" in second.joint and first.span.test and second.span.test and first.entry is not second.entry
+        for first, second in pairwise(clause.parts)
+    )
+
+
+def _breaks_a_list(clause: Clause) -> bool:
+    """In "age, race, schooling and poverty", all have one role."""
+    return any(
+        second.joint == {"comma"} and third.is_listed and first.role != second.role and not first.span.condition
+        for first, second, third in zip(clause.parts, clause.parts[1:], clause.parts[2:], strict=False)
+        if Role.OUTCOME in (first.role, second.role) and clause.is_a_model
+    )
+
+
+def _crosses_one_variable(clause: Clause) -> bool:
+    crossed = [*clause.playing(Role.OUTCOME), *clause.playing(Role.EXPOSURE)]
+    left_over = any(not part.span.condition for part in clause.playing(Role.FILTER))
+    return clause.has("categorical_contingency") and len(crossed) == 1 and left_over
+
+
+def _ranks_levels(clause: Clause) -> bool:
+    """Which are "the higher dose groups"?"""
+    ranked = (part for part in clause.playing(Role.EXPOSURE) if "more" in part.cues and not part.span.condition)
+    return not clause.is_of_kind("cause") and any(part.entry.levels[2:] for part in ranked)
 
 
 def _averages_a_category(clause: Clause) -> bool:
@@ -57,6 +95,11 @@ _TESTS = (
     _divides_unasked,
     _has_a_double_role,
     _lacks_a_side,
+    _lacks_half_a_pair,
+    _sets_unlike_limits_against_each_other,
+    _breaks_a_list,
+    _crosses_one_variable,
+    _ranks_levels,
     _averages_a_category,
     _steps_through_a_category,
     _runs_backward,

@@ -87,7 +87,7 @@ def _runs(parts: list[Part], clause: Clause) -> list[list[Part]]:
 
 def _outcome(run: list[Part], design: Design) -> Outcome:
     span, entry, clause, lexicon = run[0].span, run[0].entry, design.clause, design.lexicon
-    is_censored = entry.stems & listed_stems("censored") and entry not in lexicon.endpoints.values()
+    is_censored = entry.is_censored and entry not in lexicon.endpoints.values()
     if entry in lexicon.clocks and not span.test and (clause.is_of_kind("survival") or is_censored):
         return _with_its_event(span, design)
     outcome = Outcome(slug(entry.name), span)

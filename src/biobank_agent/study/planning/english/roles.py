@@ -129,7 +129,9 @@ def _weigh_its_kind(part: Part, clause: Clause, lexicon: Lexicon) -> None:
     """What a variable tends to be, whatever is said around it."""
     entry, span = part.entry, part.span
     goes_with_a_number = clause.has("associated_with", "pair") and any(it.span.is_number for it in clause.parts)
-    if entry.dead or entry in lexicon.endpoints or entry.is_one_of("result"):
+    if entry.is_panel and clause.has("associated_with", "affects", "adjusted"):
+        part.favour({Role.OUTCOME: -4})
+    elif entry.dead or entry in lexicon.endpoints or entry.is_one_of("result"):
         part.favour({Role.OUTCOME: 2})
     elif entry.is_given:
         part.favour({Role.OUTCOME: -0.7 if span.is_number else -1.2, Role.EXPOSURE: 0.3})

@@ -4,6 +4,7 @@ A *span* is a stretch of its words with one meaning: a cue, an amount, or a *men
 carry a condition, as "over 50" and "women" do.
 """
 
+import re
 from dataclasses import dataclass, field
 
 from biobank_agent.cohorts.spelling import mended
@@ -14,6 +15,9 @@ from biobank_agent.study.planning.english import wording
 from biobank_agent.study.planning.english.lexicon import Entry, Lexicon
 from biobank_agent.study.planning.english.limits import Limit, limits_in
 from biobank_agent.study.planning.english.wording import stems, word_list
+
+_DASH = re.compile(r"—|(?<=[^\d\s]) [–-] (?=\D)")
+_ABBREVIATED_GENUS = re.compile(r"(?<= )[A-Z]\. (?=[a-z]{4})")
 
 # What each word of a span scores.
 WHOLE_NAME, VALUE, CUE, PART_OF_NAME, ABSENT, EVERYDAY = 1.3, 1.2, 1.0, 0.7, 0.62, 0.6
@@ -56,7 +60,7 @@ class Span:
 
 class Sentence:
     def __init__(self, text: str, lexicon: Lexicon) -> None:
-        text = text.replace("—", ", ").replace(" – ", ", ")
+        text = _ABBREVIATED_GENUS.sub("", _DASH.sub(", ", text)).replace(";", ".")
         self.text, self.lexicon = text, lexicon
         self.tokens = tokens_of(text)
         self.words = tuple(token.word for token in self.tokens)

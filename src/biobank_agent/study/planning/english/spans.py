@@ -5,12 +5,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from biobank_agent.cohorts.units import is_duration
+from biobank_agent.cohorts.words import words_of
 from biobank_agent.study.language.nodes import Node, call
 from biobank_agent.study.planning.columns.naming import root, slug
 from biobank_agent.study.planning.english import values, wording
 from biobank_agent.study.planning.english.lexicon import Entry
+from biobank_agent.study.planning.english.moments import says_when
 from biobank_agent.study.planning.english.names import names_in
 from biobank_agent.study.planning.english.sentence import CUE, EVERYDAY, VALUE, WHOLE_NAME, Sentence, Span
+from biobank_agent.study.planning.english.wording import listed_stems, stems, stems_of, telling, word_list
 from biobank_agent.study.planning.genetics.mentions import genotypes_in
 
 _SPAN_COST = 0.2
@@ -44,7 +47,7 @@ def _mentions(sentence: Sentence) -> list[Span]:
     named = list(names_in(sentence))
     found = [it.span for it in named if not it.needs_company]
     found += [*_spelt_out(sentence), *_with_survival_left_out(sentence)]
-    found += list(values.limits_alone(sentence, found))
+    found += [*_with_the_measure_left_out(sentence, found), *values.limits_alone(sentence, found)]
     for entry in dict.fromkeys([*(it.span.variable for it in named), *(span.variable for span in found)]):
         own = [it for it in named if it.span.entry is entry and not it.span.is_timed]
         levels = [it.span for it in own if it.span.levels]
@@ -76,6 +79,18 @@ def _with_survival_left_out(sentence: Sentence) -> Iterator[Span]:
         if word == "overall" and sentence.word(at + 1) in ("and", ",") and "survival" in sentence.words[at : at + 7]:
             for entry in [it for it in sentence.lexicon.endpoints if it.dead][:1]:
                 yield Span(at, at + 1, WHOLE_NAME, entry=entry, levels=entry.dead, is_timed=True, fit=1.5)
+
+
+def _with_the_measure_left_out(sentence: Sentence, named: list[Span]) -> Iterator[Span]:
+    """As it is after the first word of "baseline and follow-up bilirubin"."""
+    twins = sentence.lexicon.twins
+    measures = {twins[span.entry].measure for span in named if span.entry in twins and span.fit > 1}
+    for entry, twin in twins.items():
+        for phrase in map(words_of, word_list(twin.moment)) if twin.measure in measures else ():
+            for start in range(len(sentence.words)):
+                end = start + len(phrase)
+                if sentence.words[start:end] == phrase and sentence.word(end) in ("and", "value", "level"):
+                    yield Span(start, end, VALUE * len(phrase), entry=entry)
 
 
 def _cues(sentence: Sentence) -> Iterator[Span]:
@@ -169,6 +184,7 @@ def _with_rivals(span: Span, mentions: list[Span], chosen: list[Span], sentence:
 
     def merit(it: Span) -> float:
         total = it.fit - 0.3 * it.is_doubtful - it.variable.is_absent + 0.01 * (it.is_timed + len(it.levels))
+        total += 0.02 * (it.variable.is_number and it.entry not in sentence.lexicon.clocks)
         if not it.is_exact:
             total += 0.3 * len(elsewhere & it.variable.stems) - 0.2 * (it.entry in taken)
         return total
@@ -176,6 +192,8 @@ def _with_rivals(span: Span, mentions: list[Span], chosen: list[Span], sentence:
     same_words = [it for it in mentions if (it.start, it.end) == (span.start, span.end)]
     best, *rest = sorted(same_words, key=merit, reverse=True)
     close = [it for it in rest if merit(best) - merit(it) < _CLEAR_LEAD and not _is_the_same(it, best)]
+    if best.entry in sentence.lexicon.twins and not says_when(stems(sentence.words[span.start : span.end])):
+        close = [it for it in rest if it.entry in sentence.lexicon.twins and it.entry is not best.entry] or close
     rivals = list({(it.entry, it.levels): it for it in close}.values())
     if rivals and best.fit < 1 and all(it.entry is best.entry and it.levels for it in (best, *rivals)):
         # "Caesarean" is both the elective and the emergency kind.
@@ -187,8 +205,14 @@ def _with_rivals(span: Span, mentions: list[Span], chosen: list[Span], sentence:
 def _is_the_same(rival: Span, best: Span) -> bool:
     one, other = rival.variable, best.variable
     if one is other:
+        if best.levels and best.is_exact and not rival.is_exact:
+            return True
         is_part_of_it = not (rival.levels and best.levels) or set(rival.levels) <= set(best.levels)
         return is_part_of_it or rival.is_timed != best.is_timed
+    if one.columns and one.columns == other.columns and len(one.levels) == len(other.levels) == 2:
+        return True
+    if other.is_number and one.stems & listed_stems("banding") and other.stems >= telling(stems_of(one.label)):
+        return True
     is_derived_from_it = bool(rival.levels and best.levels) and other.name in one.definition.split()
     if one.is_absent or is_derived_from_it or (best.is_timed and not rival.is_timed):
         return True

@@ -1,6 +1,6 @@
 """Calls that describe the time until an event: curves, survival at given times, rates and competing risks."""
 
-from biobank_agent.cohorts.units import conversion
+from biobank_agent.cohorts.units import conversion, unit_named
 from biobank_agent.study.language.nodes import Binary, Node, call, constant
 from biobank_agent.study.planning.english.design import Calls, Design
 from biobank_agent.study.planning.english.outcomes import Outcome, times_in
@@ -56,7 +56,10 @@ def survival(outcome: Outcome, design: Design) -> Calls:
 
 def _person_time(outcome: Outcome, design: Design) -> Node | None:
     """In the unit of follow-up."""
-    change = conversion("year", outcome.time.unit) if outcome.time and outcome.time.unit else None
+    words = design.mentions.sentence.words
+    said = (unit_named(words[span.end - 1]) for span in design.clause.spans if span.cue == "incidence_rate")
+    unit = next(filter(None, said), "year")
+    change = conversion(unit, outcome.time.unit) if outcome.time and outcome.time.unit else None
     for span in design.clause.spans:
         if change and span.cue == "amount" and span.limit and span.limit.value in _PERSON_YEARS:
             design.use(span)
