@@ -86,7 +86,7 @@ def test_from_question_to_bundle_on_metabric(consoles, visitor, shared_data, tmp
     assert console.run.decision() is None
     page.keyboard.press("Enter")
     reach(page, "report-3")
-    for cohort, size in ("tnbc", "320"), ("non_tnbc", "1,979"):  # as R counts them
+    for cohort, size in ("age_from_18_tnbc", "320"), ("age_from_18_non_tnbc", "1,979"):  # as R counts them
         expect(page.locator(".report tr", has=page.get_by_text(cohort, exact=True)).first).to_contain_text(size)
     widths = page.locator(".report img").evaluate_all("images => images.map(image => image.naturalWidth)")
     assert len(widths) >= 3 and all(widths)
@@ -319,7 +319,7 @@ def test_markup_stays_text_on_every_page(consoles, visitor, sites):
         assert page.locator("u").count() == 0
 
     shows("name", "column", "level")
-    ask(page, f"Compare age by arm. {marked('question')}")
+    ask(page, f"question: '{marked('question')}'\nanalyses:\n  ages: mean(age, by = treatment)")
     shows("name", "level", "question")
     page.get_by_role("link", name="Edit the plan").click()
     page.locator("#mappings summary", has_text="Treatment").click()

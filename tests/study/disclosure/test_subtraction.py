@@ -170,7 +170,8 @@ def test_a_yes_or_no_is_often_guessed_wrongly(attempt, at_most):
         return np.mean(scores)
 
     assert right(range(8), protected=False) == 1
-    assert right(range(600 if at_most < 0.7 else 200), protected=True) <= at_most
+    # Counts are expected to give 63%, so it takes many tries to tell that from the limit.
+    assert right(range(4000 if at_most < 0.7 else 200), protected=True) <= at_most
 
 
 def test_a_spline_through_a_lone_point_leaves_the_point_out():

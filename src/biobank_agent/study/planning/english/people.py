@@ -128,7 +128,7 @@ def _add_to_groups(found: Exposures, part: Part, clause: Clause) -> None:
     if not is_opposed and any(it.span.condition == part.span.condition for it in last):
         return
     is_another_value = any(it.entry is part.entry for it in last)
-    is_next_in_a_list = part.is_listed and not clause.has("versus", "rest", "neither")
+    is_next_in_a_list = part.is_listed and ("comma" in part.joint or not clause.has("versus", "rest", "neither"))
     if not last or ("or" not in part.joint and (is_opposed or is_another_value or is_next_in_a_list)):
         found.groups.append([])
     found.groups[-1].append(part)
