@@ -211,7 +211,7 @@ def test_other_wordings_of_genotypes(sites, calls, monkeypatch):
         "Compare age between BRCA1 and BRCA2 carriers": [first > 0, second > 0],
         "Age of BRCA1 carriers, BRCA2 carriers and non-carriers": [first > 0, second > 0, neither],
         "Age in BRCA1/2 carriers versus non-carriers": [~neither, neither],
-        "Compare age between carriers and non-carriers of rs2": [second > 0, second == 0],
+        "Compare age between carriers and non-carriers of rs2": [second == 0, second > 0],
         "How many patients do not carry a BRCA1 mutation?": [first == 0],
         "Mean age by rs1 genotype": [first == 0, first == 1, first == 2],
     }.items():

@@ -86,10 +86,11 @@ def _blood_pressure(scan: Scan, start: int, concept: Concept, bound: Bound) -> P
     """Above 140/90 is met by either number, and below it needs both."""
     lower, op = scan.lexicon.concepts.get("diastolic_bp"), bound.limits[0].op
     amount = scan.text.amount(bound.end + 1) if scan.text.word(bound.end) == "/" else None
-    if concept.name != "systolic_bp" or not (lower and amount and op in MIRRORED and len(bound.limits) == 1):
+    upper = concept.name in ("blood_pressure", "systolic_bp") and scan.lexicon.concepts.get("systolic_bp")
+    if not (upper and lower and amount and op in MIRRORED and len(bound.limits) == 1):
         return None
     unit = amount[1] or bound.unit or "mmHg"
-    parts = [bounded(concept, bound, unit), bounded(lower, Bound((Limit(op, *amount[:2]),), amount[2]), unit)]
+    parts = [bounded(upper, bound, unit), bounded(lower, Bound((Limit(op, *amount[:2]),), amount[2]), unit)]
     both = [part for part in parts if part]
     predicate = AnyOf(any=both) if op[0] == "g" and both else All(all=both)
     return Piece("condition", start, amount[2], None, predicate) if len(both) == 2 else None

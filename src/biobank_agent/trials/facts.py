@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from biobank_agent.cohorts.concepts import Concept, concepts
+from biobank_agent.cohorts.concepts import Concept
 from biobank_agent.cohorts.forms import CURRENT, DAYS_SINCE, TIMES_ULN
 from biobank_agent.cohorts.phrases import parse_phrase
 from biobank_agent.cohorts.predicates import Comparison
@@ -96,7 +96,8 @@ def read_facts(stated: Iterable[Stated], genes: Mapping[str, str] | None = None)
 def _parts(stated: Stated) -> list[Stated]:
     """A blood pressure is two facts, and a height in feet and inches is one number."""
     written = _spoken(stated.value)
-    if concept_called(stated.name[:200]) is concepts()["systolic_bp"] and (pair := _PRESSURES.fullmatch(written)):
+    concept = concept_called(stated.name[:200])
+    if concept and concept.name in ("blood_pressure", "systolic_bp") and (pair := _PRESSURES.fullmatch(written)):
         return [Stated(f"{name}_bp", f"{pair[name]} mmHg", stated.source) for name in ("systolic", "diastolic")]
     if height := _FEET.fullmatch(written):
         return [stated._replace(value=f"{int(height[1]) * 12 + float(height[2])} in")]

@@ -56,3 +56,14 @@ def test_protected_sites_do_not_hold_it_as_crafted(root):
     results = release(api.plan(SCRIPT, root), root)  # raises if a steward is waited for
     assert results.mode == "protected"
     assert column(results.analyses["main"], "ratio", term="drug=celecoxib") == [pytest.approx(HAZARD_RATIO, rel=0.15)]
+
+
+def test_english_finds_the_same_people_and_events(root):
+    question = (
+        "Compare gastrointestinal bleeding within 1 year in new users of celecoxib against diclofenac, "
+        "excluding those with a prior gastrointestinal hemorrhage"
+    )
+    results = release(api.plan(question, root), root)
+    assert [size.n for size in results.cohorts.values()] == [1800, 830]
+    (table,) = (result for result in results.analyses.values() if "level" in result.rows[0])
+    assert column(table, "n", level="yes") == [355, 124]

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,7 +11,7 @@ from biobank_agent.study.model.results import Step
 from biobank_agent.study.report.labels import short, two_lines
 from biobank_agent.study.report.tables import sentence_case
 
-_LINE = {"color": "#8a949c", "linewidth": 0.9}
+_LINE: dict[str, Any] = {"color": "#8a949c", "linewidth": 0.9}
 _LINE_HEIGHT, _PADDING, _GAP = 0.16, 0.16, 0.3
 """In inches."""
 _STEP_WIDTH, _STEP_LINES = 52, 4

@@ -27,6 +27,8 @@ ENDPOINTS = {row["name"]: row for row in read_table("endpoints")}
 _NEARLY = (
     ("diabetes", "type_2_diabetes"),
     ("glucose", "fasting_glucose"),
+    ("systolic_bp", "blood_pressure"),
+    ("blood_pressure", "systolic_bp"),
     ("ethnicity", "race"),
     ("race", "ethnicity"),
 )

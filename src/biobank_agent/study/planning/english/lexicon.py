@@ -147,6 +147,9 @@ class Lexicon:
         self.named = {entry.name: entry for entry in self.entries}
         self.subject = {it for entry in self.entries if len(entry.levels) == 1 for it in stems_of(entry.levels[0])}
         """Stems of what every row has, such as its kind of cancer."""
+        self.has_an_index = False
+        self.indexed_times: dict[Entry, Entry] = {}
+        """If the question has an index date, each event's time since then. No other time will do."""
         self.endpoints = {entry: times[0] for entry in self.entries if (times := self.times_of(entry, sure=True))}
         self.twins = twins_among({entry: entry.texts for entry in self.entries if entry.columns})
         self.senses = [sense for entry in self.entries for sense in self._senses(entry)]
@@ -210,6 +213,8 @@ class Lexicon:
 
     def times_of(self, event: Entry, sure: bool = False) -> list[Entry]:
         """What may be the time until this event. Names or descriptions tie a `sure` one to it."""
+        if event in self.indexed_times:
+            return [self.indexed_times[event]]
         if not (event.present or event.dead) or {*stems_of("censored")} & {*stems_of(event.label)[-1:]}:
             return []
         names = [row["time"] for row in ENDPOINTS.values() if row["status"] == event.name]

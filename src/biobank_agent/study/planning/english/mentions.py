@@ -90,6 +90,8 @@ class Mentions:
                     start -= 1
                 glossed = [it for it in kept[start:] if it.entry or it.cue in ("unknown", "extent", "differ")]
                 if glossed:
+                    # "Non" is part of the term, while "without" denies what the brackets define.
+                    glossed[:0] = [it for it in kept[start - 1 : start] if self.sentence.word(it.start) == "non"]
                     words = self.sentence.written(Span(glossed[0].start, glossed[-1].end))
                     self.findings.assume(f'"{words}" is taken to mean {printed(gloss.condition)}.')
                     kept = [it for it in kept if it not in glossed]

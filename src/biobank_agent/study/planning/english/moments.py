@@ -27,7 +27,7 @@ def twins_among(descriptions: Mapping[T, Iterable[str]]) -> dict[T, Twin]:
         for name in map(stems_of, texts):
             if len(moments := says_when(name)) == 1:
                 dated[key] = Twin(moments[0], _measure(name))
-    found = {}
+    found: dict[T, Twin] = {}
     for (one, first), (other, second) in combinations(dated.items(), 2):
         if first.measure and first.measure == second.measure and first.moment != second.moment:
             found |= {one: first, other: second}

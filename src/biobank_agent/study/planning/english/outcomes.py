@@ -134,6 +134,8 @@ def _time_until(event: Entry, design: Design) -> Entry:
     times = {time.name: time for time in design.lexicon.times_of(event)}
     if not times:
         raise Lacking(event.label, "No site records the time until it.")
+    if design.lexicon.has_an_index and event not in design.lexicon.indexed_times:
+        raise Lacking(event.label, "No site records the time until it from the index date.")
     labels = {name: time.label for name, time in times.items()}
     time = times[design.mentions.choose(f"time.{event.name}", f"Which is the time to {event.label}?", labels)]
     if event not in design.lexicon.endpoints:
@@ -144,6 +146,8 @@ def _time_until(event: Entry, design: Design) -> Entry:
 def _with_its_event(span: Span, design: Design) -> Outcome:
     """For a time that is named without its event."""
     time = span.variable
+    if design.lexicon.has_an_index:
+        raise Lacking(time.label, "It is not counted from the index date.")
     events = [it for it in design.lexicon.entries if it.columns and 1 < len(it.levels) < 5]
     events.sort(key=lambda it: -len(it.stems & (time.stems | listed_stems("censored") | listed_stems("status"))))
     options = {f"{it.name}:{level}": (it, level) for it in events[:4] for level in reversed(it.levels)}

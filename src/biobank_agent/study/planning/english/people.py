@@ -125,7 +125,7 @@ def _add_variable(found: Exposures, span: Span) -> None:
 def _add_to_groups(found: Exposures, part: Part, clause: Clause) -> None:
     last = found.groups[-1] if found.groups else []
     is_opposed = "versus" in part.joint
-    if not is_opposed and any(it.span.condition == part.span.condition for it in last):
+    if not (is_opposed or part.is_listed) and any(it.span.condition == part.span.condition for it in last):
         return
     is_another_value = any(it.entry is part.entry for it in last)
     is_next_in_a_list = part.is_listed and ("comma" in part.joint or not clause.has("versus", "rest", "neither"))

@@ -7,19 +7,24 @@ from biobank_agent.study.planning.english.analyses import calls_for
 from biobank_agent.study.planning.english.choosing import chosen_mentions, designs_of
 from biobank_agent.study.planning.english.lexicon import Lexicon
 from biobank_agent.study.planning.english.sentence import Sentence
+from biobank_agent.study.planning.english.timeline import Timeline
 from biobank_agent.study.planning.findings import Findings
 
 
 def with_analyses(request: Request, question: str, lexicon: Lexicon, findings: Findings) -> Request:
     """The request, and what the question asks for besides."""
-    mentions = chosen_mentions(Sentence(question, lexicon), findings)
+    sentence = Sentence(question, lexicon)
+    timeline = Timeline(sentence, request, findings)
+    sentence.settled = timeline.spans
+    mentions = chosen_mentions(sentence, findings)
     analyses = dict(request.analyses)
     for design in designs_of(mentions):
         for id, node in calls_for(design):
             if node not in analyses.values():
                 analyses[free_name(id, analyses)] = node
     unread = mentions.unread if mentions.spans else [question]
-    return request.changed(analyses=analyses, not_understood=list(dict.fromkeys([*request.not_understood, *unread])))
+    not_understood = list(dict.fromkeys([*request.not_understood, *unread]))
+    return timeline.completed(request.changed(analyses=analyses, not_understood=not_understood))
 
 
 def with_definitions(request: Request) -> Request:

@@ -17,6 +17,7 @@ from biobank_agent.study.planning.english.limits import Limit, limits_in
 from biobank_agent.study.planning.english.wording import stems, word_list
 
 _DASH = re.compile(r"—|(?<=[^\d\s]) [–-] (?=\D)")
+_FULL_STOP = re.compile(r";|(?<=[\w?])!+(?!=)")
 _ABBREVIATED_GENUS = re.compile(r"(?<= )[A-Z]\. (?=[a-z]{4})")
 
 # What each word of a span scores.
@@ -60,7 +61,8 @@ class Span:
 
 class Sentence:
     def __init__(self, text: str, lexicon: Lexicon) -> None:
-        text = _ABBREVIATED_GENUS.sub("", _DASH.sub(", ", text)).replace(";", ".")
+        text = _ABBREVIATED_GENUS.sub("", _DASH.sub(", ", text))
+        text = _FULL_STOP.sub(".", text)
         self.text, self.lexicon = text, lexicon
         self.tokens = tokens_of(text)
         self.words = tuple(token.word for token in self.tokens)
@@ -68,6 +70,8 @@ class Sentence:
         self.guessed: set[int] = set()
         """Words that are matched by their first letters alone, as hypertension and hypoxia both are by hyp."""
         self.stems = [self._stems_at(at) for at in range(len(self.words))]
+        self.settled: list[Span] = []
+        """Spans that every reading keeps."""
         self.limits = list(dict.fromkeys(limits_in(text, self.tokens)))
 
     def word(self, at: int) -> str:

@@ -32,15 +32,18 @@ class Cover(NamedTuple):
 
 def covers_of(sentence: Sentence) -> Iterator[Cover]:
     """The best first, and then the best that holds each other span."""
-    cues = list(_cues(sentence))
+    cues = list(cues_in(sentence))
     mentions = _mentions(sentence) + list(_genotypes(sentence, cues))
+    taken = {at for span in sentence.settled for at in range(span.start, span.end)}
+    free = [it for it in (*cues, *_amounts(sentence), *mentions) if taken.isdisjoint(range(it.start, it.end))]
     seen = set()
-    for score, spans in _covers([*cues, *_amounts(sentence), *mentions], len(sentence.words)):
+    for score, spans in _covers([*free, *sentence.settled], len(sentence.words)):
         # Variables that fit the same words are rivals within one cover.
         outline = tuple((span.start, span.cue) for span in spans)
         if outline not in seen:
             seen.add(outline)
-            yield Cover(score, [_with_rivals(it, mentions, spans, sentence) if it.entry else it for it in spans])
+            open_ = [it for it in spans if it.entry and it not in sentence.settled]
+            yield Cover(score, [_with_rivals(it, mentions, spans, sentence) if it in open_ else it for it in spans])
 
 
 def _mentions(sentence: Sentence) -> list[Span]:
@@ -93,7 +96,7 @@ def _with_the_measure_left_out(sentence: Sentence, named: list[Span]) -> Iterato
                     yield Span(start, end, VALUE * len(phrase), entry=entry)
 
 
-def _cues(sentence: Sentence) -> Iterator[Span]:
+def cues_in(sentence: Sentence) -> Iterator[Span]:
     for start, word in enumerate(sentence.words):
         yield Span(start, start + 1, 0, "unknown")
         if not sentence.cue_at(start) and (cue := wording.cues_by_root().get(root(word))):

@@ -12,6 +12,8 @@ _PERSON_YEARS = (100, 1000, 10_000, 100_000)
 def apply_landmark(outcomes: list[Outcome], design: Design) -> None:
     clocks = [time for event, time in design.lexicon.endpoints.items() if event.dead]
     clocks += [outcome.time for outcome in outcomes if outcome.time]
+    if design.lexicon.has_an_index:
+        clocks = [clock for clock in clocks if clock in design.lexicon.indexed_times.values()]
     for clock in clocks[:1]:
         for landmark in times_in(design, clock, after="landmark"):
             design.people.append(Binary(">", clock.node, constant(landmark)))
