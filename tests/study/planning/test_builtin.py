@@ -237,7 +237,7 @@ def test_age_and_follow_up_come_from_dates(sites):
 
 def test_columns_are_found_however_their_names_are_joined(sites):
     site = sites(a={"female": [0, 1, 1], "SystolicBP_mmHg": [100 + age for age in AGES], "type2_diabetes": ["Y", "N"]})
-    contract = site.plan("Table 1 of blood pressure, T2DM and sex")
+    contract = site.plan("Table 1 of systolic blood pressure, T2DM and sex")
     assert only(contract, "table_one").fields == ["systolic_bp", "type_2_diabetes", "sex"]
     assert contract.adapters["a"]["sex"].values == {"0": "male", "1": "female"}
     assert [question.id for question in site.plan("Prevalence of diabetes").questions] == ["instead.a.diabetes"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 from biobank_agent.study.language.nodes import Call
 from biobank_agent.study.methods.registry import METHODS
@@ -97,6 +97,8 @@ def _add_implied_endpoint(clause: Clause, mentions: Mentions) -> None:
     """A question such as "the hazard ratio for chemotherapy" names no event."""
     lexicon = mentions.lexicon
     if not clause.is_of_kind("survival") or clause.has("timed"):
+        return
+    if any(first.cue == "time_to" and second.entry for first, second in pairwise(clause.spans)):
         return
     for span in clause.spans:
         is_an_event = span.entry and (span.entry in lexicon.endpoints or span.entry.dead)

@@ -22,10 +22,12 @@ def in_context(spans: list[Span], sentence: Sentence) -> list[Span]:
         if span.cue == "trailing":
             is_idle = bool(before.entry) or before.cue in ("filler", "person", "people") or said <= known
             is_idle = is_idle or bool(_beside(spans, at, 1, ("of",)).entry)
-            span = replace(span, cue="filler" if is_idle else "unknown")
+            span = spans[at] = replace(span, cue="filler" if is_idle else "unknown")
+            if is_idle and not before.entry and _fills_a_slot(spans, at, sentence, known):
+                span = replace(span, cue="unknown")
         elif said <= known and _only_repeats(spans, at, sentence):
             span = Span(span.start, span.end, cue="person" if said <= listed_stems("sexes") else "filler")
-        elif not said <= known and _fills_a_slot(spans, at, sentence):
+        elif _may_name_another_variable(spans, at, sentence, known) or _fills_a_slot(spans, at, sentence, known):
             span = replace(span, cue="unknown")
         elif _says_who_is_censored(spans, at):
             span = Span(span.start, span.end, cue="filler")
@@ -82,6 +84,11 @@ def _only_repeats(spans: list[Span], at: int, sentence: Sentence) -> bool:
     if before.is_number and sentence.word(span.start) in word_list("vague"):
         return False  # "Positive" asks for a limit.
     if span.entry is None:
+        is_a_level = any(
+            it.levels and said <= it.stems for it in sentence.lexicon.with_stem.get(min(said, default=""), ())
+        )
+        if is_a_level and not (before.entry or _beside(spans, at, 1).entry) and before.cue == "have":
+            return False
         return span.cue == "unknown" or (span.cue == "unsupported" and span.end == span.start + 1)
     if span.entry.is_absent:
         return not span.is_timed
@@ -94,24 +101,43 @@ def _only_repeats(spans: list[Span], at: int, sentence: Sentence) -> bool:
     return span.is_doubtful or (span.fit < 0.7 and is_of_another and before.cue in ("in", "after"))
 
 
-def _fills_a_slot(spans: list[Span], at: int, sentence: Sentence) -> bool:
+def _fills_a_slot(spans: list[Span], at: int, sentence: Sentence, known: set[str]) -> bool:
     """In "adjusted for age and time" and "patients with a wound", the last word is meant as a variable."""
     span = spans[at]
     words = " ".join(sentence.words[span.start : span.end])
-    if span.cue != "people" and words not in word_list("may_be_a_variable"):
+    if span.cue not in ("people", "filler") or not _content_of(span, sentence):
         return False
+    is_new = not _content_of(span, sentence) <= known
     if span.cue == _beside(spans, at, 1, ()).cue == "people":  # As in "teenage mothers".
-        return True
+        return is_new
     if span.cue == "people" and sentence.word(span.end) == "survival":  # An implant's is not its patient's.
-        return words in word_list("outlived")
+        return is_new and words in word_list("outlived")
     before, after = _beside(spans, at, -1), _beside(spans, at, 1)
     if after.cue not in ("stop", "and", "comma", "by", "versus", "have"):
         return False
     if before.cue in ("and", "comma"):
-        return span.cue != "people" and any(it.entry for it in spans[max(0, at - 2) : at])
+        is_in_a_list = before.cue == "and" or after.cue in ("and", "comma")
+        return is_in_a_list and any(it.entry for it in spans[max(0, at - 2) : at])
     if before.cue in ("with", "not"):
-        return span.cue == "people"
-    return before.cue in ("by", "adjusted")
+        return is_new and span.cue == "people"
+    return before.cue in ("by", "adjusted") or "each" in sentence.words[before.end : span.start]
+
+
+def _content_of(span: Span, sentence: Sentence) -> set[str]:
+    """Nothing, for a set phrase or a word such as "the"."""
+    if span.end > span.start + 1 or sentence.word(span.start) in word_list("function_words"):
+        return set()
+    return sentence.stems_in(span) - listed_stems("link")
+
+
+def _may_name_another_variable(spans: list[Span], at: int, sentence: Sentence, known: set[str]) -> bool:
+    """A word that would be passed over is in the name or a level of a variable that the question has not named."""
+    span = spans[at]
+    if span.cue != "filler" or _beside(spans, at, 1, ("of", "filler")).entry or _beside(spans, at, -1, ()).entry:
+        return False
+    said = _content_of(span, sentence) - known
+    senses = (sense for stem in said for sense in sentence.lexicon.with_stem.get(stem, ()))
+    return any(sense.entry.columns and not sense.is_timed and said <= sense.stems for sense in senses)
 
 
 def _level_passed_over(spans: list[Span], at: int, sentence: Sentence) -> Span | None:

@@ -188,7 +188,7 @@ class Mentions:
             if earlier and span.entry is earlier.entry and not span.is_timed:
                 at = kept.index(earlier)
                 between = {it.cue for it in kept[at + 1 :]} - set(_SILENT)
-                if between == {"and"} and self.sentence.word(span.end) in ("combined", "together"):
+                if between == {"and"} and {"combined", "together"} & {*self.sentence.words[span.end : span.end + 3]}:
                     between = {"or"}
                 joint = self.sentence.text[tokens[earlier.end - 1].end : tokens[span.start].start].strip()
                 if both := merged(earlier, span, between, is_range=joint in ("-", "–", "to")):

@@ -2,8 +2,10 @@
 
 from itertools import pairwise
 
+from biobank_agent.study.language.nodes import SITE
 from biobank_agent.study.planning.english.clauses import Clause, Role
 from biobank_agent.study.planning.english.conditions import as_condition
+from biobank_agent.study.planning.english.people import exposures_of
 from biobank_agent.study.planning.english.wording import word_list
 
 
@@ -12,7 +14,7 @@ def is_odd(clause: Clause) -> bool:
 
 
 def _defies_a_cue(clause: Clause) -> bool:
-    if any(part.joint == {"among"} and not clause.has("versus", "rest") for part in clause.playing(Role.EXPOSURE)[:1]):
+    if any("among" in part.joint and not clause.has("versus", "rest") for part in clause.playing(Role.EXPOSURE)[:1]):
         return len(clause.playing(Role.EXPOSURE)) == 1
     weights = (part.weights for part in clause.playing(Role.OUTCOME))
     return any(it.get(Role.EXPOSURE, 0) - it.get(Role.OUTCOME, 0) > 2.5 for it in weights)
@@ -58,7 +60,7 @@ def _breaks_a_list(clause: Clause) -> bool:
     return any(
         second.joint == {"comma"} and third.is_listed and first.role != second.role and not first.span.condition
         for first, second, third in zip(clause.parts, clause.parts[1:], clause.parts[2:], strict=False)
-        if Role.OUTCOME in (first.role, second.role) and clause.is_a_model
+        if Role.OUTCOME in (first.role, second.role) and (clause.is_a_model or not second.span.condition)
     )
 
 
@@ -74,8 +76,23 @@ def _ranks_levels(clause: Clause) -> bool:
     return not clause.is_of_kind("cause") and any(part.entry.levels[2:] for part in ranked)
 
 
+def _has_uneven_groups(clause: Clause) -> bool:
+    """Levels of one variable that overlap, or that stand beside a group made from another variable."""
+    groups = [[part.span for part in group] for group in exposures_of(clause).groups]
+    levels = [(span.entry, level) for span, *more in groups if not more for level in span.levels]
+    variables = [frozenset(span.entry for span in group) for group in groups]
+    return len(set(levels)) < len(levels) or 1 < len(set(variables)) < len(variables)
+
+
+def _explains_the_site(clause: Clause) -> bool:
+    """As "time in hospital" would, if "hospital" were the site."""
+    return any(part.entry.node == SITE for part in clause.playing(Role.OUTCOME))
+
+
 def _averages_a_category(clause: Clause) -> bool:
-    if not clause.has("numeric_sufficient_statistics", "quantiles") or clause.has("table_one", "prevalence", "share"):
+    if not clause.has("numeric_sufficient_statistics", "quantiles", "federated_histogram") or clause.has(
+        "table_one", "prevalence", "share"
+    ):
         return False
     return any(part.entry.levels and not part.span.is_timed for part in clause.playing(Role.OUTCOME))
 
@@ -96,6 +113,8 @@ _TESTS = (
     _has_a_double_role,
     _lacks_a_side,
     _lacks_half_a_pair,
+    _has_uneven_groups,
+    _explains_the_site,
     _sets_unlike_limits_against_each_other,
     _breaks_a_list,
     _crosses_one_variable,

@@ -135,9 +135,10 @@ def _is_a_landmark(sentence: Sentence, start: int, end: int) -> bool:
 def _amounts(sentence: Sentence) -> Iterator[Span]:
     for limit in sentence.limits:
         size = limit.end - limit.start
-        is_a_word = size == 1 and sentence.words[limit.start] in ("i", "v", "once", "one", "two")
+        is_listed = any(other.start == limit.end + 1 and other.unit for other in sentence.limits)
+        is_a_word = size == 1 and sentence.words[limit.start] in ("i", "v", "once", "one", "two") and not is_listed
         if (limit.is_bare or is_duration(limit.unit)) and not is_a_word:
-            yield Span(limit.start, limit.end, (1.05 if limit.unit else 0.5) * size, "amount", limit=limit)
+            yield Span(limit.start, limit.end, (1.05 if limit.unit or is_listed else 0.5) * size, "amount", limit=limit)
 
 
 def _genotypes(sentence: Sentence, cues: list[Span]) -> Iterator[Span]:
