@@ -23,7 +23,7 @@ from biobank_agent.study.language.script import parse_script
 from biobank_agent.study.planning import PlannerInputs, propose
 from biobank_agent.study.site.data import open_site
 
-DEVELOPMENT = Path(__file__).parent / "planner" / "development.json"
+QUESTIONS = sorted((Path(__file__).parent / "planner").glob("*.json"))
 SHARED_SITES = Path(__file__).resolve().parents[2] / "shared" / "data" / "sites"
 RIGHT, AFTER_CHOICES, FLAGGED, WRONG = "right", "right after at most two choices", "flagged", "silently wrong"
 MOST_CHOICES = 2
@@ -136,7 +136,7 @@ def show(entry, table, request, verdict):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("files", nargs="*", type=Path, default=[DEVELOPMENT])
+    parser.add_argument("files", nargs="*", type=Path, default=QUESTIONS)
     parser.add_argument("--scripts", type=Path, help="JSON from each question to a script, which is judged instead")
     parser.add_argument("--list", action="store_true", help="show each plan that was not right")
     arguments = parser.parse_args()

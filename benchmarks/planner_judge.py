@@ -22,7 +22,9 @@ class Judge:
 
     def __init__(self, sites, frames, contract, expected):
         self.contract, self.expected = contract, expected
-        self.is_everywhere = set(contract.adapters) == set(sites)
+        self.is_everywhere = set(contract.adapters) == set(sites) and all(
+            contract.fields_at(site) == set(contract.fields) for site in sites
+        )
         self.rows = [sites[site].harmonise(contract.fields, it, site).rows for site, it in contract.adapters.items()]
         self.frame = pd.concat([frames[site] for site in contract.adapters or sites], ignore_index=True)
         self.known = np.ones(len(self.frame), bool)

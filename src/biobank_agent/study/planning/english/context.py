@@ -76,7 +76,9 @@ def _only_repeats(spans: list[Span], at: int, sentence: Sentence) -> bool:
     """Whether words that are in a description of the question's variables can mean nothing more."""
     span, before = spans[at], _beside(spans, at, -1, ())
     said = sentence.stems_in(span) - listed_stems("link")
-    is_an_item = before.cue in _OPENS_AN_ITEM and not _beside(spans, at, 1).entry
+    if span.end == span.start + 1 and sentence.is_numeral(span.start):
+        return False
+    is_an_item = _beside(spans, at, -1).cue in _OPENS_AN_ITEM and not _beside(spans, at, 1).entry
     if is_an_item and not said <= listed_stems("sexes"):
         return False
     if span.cue == "amount":
@@ -113,6 +115,10 @@ def _fills_a_slot(spans: list[Span], at: int, sentence: Sentence, known: set[str
     if span.cue == "people" and sentence.word(span.end) == "survival":  # An implant's is not its patient's.
         return is_new and words in word_list("outlived")
     before, after = _beside(spans, at, -1), _beside(spans, at, 1)
+    if words == "first" and after.cue == "people":
+        return True
+    if before.cue == "compare" and after.cue in ("on", "colon"):
+        return True
     if after.cue not in ("stop", "and", "comma", "by", "versus", "have"):
         return False
     if before.cue in ("and", "comma"):

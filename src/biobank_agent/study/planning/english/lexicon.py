@@ -353,7 +353,8 @@ def _from_concept(concept: Concept, variables: SiteVariables) -> Entry:
         is_own, is_asked = name not in concepts(), harmonised.findings and harmonised.findings.questions
         is_scale = all(it.kind == "number" and not is_labelled(it) and not is_binary(it) for it in columns.values())
         is_worded = all(it.codes and not any(map(is_numeral, meaningful(it))) for it in columns.values())
-        if (is_own and is_scale and concept.levels) or (is_asked and is_worded):
+        is_measured = bool(entry.levels) and all(it.unit for it in columns.values())
+        if (is_scale and (is_measured or (is_own and concept.levels))) or (is_asked and is_worded):
             entry = _from_column(names.pop(), variables) or entry
     entry.concept = concept
     entry.texts = list(dict.fromkeys([*concept.names, *entry.texts]))

@@ -64,6 +64,20 @@ def _breaks_a_list(clause: Clause) -> bool:
     )
 
 
+def _sets_alternatives_against_each_other(clause: Clause) -> bool:
+    return any(
+        second.joint == {"or"} and {first.role, second.role} == {Role.OUTCOME, Role.EXPOSURE}
+        for first, second in pairwise(clause.parts)
+    )
+
+
+def _takes_its_outcome_from_the_predictors(clause: Clause) -> bool:
+    return clause.is_a_model and any(
+        (first.role, second.role) == (Role.EXPOSURE, Role.OUTCOME) and second.joint == {"and"}
+        for first, second in pairwise(clause.parts)
+    )
+
+
 def _crosses_one_variable(clause: Clause) -> bool:
     crossed = [*clause.playing(Role.OUTCOME), *clause.playing(Role.EXPOSURE)]
     left_over = any(not part.span.condition for part in clause.playing(Role.FILTER))
@@ -103,8 +117,9 @@ def _steps_through_a_category(clause: Clause) -> bool:
 
 
 def _runs_backward(clause: Clause) -> bool:
-    """As a model in which death explains something else does."""
-    return clause.is_a_model and any(part.entry.dead for part in clause.playing(Role.EXPOSURE))
+    """As a model does in which death explains something else, or something explains sex or age."""
+    is_given = any(part.entry.name in ("age", "sex") for part in clause.playing(Role.OUTCOME))
+    return clause.is_a_model and (is_given or any(part.entry.dead for part in clause.playing(Role.EXPOSURE)))
 
 
 _TESTS = (
@@ -117,6 +132,8 @@ _TESTS = (
     _explains_the_site,
     _sets_unlike_limits_against_each_other,
     _breaks_a_list,
+    _takes_its_outcome_from_the_predictors,
+    _sets_alternatives_against_each_other,
     _crosses_one_variable,
     _ranks_levels,
     _averages_a_category,

@@ -99,7 +99,7 @@ def _with_the_measure_left_out(sentence: Sentence, named: list[Span]) -> Iterato
 def cues_in(sentence: Sentence) -> Iterator[Span]:
     for start, word in enumerate(sentence.words):
         yield Span(start, start + 1, 0, "unknown")
-        if not sentence.cue_at(start) and (cue := wording.cues_by_root().get(root(word))):
+        if word.isalpha() and not sentence.cue_at(start) and (cue := wording.cues_by_root().get(root(word))):
             yield Span(start, start + 1, EVERYDAY - 0.1, cue)
         if word in wording.comparatives():
             yield Span(start, start + 1, CUE, "differ")
