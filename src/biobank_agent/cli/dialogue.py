@@ -163,6 +163,8 @@ def _decision(review: Review, by: str, yes: bool) -> Decision | None:
             return None if typed is None else Decision.stated(review, "reject", by)
         if typed.upper() == "REVISE" and ((guidance := prompt("What should change?")) or review.revision_points):
             return Decision.stated(review, "revise", by, reason=guidance or "")
+        if typed.split()[1:]:
+            return Decision.stated(review, "revise", by, reason=typed)
 
 
 def _alike(question: OpenQuestion, other: OpenQuestion) -> bool:

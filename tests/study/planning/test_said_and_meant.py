@@ -92,6 +92,17 @@ def test_guidance_swaps_a_variable_and_puts_a_site_back(metabric):
     assert len(metabric.plan(question, guidance=["drop site B", "include site B"]).adapters) == 3
 
 
+def test_guidance_that_loses_sites_says_so_on_the_first_pass(metabric):
+    contract = metabric.plan("Does chemotherapy affect survival?", guidance=["only women over 50"])
+    assert "out of the study" in contract.recommendation
+
+
+@pytest.mark.parametrize("question", ["Time to relapse or death", "Cumulative incidence of relapse"])
+def test_death_never_stands_in_for_a_relapse_that_is_not_recorded(metabric, question):
+    contract = metabric.plan(question)
+    assert contract.unavailable and not contract.analyses
+
+
 QUESTIONS = [
     "Mean age by grade",
     "How many patients had chemotherapy?",

@@ -30,6 +30,7 @@ def root(people, write_site, tmp_path):
 
     data = {
         "patient_id": range(len(people)),
+        "birth_date": [date(1950, 1, 1)] * len(people),
         "vital_status": ["dead" if it["died"] else "alive" for it in people],
         "death_date": [END if it["died"] else None for it in people],
         "last_contact_date": [END] * len(people),
@@ -70,6 +71,12 @@ def test_survival_is_counted_from_the_index(root, people):
     (result,) = release(api.plan("Incidence rate of death in new users of warfarin", root), root).analyses.values()
     days = sum((END - it["warfarin"][0]).days for it in people if it["warfarin"])
     assert column(result, "person_time") == [pytest.approx(days, rel=0.01)]
+
+
+def test_age_is_that_at_the_index(root, people):
+    (result,) = release(api.plan("Mean age of new users of warfarin", root), root).analyses.values()
+    ages = [it["warfarin"][0].year - 1950 for it in people if it["warfarin"]]
+    assert column(result, "mean") == [pytest.approx(sum(ages) / len(ages))]
 
 
 def test_a_diagnosis_that_may_be_before_or_after_is_asked_about(root):

@@ -93,7 +93,7 @@ def contradicts_itself(predicate: Predicate) -> bool:
 def cohort_name(predicate: Predicate, fields: Mapping[str, Field]) -> str:
     name, parts = _name(predicate, fields), conjuncts(predicate)
     on_dates = [at for at, part in enumerate(parts) if any(_is_dated(it, fields) for it in fields_of(part))]
-    if on_dates and on_dates[-1] and len(name) > _LONGEST_NAME // 2:
+    if on_dates[1:] and any(it.endswith(")") for at in on_dates for it in fields_of(parts[at])):
         # Rules of entry make no readable name, and what follows them tells the groups apart.
         name = "_".join(["eligible", *(_name(part, fields) for part in parts[on_dates[-1] + 1 :])])
     if len(name) <= _LONGEST_NAME:

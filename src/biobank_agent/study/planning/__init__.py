@@ -5,6 +5,7 @@ A planner writes a Request, and `compile` makes the contract. A script needs no 
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from biobank_agent.core.errors import UserError
@@ -46,9 +47,15 @@ def propose(inputs: PlannerInputs, planner: str = "builtin") -> Plan:
         contract = plan_feasibility(inputs, trials[0])
         request = as_understood(contract)
     elif planner == "builtin":
+        from biobank_agent.study.changes import losses_between
         from biobank_agent.study.planning.english import plan_from_english
 
         request, contract = plan_from_english(inputs)
+        if inputs.guidance and not inputs.previous:  # a later pass's review compares it with the one before
+            _, unguided = plan_from_english(replace(inputs, guidance=[]))
+            names = {profile.site: profile.display_name for profile in inputs.profiles}
+            losses = " ".join(losses_between(unguided, contract, names))
+            contract = contract.model_copy(update={"recommendation": losses or None})
     else:
         from biobank_agent.study.planning.models.server_agent import plan_with_model
 

@@ -139,3 +139,8 @@ def test_an_identifier_is_no_long_tables_date(site, ask):
     folder = site({"patient_id": range(20), "arm": "ab" * 10}, catalog, diagnoses=diagnoses)
     with pytest.raises(UserError, match="no date column"):
         ask(folder, 'mean(year(first_date(diagnoses("E11"))))')
+
+
+def test_a_common_remark_among_few_different_numbers_is_no_level(site, ask):
+    folder = site({"x": ["haemolysed"] * 10 + list(range(135, 146)) * 10})
+    assert ask(folder, "mean(x)").rows[0]["mean"] == 140

@@ -98,7 +98,8 @@ def _add_implied_endpoint(clause: Clause, mentions: Mentions) -> None:
     lexicon = mentions.lexicon
     if not clause.is_of_kind("survival") or clause.has("timed"):
         return
-    if any(first.cue == "time_to" and second.entry for first, second in pairwise(clause.spans)):
+    said = [span for span in clause.spans if span.cue not in ("of", "filler")]
+    if any(first.cue in ("time_to", "cumulative_incidence") and second.entry for first, second in pairwise(said)):
         return
     for span in clause.spans:
         is_an_event = span.entry and (span.entry in lexicon.endpoints or span.entry.dead)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from math import inf
 
 from biobank_agent.study.language.formulas import as_term
@@ -24,7 +25,14 @@ class Design:
     def __init__(self, clause: Clause, mentions: Mentions, earlier: "Design | None") -> None:
         self.mentions, self.lexicon, self.findings = mentions, mentions.lexicon, mentions.findings
         self.absent = [part for part in clause.parts if part.entry.is_absent]
-        self.clause = clause = Clause(clause.spans, [part for part in clause.parts if not part.entry.is_absent])
+        # Half of "relapse or death" is another endpoint.
+        halves = {
+            part
+            for pair in pairwise(clause.playing(Role.OUTCOME))
+            if "or" in pair[1].joint and any(it.entry.is_absent for it in pair)
+            for part in pair
+        }
+        self.clause = clause = Clause(clause.spans, [it for it in clause.parts if it not in {*self.absent, *halves}])
         self.used: set[str | Span] = set()
         exposures, filters = exposures_of(clause), clause.playing(Role.FILTER)
         self.variables, self.groups = exposures.variables, exposures.groups

@@ -268,5 +268,8 @@ class Timeline:
             return
         if "age" not in self.define:
             self.define["age"] = call("age_at", _INDEX)
-            if age := self.lexicon.named.get("age"):
-                age.node, age.label, age.is_absent = Name("age"), "age at the index", False
+            for age in {sense.entry for sense in self.lexicon.senses if sense.entry.name == "age"}:
+                age.node, age.label, age.unit = Name("age"), "age at the index", "year"
+                if age.is_absent:
+                    age.is_absent, self.lexicon.named["age"] = False, age
+                    self.lexicon.entries.append(age)

@@ -1,6 +1,7 @@
 """What a column holds, said so that no small group of rows shows. Profile and verifier both speak through this."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
@@ -63,7 +64,10 @@ def contents(table: Table, column: SiteColumn, min_cell: int) -> Contents:
     if may_identify and filled >= 20 and _all_differ(column, filled, numbers):
         return Contents("identifier", filled, {})
     numerals = dict(zip(column.words, column.numerals, strict=True)) if frequent else {}
-    worded = any(not is_a_value(numerals.get(code, code)) and not looks_missing(code) for code in frequent)
+    words = [code for code in frequent if not is_a_value(numerals.get(code, code)) and not looks_missing(code)]
+    # A remark or two beside many numbers, such as "haemolysed", is no level. "4a" and "V10" are.
+    are_remarks = len(words) <= 2 and len(frequent) - len(words) > _MOST_BANDS and not re.search(r"\d", "".join(words))
+    worded = bool(words) and not are_remarks
     if any(map(looks_like_a_limit, frequent)) and _are_bands(found, min_cell):
         return found
     padded = any(code[0] == "0" and code[1:2].isdigit() for code in frequent)
