@@ -15,7 +15,7 @@ from biobank_agent.cohorts.evaluation import Mask
 from biobank_agent.study.disclosure.conditions import contains
 from biobank_agent.study.disclosure.groups import Group, People, Split, key_of
 from biobank_agent.study.disclosure.modes import Mode
-from biobank_agent.study.pooling.tasks import Integers, Task, are_small, both, gather, sum_counts
+from biobank_agent.study.pooling.tasks import Integers, Task, are_small, both, gather, gather_by_key, sum_counts
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class Counts:
         """`cohorts` are those whose sizes the results give."""
         self.people = people
         self.mode = mode
-        self._cohorts = cohorts
+        self.cohorts = cohorts
         self._tasks: dict[str, Task[Any]] = {}
         self._splits: dict[Split, Task[list[Size]]] = {}
 
@@ -58,6 +58,9 @@ class Counts:
         if group.split_of not in self._splits:
             self._splits[group.split_of] = Task(self._split(group.split_of))
         return (await self._splits[group.split_of])[group.place]
+
+    async def cohort_sizes(self) -> dict[str, Size]:
+        return await gather_by_key({group.cohort: self.size(group) for group in self.cohorts})
 
     async def required(self, group: Group) -> tuple[int, int]:
         """The shown and the true size of a group that is about to be measured."""
@@ -108,7 +111,7 @@ class Counts:
 
     async def _within_others(self, group: Group) -> Size:
         """Noise must not make a cohort larger than one that contains it."""
-        others = [other for other in self._cohorts if other.sites == group.sites]
+        others = [other for other in self.cohorts if other.sites == group.sites]
         own, *sizes = await gather(map(self.on_its_own, [group, *others]))
         for other, size in zip(others, sizes, strict=True):
             if not (own.true and own.shown and size.true and size.shown):

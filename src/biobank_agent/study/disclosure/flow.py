@@ -9,20 +9,15 @@ from biobank_agent.study.disclosure.groups import Group
 from biobank_agent.study.model.contract import Definitions
 from biobank_agent.study.model.flow import counted_steps
 from biobank_agent.study.model.results import Step
-from biobank_agent.study.pooling.tasks import both, gather_by_key
+from biobank_agent.study.pooling.tasks import both
 
 
-async def flow(
-    contract: Definitions, trusted_sources: Sequence[str], counts: Counts, cohorts: Mapping[str, Group]
-) -> list[Step]:
+async def flow(contract: Definitions, trusted_sources: Sequence[str], counts: Counts) -> list[Step]:
     conditions = counted_steps(contract, trusted_sources)
-    if not (conditions and cohorts):
+    if not (conditions and counts.cohorts):
         return []
-    start = Group("", tuple(sorted({site for cohort in cohorts.values() for site in cohort.sites})), EVERYONE)
-    groups = [start, *(start.where(*conditions[: at + 1]) for at in range(len(conditions)))]
-    shown, sizes = await both(
-        funnel(counts, groups), gather_by_key({name: counts.size(group) for name, group in cohorts.items()})
-    )
+    start = Group("", tuple(sorted({site for cohort in counts.cohorts for site in cohort.sites})), EVERYONE)
+    shown, sizes = await both(funnel(counts, start.narrowed_in_turn(conditions)), counts.cohort_sizes())
     left = [count if isinstance(count, int) else None for count in shown]
     if not counts.mode.protected and left[-1] and _gives_away_a_few(left[-1], contract, sizes, counts.mode.min_cell):
         left = [None if count == left[-1] else count for count in left]

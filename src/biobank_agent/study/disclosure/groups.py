@@ -51,6 +51,10 @@ class Group:
         (part,) = self.split([All(all=list(conditions))])
         return part
 
+    def narrowed_in_turn(self, conditions: Sequence[Predicate]) -> list["Group"]:
+        """The steps of a funnel: this group, and then those left after each condition."""
+        return [self, *(self.where(*conditions[: at + 1]) for at in range(len(conditions)))]
+
     def whole_condition(self) -> Predicate:
         if self.parent is None:
             return self.condition

@@ -105,8 +105,10 @@ def cohort_name(predicate: Predicate, fields: Mapping[str, Field]) -> str:
 def _is_dated(name: str, fields: Mapping[str, Field]) -> bool:
     """Whether it is a date, or is read from records or dates and has no name of its own."""
     derive = fields[name].derive
-    if fields[name].is_date or not (derive and name.endswith(")")):
-        return fields[name].is_date
+    if fields[name].is_date:
+        return True
+    if not (derive and name.endswith(")")):
+        return False
     return isinstance(derive, FromRecords) or any(_is_dated(it, fields) for it in derive.inputs())
 
 

@@ -112,9 +112,7 @@ class Funnel(Method):
 
     async def _of_cohort(self, pool: Pool, start: Group) -> Result:
         lines = {kind: [_as(kind, line.meets) for line in self.criteria] for kind in _KINDS}
-        steps = {
-            kind: [start, *(start.where(*some[: at + 1]) for at in range(len(some)))] for kind, some in lines.items()
-        }
+        steps = {kind: start.narrowed_in_turn(some) for kind, some in lines.items()}
         left, by_site = await both(
             gather_by_key({kind: pool.funnel(steps[kind]) for kind in _KINDS}),
             _by_site(pool, {kind: steps[kind][-1] for kind in _KINDS}),

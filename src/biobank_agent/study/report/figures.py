@@ -27,7 +27,6 @@ MAX_SERIES = 12
 MAX_LINES = 40
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#882255"]  # colour-blind safe
 _LEGEND_WIDTH = 60
-_INK = "#222222"
 _STYLE = {
     "font.size": 9.5,
     "font.family": "sans-serif",

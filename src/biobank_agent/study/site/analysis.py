@@ -47,17 +47,14 @@ async def analyse(
         field_keys = dict(zip(contract.fields, by_field, strict=True))
 
     participation = terms.participation
-    cohorts = {
-        name: Group(name, participation.in_cohort(name), contract.cohorts[name])
+    cohorts = [
+        Group(name, participation.in_cohort(name), contract.cohorts[name])
         for name in participation.counted_cohorts(terms.trusted_sources)
-    }
-    counts = Counts(People(rows, field_keys, left_without_numbers(contract)), mode, list(cohorts.values()))
+    ]
+    counts = Counts(People(rows, field_keys, left_without_numbers(contract)), mode, cohorts)
     pools = {name: Pool(contract, method, terms, counts, draw_once) for name, method in contract.analyses.items()}
     (sizes, steps), analyses = await both(
-        both(
-            gather_by_key({name: counts.size(group) for name, group in cohorts.items()}),
-            flow(contract, terms.trusted_sources, counts, cohorts),
-        ),
+        both(counts.cohort_sizes(), flow(contract, terms.trusted_sources, counts)),
         gather_by_key({name: _run(method, pools[name], counts) for name, method in contract.analyses.items()}),
     )
 

@@ -86,10 +86,9 @@ def _only_repeats(spans: list[Span], at: int, sentence: Sentence) -> bool:
     if before.is_number and sentence.word(span.start) in word_list("vague"):
         return False  # "Positive" asks for a limit.
     if span.entry is None:
-        is_a_level = any(
-            it.levels and said <= it.stems for it in sentence.lexicon.with_stem.get(min(said, default=""), ())
-        )
-        if is_a_level and not (before.entry or _beside(spans, at, 1).entry) and before.cue == "have":
+        senses = sentence.lexicon.with_stem.get(min(said, default=""), ())
+        is_what_is_had = before.cue == "have" and not (before.entry or _beside(spans, at, 1).entry)
+        if is_what_is_had and any(it.levels and said <= it.stems for it in senses):
             return False
         return span.cue == "unknown" or (span.cue == "unsupported" and span.end == span.start + 1)
     if span.entry.is_absent:

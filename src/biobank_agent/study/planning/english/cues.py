@@ -25,6 +25,10 @@ class _Around:
         self.last_mention = next((it for it in reversed(self.before) if it.entry), None)
         self.next_mention = next((it for it in self.after if it.entry), None)
 
+    @property
+    def opens_a_list(self) -> bool:
+        return self.later[:2] in ([_MENTION, "comma"], [_MENTION, "and"])
+
     def follows(self, *cues: str) -> bool:
         return any(cue in self.earlier for cue in cues)
 
@@ -58,7 +62,7 @@ def _depends(around: _Around) -> str:
 
 
 def _on(around: _Around) -> str:
-    if around.last == "differs" and around.later[:2] in ([_MENTION, "comma"], [_MENTION, "and"]):
+    if around.last == "differs" and around.opens_a_list:
         return "on"
     is_of_a_comparison = around.follows("compare") and around.follows(_MENTION)
     is_taken = around.last in ("person", "people", "have", "who", "versus", "differs", "prevalence", "cohort_sizes")
@@ -88,7 +92,7 @@ def _and(around: _Around) -> str:
 
 def _with(around: _Around) -> str:
     is_of_people = around.last in ("person", "people")
-    is_a_list = around.cue == "with" and around.later[:2] in ([_MENTION, "comma"], [_MENTION, "and"])
+    is_a_list = around.cue == "with" and around.opens_a_list
     if around.cue == "with" and not is_of_people and _leads_to(around, "adjusted_for_these", "as_outcome"):
         return "filler"  # As in "taking age into account".
     if is_a_list and around.follows("table_one") and not is_of_people:
@@ -124,9 +128,7 @@ def _balanced(sense: Callable[[_Around], str]) -> Callable[[_Around], str]:
     """What weights are "for" or built "from" is adjusted for."""
 
     def sense_of(around: _Around) -> str:
-        is_of_weights = around.last == "propensity_weighting" and around.next == _MENTION
-        is_a_list = around.later[1:2] in (["comma"], ["and"])
-        return "adjusted" if is_of_weights and is_a_list else sense(around)
+        return "adjusted" if around.last == "propensity_weighting" and around.opens_a_list else sense(around)
 
     return sense_of
 

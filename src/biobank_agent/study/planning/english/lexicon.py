@@ -108,6 +108,9 @@ class Entry:
         is_alive = self.present and listed_stems("alive") & {*stems_of(self.label)[:1]}
         return self.other_levels(self.present) if is_alive else ()
 
+    def reads_as(self, other: "Entry") -> bool:
+        return self is other or (bool(self.columns) and self.columns == other.columns)
+
     def other_levels(self, levels: Iterable[str]) -> tuple[str, ...]:
         return tuple(level for level in self.levels if level not in levels)
 
@@ -234,7 +237,7 @@ class Lexicon:
         if sure:
             return []
         taken = [time for other, time in self.endpoints.items() if event.dead and not other.dead]
-        return best or [clock for clock in self.clocks if not any(_reads_as(clock, it) for it in taken)]
+        return best or [clock for clock in self.clocks if not any(map(clock.reads_as, taken))]
 
     def _nearest_events(self, clock: Entry) -> list[Entry]:
         """Those whose names and levels have most in common with it."""
@@ -246,7 +249,7 @@ class Lexicon:
         if len(entry.levels) == 1:
             return
         names = _names(entry)
-        events = [event for event, time in self.endpoints.items() if _reads_as(entry, time)]
+        events = [event for event, time in self.endpoints.items() if entry.reads_as(time)]
         if events:  # A censored time is never averaged: to name it is to ask for its event's survival.
             event = min(events, key=lambda event: (event.name != "vital_status", not event.dead))
             until = [name for name in names if stems_of("follow")[0] not in name]
@@ -332,10 +335,6 @@ def _entries(variables: SiteVariables) -> list[Entry]:
                 read[column.name].append(True)
                 entries += filter(None, [_from_column(column.name, variables)])
     return entries
-
-
-def _reads_as(one: Entry, other: Entry) -> bool:
-    return one is other or (bool(one.columns) and one.columns == other.columns)
 
 
 def _from_concept(concept: Concept, variables: SiteVariables) -> Entry:

@@ -43,5 +43,5 @@ def _holds(name: Words, phrase: Words) -> bool:
 
 
 def _measure(name: Words) -> Words:
-    of_time = listed_stems(_MOMENTS[0]) | listed_stems(_MOMENTS[1])
-    return tuple(stem for stem in name if stem in telling(name) - of_time and stem.isalnum())
+    kept = telling(name).difference(*map(listed_stems, _MOMENTS))
+    return tuple(stem for stem in name if stem in kept and stem.isalnum())

@@ -4,8 +4,8 @@ A *reading* gives each mention of a clause a role. Cues, the kinds of variable a
 add to its score.
 """
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from biobank_agent.study.methods.registry import METHODS
 from biobank_agent.study.planning.english.clauses import LISTS, QUALIFIES, Clause, Part, Role
@@ -24,11 +24,18 @@ _UNJOINED = -2.0
 Roles = tuple[Role, ...]
 
 
-class Reading(NamedTuple):
+@dataclass
+class Reading:
     score: float
     clause: Clause
-    is_odd: bool
-    """It does not hang together, so it is never taken unasked."""
+
+    @cached_property
+    def is_odd(self) -> bool:
+        """It does not hang together, so it is never taken unasked. Only the best few are ever asked this."""
+        parts = self.clause.parts
+        roles = tuple(part.role for part in parts)
+        is_unjoined = any(_agreement(parts, roles[: at + 1]) <= _UNJOINED for at in range(len(roles)))
+        return is_unjoined or is_odd(self.clause)
 
 
 def readings_of(clause: Clause, sentence: Sentence) -> list[Reading]:
@@ -46,8 +53,7 @@ def readings_of(clause: Clause, sentence: Sentence) -> list[Reading]:
     readings = []
     for score, roles in beam:
         read = Clause(clause.spans, [replace(part, role=role) for part, role in zip(parts, roles, strict=True)])
-        is_unjoined = any(_agreement(parts, roles[: at + 1]) <= _UNJOINED for at in range(len(roles)))
-        readings.append(Reading(score + _wholeness(read), read, is_unjoined or is_odd(read)))
+        readings.append(Reading(score + _wholeness(read), read))
     return sorted(readings, key=lambda reading: -reading.score)
 
 

@@ -213,7 +213,7 @@ def _is_the_same(rival: Span, best: Span) -> bool:
             return True
         is_part_of_it = not (rival.levels and best.levels) or set(rival.levels) <= set(best.levels)
         return is_part_of_it or rival.is_timed != best.is_timed
-    if one.columns and one.columns == other.columns and len(one.levels) == len(other.levels) == 2:
+    if one.reads_as(other) and len(one.levels) == len(other.levels) == 2:
         return True
     if other.is_number and one.stems & listed_stems("banding") and other.stems >= telling(stems_of(one.label)):
         return True
